@@ -1,0 +1,4 @@
+from nasyolo.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+"""Finds and reads a dataset. Nothing here writes to it."""
+
+from pathlib import Path
+
+from nasyolo.data import coco, voc, yolo
+from nasyolo.data.assemble import assemble
+from nasyolo.data.dataset import Dataset, Sample
+from nasyolo.errors import InputError
+
+__all__ = ["FORMATS", "Dataset", "Sample", "read_dataset"]
+
+# Each takes a file or a folder, and returns None unless that is in its format.
+FORMATS = {"yolo": yolo.read, "coco": coco.read, "voc": voc.read}
+
+
+def read_dataset(path: Path) -> Dataset:
+    path = path.expanduser().absolute()
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder.")
+    for name, read in FORMATS.items():
+        if (listing := read(path)) is not None:
+            return assemble(path, name, listing)
+    raise InputError(
+        f"{path}: no dataset found. Give a YOLO data.yaml, a COCO JSON file, a Pascal VOC folder, "
+        "or the folder that holds one of them."
+    )

@@ -1,0 +1,122 @@
+"""Training batches. Images are pasted on the host; warping, colour and mixing run a batch at a time on the device."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
+
+from nasyolo.data.cache import PADDING, CachedImages
+from nasyolo.models.detector import Targets
+from nasyolo.space import Recipe
+
+LEAST_VISIBLE = 0.2
+LUMA = np.array([0.299, 0.587, 0.114])
+
+# An image's objects travel as rows of: left, top, right, bottom, label, ignored.
+Rows = np.ndarray
+
+
+class Batches:
+    """An endless stream of full batches. Each image leads one sample in every pass over the data."""
+
+    def __init__(self, images: CachedImages, recipe: Recipe, batch: int, seed: int, device: torch.device) -> None:
+        self.images, self.recipe, self.batch, self.device = images, recipe, batch, device
+        self.random = np.random.default_rng(seed)
+        self.extent = np.array(images.size[::-1], np.float64)  # width, height
+        self._order: Iterator[int] = (i for _ in itertools.count() for i in self.random.permutation(len(images)))
+
+    def draw(self, *, mixing: bool) -> tuple[Tensor, Targets]:
+        """`mixing` allows mosaic and mixup."""
+        is_mosaic = self._chance(self.recipe.mosaic * mixing)
+        canvases, objects = self._paste(is_mosaic)
+        canvas_extent = np.array(canvases.shape[2:0:-1])
+        linear, centres = self._views(is_mosaic, canvas_extent)
+        images = self._recolour(self._warp(canvases, linear, centres, canvas_extent))
+        objects = [self._move(*view) for view in zip(objects, linear, centres, strict=True)]
+        if (is_mixed := self._chance(self.recipe.mixup * mixing)).any():
+            share = self._tensor(self.random.beta(32, 32, self.batch) * is_mixed).view(-1, 1, 1, 1)
+            images = images.lerp(images.roll(1, 0), share)
+            objects = [np.vstack((own, objects[i - 1])) if is_mixed[i] else own for i, own in enumerate(objects)]
+        return images, self._targets(objects)
+
+    def _chance(self, probability: float) -> np.ndarray:
+        return self.random.random(self.batch) < probability
+
+    def _spread(self, limit: float, *shape: int) -> np.ndarray:
+        return self.random.uniform(-limit, limit, (self.batch, *shape))
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values.astype(np.float32)).to(self.device)
+
+    def _rows(self, index: int, shift: np.ndarray) -> Rows:
+        sample = self.images.samples[index]
+        return np.column_stack((self.images.boxes(index) + shift, sample.labels, sample.ignored))
+
+    def _paste(self, is_mosaic: np.ndarray) -> tuple[np.ndarray, list[Rows]]:
+        """One image in the middle of each canvas, or four that meet there."""
+        height, width = self.images.size
+        span = 2 if is_mosaic.any() else 1
+        canvases = np.full((self.batch, span * height, span * width, 3), PADDING, np.uint8)
+        objects = []
+        for canvas, mosaic in zip(canvases, is_mosaic, strict=True):
+            lead = next(self._order)
+            if not mosaic:
+                objects.append(self._rows(lead, self.images.paste_centred(lead, canvas)))
+                continue
+            tiles = []
+            four = self.random.permutation([lead, *self.random.integers(len(self.images), size=3)])
+            for index, (above, before) in zip(four, itertools.product((1, 0), repeat=2), strict=True):
+                top, left = (height, width) - self.images.shapes[index] * (above, before)
+                tiles.append(self._rows(index, self.images.paste(index, canvas, top, left)))
+            objects.append(np.vstack(tiles))
+        return canvases, objects
+
+    def _views(self, is_mosaic: np.ndarray, canvas_extent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each image a matrix and a centre: a canvas point p lands at matrix @ (p - centre) from the middle."""
+        recipe = self.recipe
+        angle = np.radians(self._spread(recipe.degrees))
+        rotation = np.stack((np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)), 1).reshape(-1, 2, 2)
+        flips = np.where(np.stack((self._chance(recipe.fliplr), self._chance(recipe.flipud)), 1), -1, 1)
+        linear = flips[:, :, None] * rotation * (1 + self._spread(recipe.scale, 1, 1))
+        offset = self._spread(recipe.translate, 2) + self._spread(0.4, 2) * is_mosaic[:, None]
+        return linear, canvas_extent / 2 + offset * self.extent
+
+    def _warp(self, canvases: np.ndarray, linear: np.ndarray, centres: np.ndarray, canvas_extent: np.ndarray) -> Tensor:
+        """[B, 3, H, W] in 0-255."""
+        backward = np.linalg.inv(linear) * self.extent / canvas_extent[:, None]
+        theta = self._tensor(np.concatenate((backward, (2 * centres / canvas_extent - 1)[:, :, None]), 2))
+        grid = affine_grid(theta, [self.batch, 3, *self.images.size], align_corners=False)
+        # grid_sample fills with zeros, so the padding grey is moved to zero and back.
+        source = torch.from_numpy(canvases).to(self.device).permute(0, 3, 1, 2).float().sub_(PADDING)
+        return grid_sample(source, grid, align_corners=False).add_(PADDING)
+
+    def _recolour(self, images: Tensor) -> Tensor:
+        """Hue, saturation and brightness as one colour matrix for each image. Gives channels-last RGB in 0-1."""
+        recipe, identity = self.recipe, np.eye(3)
+        turn = 2 * np.pi * self._spread(recipe.hue, 1, 1)
+        about_grey = np.cross(identity, np.full(3, 3**-0.5))
+        hue = np.cos(turn) * identity + np.sin(turn) * about_grey + (1 - np.cos(turn)) / 3
+        saturation = 1 + self._spread(recipe.saturation, 1, 1)
+        colour = (saturation * identity + (1 - saturation) * LUMA) @ hue * (1 + self._spread(recipe.brightness, 1, 1))
+        pixels = images.flatten(2).transpose(1, 2) @ self._tensor(colour / 255).transpose(1, 2)
+        return pixels.clamp_(0, 1).view(self.batch, *self.images.size, 3).permute(0, 3, 1, 2)
+
+    def _move(self, rows: Rows, linear: np.ndarray, centre: np.ndarray) -> Rows:
+        middles = ((rows[:, :2] + rows[:, 2:4]) / 2 - centre) @ linear.T + self.extent / 2
+        sides = (rows[:, 2:4] - rows[:, :2]) @ np.abs(linear).T
+        low, high = (middles - sides / 2).clip(0, self.extent), (middles + sides / 2).clip(0, self.extent)
+        visible = (high - low).prod(1) / sides.prod(1)
+        # A sliver of an object is no target, but it is no background either.
+        ignored = (rows[:, 5] > 0) | (visible < LEAST_VISIBLE)
+        return np.column_stack((low, high, rows[:, 4], ignored))[visible > 0]
+
+    def _targets(self, objects: list[Rows]) -> Targets:
+        padded = np.zeros((self.batch, max(1, *map(len, objects)), 7))
+        for own, rows in zip(padded, objects, strict=True):
+            own[: len(rows), :6] = rows
+            own[: len(rows), 6] = 1 - rows[:, 5]
+        table = self._tensor(padded)
+        return Targets(table[..., :4], table[..., 4].long(), counted=table[..., 6] > 0, ignored=table[..., 5] > 0)

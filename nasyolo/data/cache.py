@@ -1,0 +1,96 @@
+"""Images decoded once at the network's input size, in a file that all workers map into memory."""
+
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from nasyolo.data.dataset import Dataset, Sample
+from nasyolo.data.images import read_rgb
+from nasyolo.errors import InputError
+from nasyolo.files import staged
+from nasyolo.space import Size
+
+PADDING = 114
+
+
+class CachedImages:
+    """The samples of a split, each scaled to fit the input and keeping its proportions."""
+
+    def __init__(self, samples: Sequence[Sample], size: Size, file: Path) -> None:
+        self.samples, self.size, self.file = samples, size, file
+        original = np.array([(sample.height, sample.width) for sample in samples])
+        fit = (np.array(size) / original).min(1, keepdims=True)
+        self.shapes = np.maximum(1, (original * fit).round()).astype(np.int64)
+        self.scales = np.tile((self.shapes / original)[:, ::-1], 2).astype(np.float32)
+        self._starts = np.concatenate(([0], np.cumsum(self.shapes.prod(1) * 3)))
+        self._pixels: np.ndarray | None = None
+        if not file.exists():
+            self._decode_all()
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_pixels": None}
+
+    def pixels(self, index: int) -> np.ndarray:
+        if self._pixels is None:
+            self._pixels = np.asarray(np.memmap(self.file, np.uint8, "r"))
+        return self._pixels[self._starts[index] : self._starts[index + 1]].reshape(*self.shapes[index], 3)
+
+    def boxes(self, index: int) -> np.ndarray:
+        return self.samples[index].boxes * self.scales[index]
+
+    def close(self) -> None:
+        """Unmap the file; Windows cannot delete it until then."""
+        self._pixels = None
+
+    def paste_centred(self, index: int, canvas: np.ndarray) -> np.ndarray:
+        top, left = (np.array(canvas.shape[:2]) - self.shapes[index]) // 2
+        return self.paste(index, canvas, top, left)
+
+    def paste(self, index: int, canvas: np.ndarray, top: int, left: int) -> np.ndarray:
+        """Returns what to add to the image's boxes to have them on the canvas."""
+        height, width = self.shapes[index]
+        canvas[top : top + height, left : left + width] = self.pixels(index)
+        return np.array([left, top, left, top], np.float32)
+
+    def _decode(self, index: int) -> np.ndarray:
+        height, width = self.shapes[index]
+        # Bilinear, as the usual deployment code resizes, so that our scores hold there.
+        return cv2.resize(read_rgb(self.samples[index].image), (width, height), interpolation=cv2.INTER_LINEAR)
+
+    def _decode_all(self) -> None:
+        with staged(self.file) as draft:
+            needed, free = self._starts[-1], shutil.disk_usage(draft.parent).free
+            if needed > free:
+                raise InputError(
+                    f"The decoded images need {needed / 1e9:.1f} GB at {self.size} px, and {draft.parent} has "
+                    f"{free / 1e9:.1f} GB free. Free some space, or write to another disk."
+                )
+            with draft.open("wb") as file, ThreadPoolExecutor() as threads:
+                for start in range(0, len(self), 256):
+                    for pixels in threads.map(self._decode, range(len(self))[start : start + 256]):
+                        file.write(pixels.data)
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    classes: tuple[str, ...]
+    train: CachedImages
+    val: CachedImages
+
+    @classmethod
+    def decoded(cls, dataset: Dataset, size: Size, folder: Path) -> "TrainingData":
+        """`folder` must serve this dataset alone: files found there are used again."""
+        train, val = (CachedImages(dataset.splits[s], size, folder / f"{s}-{size}.rgb") for s in ("train", "val"))
+        return cls(dataset.classes, train, val)
+
+    def close(self) -> None:
+        self.train.close()
+        self.val.close()

@@ -1,0 +1,56 @@
+"""A dataset in memory: where its images are, and their boxes."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from nasyolo.errors import InputError
+from nasyolo.files import file_digest
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    image: Path
+    height: int
+    width: int
+    boxes: np.ndarray  # [N, 4], corners in the pixels of the upright image
+    labels: np.ndarray  # [N]
+    ignored: np.ndarray  # [N], crowds and difficult objects
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dataset:
+    source: Path
+    format: str
+    classes: tuple[str, ...]
+    splits: dict[str, list[Sample]]  # train, val, and test where there is one
+    problems: tuple[str, ...]
+    folders: frozenset[Path]  # nothing may be written in or under these
+
+    @property
+    def name(self) -> str:
+        return (self.source if self.source.is_dir() else self.source.parent).resolve().name
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when any image, box or class that a search sees does, and not when the dataset moves."""
+        digest = hashlib.sha256(repr(self.classes).encode())
+        with ThreadPoolExecutor() as threads:
+            for samples in (self.splits["train"], self.splits["val"]):
+                digest.update(str(len(samples)).encode())
+                for sample, image in zip(samples, threads.map(file_digest, (s.image for s in samples)), strict=True):
+                    digest.update(image.encode())
+                    digest.update(sample.boxes.tobytes() + sample.labels.tobytes() + sample.ignored.tobytes())
+        return digest.hexdigest()
+
+    def refuse_writing_in(self, output: Path, option: str) -> None:
+        for folder in self.folders:
+            if output.resolve().is_relative_to(folder):
+                raise InputError(
+                    f"{output} lies inside the dataset ({folder}), which nasyolo never writes to. "
+                    f"Run from another folder, or pass {option}."
+                )

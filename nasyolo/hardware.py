@@ -1,0 +1,88 @@
+"""Which device to use, and what it can do."""
+
+import ctypes
+import platform
+import re
+import shutil
+import subprocess
+
+import joblib
+import torch
+
+from nasyolo.errors import InputError
+
+
+def usable_cores() -> int:
+    """Respects affinity masks and container limits."""
+    return int(joblib.cpu_count())
+
+
+def choose_device(name: str | None, option: str = "--device") -> torch.device:
+    if name is None or name.lower() == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    name = name.lower()
+    if name == "cpu" or (name == "mps" and torch.backends.mps.is_available()):
+        return torch.device(name)
+    if name == "mps":
+        raise InputError(f"{option} mps: torch finds no Apple GPU here. Use {option} cpu.")
+    if not (match := re.fullmatch(r"cuda|gpu|(?:cuda:)?(\d+)", name)):
+        raise InputError(f"{option} {name}: expected cpu, mps, cuda, or one GPU's number.")
+    index, count = int(match[1] or 0), torch.cuda.device_count()
+    if index >= count:
+        raise InputError(f"{option} {name}: torch finds {count} CUDA GPUs here. {unusable_gpu() or ''}".strip())
+    return torch.device("cuda", index)
+
+
+def unusable_gpu() -> str | None:
+    """A sentence about an NVIDIA GPU that the driver lists and torch cannot use."""
+    if torch.cuda.is_available() or not (tool := shutil.which("nvidia-smi")):
+        return None
+    try:
+        query = [tool, "--query-gpu=name", "--format=csv,noheader"]
+        names = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout.splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return None
+    if not names:
+        return None
+    cause = (
+        f"it needs a driver for CUDA {torch.version.cuda}, and CUDA_VISIBLE_DEVICES must not hide the GPU"
+        if torch.version.cuda
+        else "it was built without CUDA"
+    )
+    return f"This machine has an {names[0]} that torch {torch.__version__} cannot use: {cause}. See pytorch.org/get-started."
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return "Apple GPU"
+    return f"CPU ({torch.cpu.get_capabilities().get('cpu_name') or platform.machine()})"
+
+
+def training_dtype(device: torch.device) -> torch.dtype:
+    """Half precision only where the hardware does it natively; emulated, it is slower than fp32."""
+    if device.type == "cuda":
+        major = torch.cuda.get_device_capability(device)[0]
+        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
+    if device.type == "cpu" and any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16")):
+        return torch.bfloat16
+    return torch.float32
+
+
+def precision_name(dtype: torch.dtype) -> str:
+    return {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}[dtype]
+
+
+def synchronise(device: torch.device) -> None:
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each step's activations back to the kernel, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_max, 0)

@@ -1,0 +1,75 @@
+"""Counts the distinct candidates of a space, without listing them.
+
+Sites fall into groups that do not affect each other. For each outcome of a group we note, as a bit mask, which
+variants allow it. A candidate exists when some variant allows all its outcomes, so the masks are ANDed along.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import product
+from typing import Any
+
+from nasyolo.errors import InputError
+from nasyolo.models import MODELS
+from nasyolo.models.layout import ATTENTION_SITES, Layout
+from nasyolo.space.architecture import built_blocks
+from nasyolo.space.choices import SiteChoice, Space, Variant
+
+MAX_LINKED_COMBINATIONS = 1_000_000
+
+Group = set[tuple[str, str]]
+
+
+def count_candidates(space: Space) -> int:
+    return sum(
+        _count(MODELS[model], [variant for variant in space.variants if model in variant.models])
+        for model in space.models
+    )
+
+
+def _count(layout: Layout, variants: list[Variant]) -> int:
+    parts: list[list[Iterable[Hashable]]] = [
+        [variant.sizes for variant in variants],
+        [variant.recipes for variant in variants],
+        *([_outcomes(layout, variant, group) for variant in variants] for group in _groups(layout, variants)),
+    ]
+    totals = Counter({(1 << len(variants)) - 1: 1})
+    for outcomes_by_variant in parts:
+        allowed_by: dict[Hashable, int] = defaultdict(int)
+        for bit, outcomes in enumerate(outcomes_by_variant):
+            for outcome in outcomes:
+                allowed_by[outcome] |= 1 << bit
+        following: Counter[int] = Counter()
+        for (mask, count), (allowed, ways) in product(totals.items(), Counter(allowed_by.values()).items()):
+            if mask & allowed:
+                following[mask & allowed] += count * ways
+        totals = following
+    return totals.total()
+
+
+def _positions(layout: Layout, choice: SiteChoice) -> Group:
+    return {(choice.kind, layout.position(site)) for site in choice.sites}
+
+
+def _groups(layout: Layout, variants: list[Variant]) -> list[Group]:
+    groups: list[Group] = []
+    for choice in (choice for variant in variants for choice in variant.choices):
+        own = _positions(layout, choice)
+        groups = [group for group in groups if not group & own] + [own.union(*(g for g in groups if g & own))]
+    return groups
+
+
+def _outcomes(layout: Layout, variant: Variant, group: Group) -> Iterator[Hashable]:
+    choices = [choice for choice in variant.choices if _positions(layout, choice) & group]
+    if math.prod(len(choice.options) for choice in choices) > MAX_LINKED_COMBINATIONS:
+        raise InputError(
+            f"The tied and adjacent sites {', '.join(choice.name for choice in choices)} have more than "
+            f"{MAX_LINKED_COMBINATIONS:,} combinations among them. Give them fewer options."
+        )
+    is_attention = any(kind == "attention" for kind, _ in group)
+    picks: tuple[Any, ...]
+    for picks in product(*(choice.options for choice in choices)):
+        chosen = {site: pick for choice, pick in zip(choices, picks, strict=True) for site in choice.sites if pick}
+        in_order = [(site, chosen[site]) for site in ATTENTION_SITES if site in chosen]
+        yield built_blocks(layout, in_order) if is_attention else tuple(in_order)

@@ -1,0 +1,163 @@
+"""Reads spaces and architecture files. A list is a choice, and anything else is fixed."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nasyolo.blocks import BLOCKS
+from nasyolo.document import Place, parse_document, read_document
+from nasyolo.errors import suggest
+from nasyolo.models import MODELS
+from nasyolo.models.layout import ATTENTION_SITES
+from nasyolo.options import Flag, Option
+from nasyolo.space.architecture import Architecture, Block, Size
+from nasyolo.space.choices import Space, Variant
+from nasyolo.space.recipe import RECIPE_OPTIONS, Recipe
+from nasyolo.space.sites import SITES, Kind, Rule, claims, matching_sites, site_choices
+
+VARIANT_KEYS = ("model", "imgsz", "attention", "repvgg", "tied", "train")
+DEFAULT_SIZE = Size(640, 640)
+STRIDE, MAX_SIDE = 32, 4096
+MAX_OPTIONS = 1000
+
+T = TypeVar("T")
+Layer = Mapping[str, Place]
+
+
+def read_space(path: Path) -> Space:
+    return _space(read_document(path))
+
+
+def parse_space(text: str, source: str = "space") -> Space:
+    return _space(parse_document(text, source))
+
+
+def architecture_from_dict(content: Mapping[str, Any]) -> Architecture:
+    return next(iter(parse_space(json.dumps(content), "architecture")))[1]
+
+
+def _space(document: Place) -> Space:
+    base = document.entries((*VARIANT_KEYS, "variants"))
+    partial = base["variants"].entries() if "variants" in base else {}
+    _limit(document, len(partial))
+    layers: dict[str | None, list[Layer]] = {name: [base, own.entries(VARIANT_KEYS)] for name, own in partial.items()}
+    layers = layers or {None: [base]}
+    space = Space(tuple(_variant(name, own, partial.get(name or "", document)) for name, own in layers.items()))
+    used = {choice.name for variant in space.variants for choice in variant.choices}
+    for pattern in (pattern for own in layers.values() for pattern in _tied(own)):
+        if pattern.text not in used:
+            pattern.fail(f"'{pattern.text}' ties no site that `attention` or `repvgg` names.")
+    return space
+
+
+def _variant(name: str | None, layers: list[Layer], place: Place) -> Variant:
+    """`layers` are the top of the file and then a variant's own keys, which win."""
+    latest = {key: value for layer in layers for key, value in layer.items()}
+    if "model" not in latest:
+        place.fail("`model` is missing. Add a line such as `model: yolo11n`.")
+    models = _choice(latest["model"], lambda item: [_model(item)])
+    sizes = _choice(latest["imgsz"], lambda item: [_size(item)]) if "imgsz" in latest else (DEFAULT_SIZE,)
+    ties = claims(_tied(layers), ATTENTION_SITES)
+    rules = {kind: _rules(kind, layers) for kind in SITES}
+    for rule in rules["attention"]:
+        _check_widths(rule, models)
+    choices = tuple(choice for kind in SITES for choice in site_choices(kind, rules[kind], ties))
+    return Variant(name=name, models=models, sizes=sizes, recipes=_recipes(layers), choices=choices)
+
+
+def _choice(place: Place, read: Callable[[Place], list[T]]) -> tuple[T, ...]:
+    items = place.items()
+    if not items:
+        place.fail("an empty list leaves nothing to choose.")
+    values: dict[T, None] = {}
+    _limit(place, len(items))
+    for item in items:
+        values |= dict.fromkeys(read(item))
+        _limit(place, len(values))
+    return tuple(values)
+
+
+def _limit(place: Place, options: int) -> None:
+    if options > MAX_OPTIONS:
+        place.fail(f"this makes more than {MAX_OPTIONS} options for one choice. List fewer.")
+
+
+def _model(place: Place) -> str:
+    def letters(name: str) -> str:
+        return re.sub(r"[-_ ]|(?<=yolo)v", "", name.lower())
+
+    for name in MODELS:
+        if letters(name) == letters(place.text):
+            return name
+    place.fail(f"unknown model '{place.text}'. {suggest(place.text.lower(), MODELS)}")
+
+
+def _size(place: Place) -> Size:
+    match = re.fullmatch(r"(\d{1,9})(?:\.0)?(?:\s*[xX×]\s*(\d{1,9}))?", place.text)
+    if not match:
+        place.fail(f"expected a size such as 320, or 256x320 for height by width, found '{place.text}'.")
+    size = Size(int(match[1]), int(match[2] or match[1]))
+    nearest = Size(*(min(MAX_SIDE, max(2 * STRIDE, round(side / STRIDE) * STRIDE)) for side in size))
+    if size != nearest:
+        place.fail(f"sides are multiples of {STRIDE} from {2 * STRIDE} to {MAX_SIDE}, not {size}. Did you mean {nearest}?")
+    return size
+
+
+def _tied(layers: list[Layer]) -> list[Place]:
+    places = [layer["tied"] for layer in layers if "tied" in layer and not layer["tied"].is_empty]
+    return list({pattern.text: pattern for place in places for pattern in place.items()}.values())
+
+
+def _rules(kind: Kind, layers: list[Layer]) -> list[Rule]:
+    read: Callable[[Place], list[Any]] = _blocks if kind == "attention" else lambda item: [Flag().read(item)]
+    rules = {
+        pattern: Rule(layer[kind].key_of(pattern), _choice(value, read))
+        for layer in layers
+        if kind in layer
+        for pattern, value in layer[kind].entries().items()
+    }
+    return list(rules.values())
+
+
+def _settings(place: Place, options: Mapping[str, Option]) -> list[dict[str, Any]]:
+    """Every combination of a mapping's values."""
+    values = {
+        name: _choice(value, lambda item, option=options[name]: [option.read(item)])  # type: ignore[misc]
+        for name, value in place.entries(options, "option").items()
+    }
+    _limit(place, math.prod(map(len, values.values())))
+    return [dict(zip(values, picks, strict=True)) for picks in product(*values.values())]
+
+
+def _blocks(place: Place) -> list[Block | None]:
+    def block(name: str, given: Mapping[str, Any]) -> Block:
+        return Block(name, tuple((key, given.get(key, option.default)) for key, option in BLOCKS[name].options.items()))
+
+    if not place.is_mapping:
+        name = "none" if place.is_empty else place.one_of(("none", *BLOCKS), "block")
+        return [None if name == "none" else block(name, {})]
+    entries = place.entries(BLOCKS, "block")
+    if len(entries) != 1:
+        place.fail("expected one block. To choose among several, make each an item of a list.")
+    [(name, options)] = entries.items()
+    return [block(name, given) for given in _settings(options, BLOCKS[name].options)]
+
+
+def _check_widths(rule: Rule, models: tuple[str, ...]) -> None:
+    for model, site, block in product(models, matching_sites(rule.pattern, ATTENTION_SITES), filter(None, rule.options)):
+        for name, value in block.options:
+            if problem := BLOCKS[block.name].options[name].misfit(value, MODELS[model].channels[site]):
+                rule.pattern.fail(f"{block.name} cannot go at {site} of {model}: {problem}.")
+
+
+def _recipes(layers: list[Layer]) -> tuple[Recipe, ...]:
+    merged: list[dict[str, Any]] = [{}]
+    for place in (layer["train"] for layer in layers if "train" in layer):
+        own = _choice(place, lambda item: [tuple(given.items()) for given in _settings(item, RECIPE_OPTIONS)])
+        _limit(place, len(merged) * len(own))
+        merged = [earlier | dict(later) for earlier, later in product(merged, own)]
+    return tuple(dict.fromkeys(Recipe(**settings) for settings in merged))

@@ -1,0 +1,58 @@
+"""Reads the `attention`, `repvgg` and `tied` keys: patterns of sites become choices."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from nasyolo.document import Place
+from nasyolo.errors import suggest
+from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
+from nasyolo.space.choices import SiteChoice
+
+Kind = Literal["attention", "repvgg"]
+SITES: dict[Kind, tuple[str, ...]] = {"attention": ATTENTION_SITES, "repvgg": REPVGG_SITES}
+
+
+@dataclass(frozen=True)
+class Rule:
+    pattern: Place
+    options: tuple[Any, ...]
+
+
+def matching_sites(pattern: Place, sites: Sequence[str]) -> list[str]:
+    text = pattern.text.lower()
+    expression = r"\.".join(".+" if segment == "*" else re.escape(segment) for segment in text.split("."))
+    found = [site for site in sites if re.fullmatch(expression, site)]
+    if not found:
+        wildcards = dict.fromkeys(f"{site.rpartition('.')[0]}.*" for site in sites)
+        pattern.fail(f"'{pattern.text}' matches no site. {suggest(text, [*sites, *wildcards])}")
+    return found
+
+
+def claims(patterns: Iterable[Place], sites: Sequence[str]) -> dict[str, Place]:
+    """The one pattern that claims each site."""
+    claimed: dict[str, Place] = {}
+    for pattern in patterns:
+        for site in matching_sites(pattern, sites):
+            if site in claimed:
+                pattern.fail(f"'{pattern.text}' and '{claimed[site].text}' both claim {site}. Narrow one of them.")
+            claimed[site] = pattern
+    return claimed
+
+
+def site_choices(kind: Kind, rules: Sequence[Rule], ties: Mapping[str, Place]) -> list[SiteChoice]:
+    options_of = {rule.pattern: rule.options for rule in rules}
+    claimed = claims(options_of, SITES[kind])
+    groups: dict[str, list[str]] = {}
+    for site in SITES[kind]:
+        if site in claimed:
+            groups.setdefault(ties[site].text if site in ties else site, []).append(site)
+    choices = []
+    for name, (first, *others) in groups.items():
+        options = options_of[claimed[first]]
+        for site in others:
+            if set(options_of[claimed[site]]) != set(options):
+                ties[site].fail(f"'{name}' ties {first} to {site}, but their options differ. Give them the same list.")
+        choices.append(SiteChoice(kind, name, (first, *others), options))
+    return choices

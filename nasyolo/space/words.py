@@ -1,0 +1,56 @@
+"""An architecture in words."""
+
+from collections.abc import Sequence
+
+from nasyolo.space.architecture import Architecture, Block
+
+# The wording for one site, and for several.
+PLACES = {
+    "backbone": ("after backbone stage {}", "after backbone stages {}"),
+    "neck.in": ("on the neck's {} input", "on the neck's {} inputs"),
+    "neck.fuse": ("before the {} fusion", "before the {} fusions"),
+    "neck.stage": ("after neck stage {}", "after neck stages {}"),
+    "neck.out": ("on the neck's {} output", "on the neck's {} outputs"),
+    "head.in": ("at the start of the {} head", "at the start of the {} heads"),
+    "head.cls": ("in the {} class branch", "in the {} class branches"),
+    "head.reg": ("in the {} box branch", "in the {} box branches"),
+    "inside.backbone": ("inside backbone stage {}", "inside backbone stages {}"),
+    "inside.neck": ("inside neck stage {}", "inside neck stages {}"),
+}
+REPVGG_PLACES = {
+    "backbone": ("in backbone stage {}", "in backbone stages {}"),
+    "neck.stage": ("in neck stage {}", "in neck stages {}"),
+}
+
+
+def headline(architecture: Architecture) -> str:
+    return f"{'stock ' if architecture.is_stock else ''}{architecture.model} at {architecture.imgsz} px"
+
+
+def changes(architecture: Architecture) -> list[str]:
+    """One phrase for each way in which the architecture departs from the stock model and the default recipe."""
+    sites_of: dict[Block, list[str]] = {}
+    for site, block in architecture.attention:
+        sites_of.setdefault(block, []).append(site)
+    phrases = [f"{block} {_where(sites, PLACES)}" for block, sites in sites_of.items()]
+    if architecture.repvgg:
+        phrases.append(f"RepVGG {_where(architecture.repvgg, REPVGG_PLACES)}")
+    if settings := architecture.recipe.to_dict():
+        phrases.append("trained with " + ", ".join(f"{name} {value}" for name, value in settings.items()))
+    return phrases
+
+
+def describe(architecture: Architecture) -> str:
+    return "; ".join([headline(architecture), *changes(architecture)])
+
+
+def _where(sites: Sequence[str], wording: dict[str, tuple[str, str]]) -> str:
+    ends: dict[str, list[str]] = {}
+    for site in sites:
+        part, _, end = site.rpartition(".")
+        ends.setdefault(part, []).append(end.upper() if end.startswith("p") else end)
+    return _listed([wording[part][len(names) > 1].format(_listed(names)) for part, names in ends.items()])
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))

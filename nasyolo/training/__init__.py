@@ -1,0 +1,1 @@
+"""One training loop and one evaluator, for proxy and full training alike."""

@@ -1,0 +1,76 @@
+"""One optimisation step, with the schedule and the weight average that go with it."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from nasyolo.hardware import training_dtype
+from nasyolo.models.detector import Detector, Targets
+from nasyolo.space import Recipe
+
+FINAL_RATE = 0.02
+MAX_GRADIENT_NORM = 10.0
+# The weight average looks back over this share of the steps taken so far.
+AVERAGE_SPAN = 0.04
+
+
+def rate_factor(step: int, steps: int, warmup: float) -> float:
+    """Linear warm-up, then a cosine down to FINAL_RATE."""
+    rising = min(1.0, (step + 1) / max(1.0, warmup * steps))
+    return rising * (FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * step / steps)) / 2)
+
+
+class Stepper:
+    def __init__(self, network: Detector, recipe: Recipe, steps: int, device: torch.device, *, pretrained: bool) -> None:
+        self.network = network.to(device, memory_format=memory_format(device)).train()  # type: ignore[call-overload]
+        self.recipe, self.steps, self.device, self.taken = recipe, steps, device, 0
+        self.dtype = training_dtype(device)
+        self.scaler = torch.amp.GradScaler(device.type, init_scale=256, enabled=self.dtype == torch.float16)
+        self.rate, decay = recipe.rates(pretrained)
+        self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        groups = [
+            {"params": [p for p in self.parameters if p.ndim > 1], "weight_decay": decay},
+            {"params": [p for p in self.parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.optimizer = (
+            torch.optim.AdamW(groups, self.rate, betas=(recipe.momentum, 0.99), fused=True)
+            if recipe.optimizer == "adamw"
+            else torch.optim.SGD(groups, self.rate, recipe.momentum, nesterov=True, foreach=True)
+        )
+        for module in network.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                # The stock 0.03 would leave a short run with statistics from its first steps.
+                module.momentum = min(0.3, max(0.03, 20 / steps))
+        self._live = [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+        self._average = [tensor.clone() for tensor in self._live] if recipe.ema else None
+
+    def step(self, images: Tensor, targets: Targets) -> Tensor:
+        """Returns the loss for each image, still on the device."""
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.rate * rate_factor(self.taken, self.steps, self.recipe.warmup)
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            maps = self.network.maps(images.contiguous(memory_format=memory_format(self.device)))
+        loss = self.network.loss(maps, targets)
+        self.optimizer.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimizer)
+        nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM, foreach=self.device.type != "mps")
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.taken += 1
+        if self._average is not None:
+            torch._foreach_lerp_(self._average, self._live, 1 / max(1.0, AVERAGE_SPAN * self.taken))
+        return loss.detach() / len(images)
+
+    def finish(self) -> Detector:
+        """The network with its averaged weights, ready for inference."""
+        if self._average is not None:
+            torch._foreach_copy_(self._live, self._average)
+        self.optimizer.zero_grad()
+        return self.network.eval()
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    # MPS gains nothing from channels-last, and several of its backward kernels reject it.
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
