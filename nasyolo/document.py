@@ -24,7 +24,8 @@ class Place:
 
     def fail(self, problem: str) -> NoReturn:
         where = f", in {' > '.join(self.keys)}" if self.keys else ""
-        raise InputError(f"{self.source}, line {self.node.start_mark.line + 1}{where}: {problem}")
+        line = f", line {self.node.start_mark.line + 1}" if self.node.start_mark else ""
+        raise InputError(f"{self.source}{line}{where}: {problem}")
 
     @property
     def is_mapping(self) -> bool:
@@ -98,3 +99,8 @@ def read_document(path: Path) -> Place:
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a YAML file may hold at most {MAX_BYTES >> 20} MiB.")
     return parse_document(read_text(path), str(path))
+
+
+def document_of(content: object, source: str) -> Place:
+    """Plain data, as if it had been read from a file."""
+    return Place(source, yaml.representer.SafeRepresenter(sort_keys=False).represent_data(content))

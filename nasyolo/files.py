@@ -1,6 +1,7 @@
 """Where nasyolo keeps its files, and how it writes them whole or not at all."""
 
 import hashlib
+import itertools
 import os
 import shutil
 import uuid
@@ -57,3 +58,9 @@ def shown(path: Path) -> str:
     """A path as the user would type it from the working folder."""
     path = path.resolve()
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def first_free(path: Path) -> Path:
+    """`path`, or else the first of `path-2`, `path-3`, ... that does not exist."""
+    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
+    return next(each for each in itertools.chain([path], numbered) if not each.exists())

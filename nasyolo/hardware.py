@@ -49,7 +49,7 @@ def unusable_gpu() -> str | None:
         if torch.version.cuda
         else "it was built without CUDA"
     )
-    return f"This machine has an {names[0]} that torch {torch.__version__} cannot use: {cause}. See pytorch.org/get-started."
+    return f"torch {torch.__version__} cannot use this machine's {names[0]}: {cause}. See pytorch.org/get-started."
 
 
 def device_name(device: torch.device) -> str:
@@ -79,8 +79,10 @@ def synchronise(device: torch.device) -> None:
         torch.accelerator.synchronize(device)
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each step's activations back to the kernel, only to fault them in again."""
+def claim_cpu(threads: int) -> None:
+    """Set this process up to train."""
+    torch.set_num_threads(threads)
+    # By default glibc hands each step's activations back to the kernel, only to fault them in again.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4
         mallopt = ctypes.CDLL(None).mallopt

@@ -15,6 +15,9 @@ class ChannelGate(nn.Module):
         self.squeeze = nn.Conv2d(channels, hidden, 1)
         self.excite = nn.Conv2d(hidden, channels, 1)
         zero_(self.excite)
+        # Channel means vary little, so a few random units can all start dead. Of two opposite ones, one lives.
+        for parameter in self.squeeze.parameters():
+            parameter.data[1] = -parameter.data[0]
 
     def forward(self, x: Tensor) -> Tensor:
         return self.excite(self.squeeze(x.mean((2, 3), keepdim=True)).relu()).sigmoid()

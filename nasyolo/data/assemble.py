@@ -16,7 +16,11 @@ VALIDATION_SHARE = 0.2
 # More boxes than this lying mostly outside their images means that the labels are for other sizes.
 MOST_OUTSIDE = 0.2
 
-EMPTY, REPEATED, OUTSIDE = "Boxes with no area, dropped", "Repeated boxes, dropped", "Boxes mostly outside their image, clipped"
+EMPTY, REPEATED, OUTSIDE = (
+    "Boxes with no area, dropped",
+    "Repeated boxes, dropped",
+    "Boxes mostly outside their image, clipped",
+)
 
 
 def assemble(source: Path, format_name: str, listing: Listing) -> Dataset:

@@ -17,7 +17,9 @@ def upright_size(path: Path) -> tuple[int, int]:
         with Image.open(path) as image:
             width, height = image.size
             # The base method reads the header only, where PNG's would decode the image. TIFFs arrive upright.
-            turned = image.format != "TIFF" and Image.Image.getexif(image).get(ExifTags.Base.Orientation) in QUARTER_TURNS
+            turned = (
+                image.format != "TIFF" and Image.Image.getexif(image).get(ExifTags.Base.Orientation) in QUARTER_TURNS
+            )
     except FileNotFoundError:
         raise InputError(f"{path}: this image is listed, but does not exist.") from None
     except (OSError, Image.DecompressionBombError) as error:

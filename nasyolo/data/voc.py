@@ -28,7 +28,9 @@ def read(path: Path) -> Listing | None:
     listing = Listing(classes, {})
     for split, files in _splits(root, list(trees)).items():
         listing.splits[split] = [
-            Entry(_image(file, trees[file], images), file, [_box(o, file, classes) for o in trees[file].findall("object")])
+            Entry(
+                _image(file, trees[file], images), file, [_box(o, file, classes) for o in trees[file].findall("object")]
+            )
             for file in files
         ]
     return listing
@@ -55,7 +57,9 @@ def _splits(root: Path, files: list[Path]) -> dict[str, list[Path]]:
     lists = files_in(root, {".txt"}, ["**/ImageSets/Main/*", "**/ImageSets/*"])
     lists = [file for file in lists if any(file.stem in ("trainval", *names) for names in SPLIT_NAMES.values())]
     if len(folders := {file.parent for file in lists}) > 1:
-        raise InputError(f"{root} holds several sets of splits: {', '.join(sorted(map(str, folders)))}. Give one dataset.")
+        raise InputError(
+            f"{root} holds several sets of splits: {', '.join(sorted(map(str, folders)))}. Give one dataset."
+        )
     splits: dict[str, list[Path]] = {}
     if not lists:
         for file in files:

@@ -31,7 +31,9 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
         with torch.serialization.safe_globals([(_Inert, name) for name in named]):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, zipfile.BadZipFile, RuntimeError, ValueError, EOFError, OSError):
-        raise InputError(f"{path}: this is not a PyTorch checkpoint that can be read safely, or it is cut short.") from None
+        raise InputError(
+            f"{path}: this is not a PyTorch checkpoint that can be read safely, or it is cut short."
+        ) from None
     if isinstance(content, dict):
         content = next((content[key] for key in ("ema", "model") if content.get(key) is not None), content)
     return {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in _tensors(content, "")}

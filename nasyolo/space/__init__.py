@@ -2,7 +2,17 @@
 
 from nasyolo.space.architecture import Architecture, Block, Size
 from nasyolo.space.choices import Space
-from nasyolo.space.parser import architecture_from_dict, parse_space, read_space
+from nasyolo.space.parser import architecture_from_dict, parse_space, read_architecture, read_space
 from nasyolo.space.recipe import Recipe
 
-__all__ = ["Architecture", "Block", "Recipe", "Size", "Space", "architecture_from_dict", "parse_space", "read_space"]
+__all__ = [
+    "Architecture",
+    "Block",
+    "Recipe",
+    "Size",
+    "Space",
+    "architecture_from_dict",
+    "parse_space",
+    "read_architecture",
+    "read_space",
+]

@@ -32,6 +32,9 @@ class Variant:
     recipes: tuple[Recipe, ...]
     choices: tuple[SiteChoice, ...]
 
+    def __str__(self) -> str:
+        return self.name or ""
+
     def decisions(self) -> dict[str, Sequence[Any]]:
         named: dict[str, Sequence[Any]] = {"model": self.models, "imgsz": self.sizes, "train": self.recipes}
         named |= {f"{choice.kind}.{choice.name}": choice.options for choice in self.choices}
@@ -74,6 +77,9 @@ class Space:
         variant = decide("variant", self.variants)
         return variant, variant.assemble([decide(name, options) for name, options in variant.decisions().items()])
 
+    def first(self) -> Architecture:
+        return self.pick(lambda name, options: 0)[1]
+
     def __iter__(self) -> Iterator[tuple[Variant, Architecture]]:
         for variant in self.variants:
             for picks in product(*variant.decisions().values()):
@@ -87,3 +93,13 @@ class Space:
             for model, size, recipe in product(variant.models, variant.sizes, variant.recipes)
         )
         return list(dict.fromkeys(forms))
+
+    def lean_candidates(self) -> list[Architecture]:
+        """Those likely to be fastest: at the smallest size, with a block only where the space insists on one."""
+        lean = []
+        for variant in self.variants:
+            options = [(None,) if not all(c.options) else c.options for c in variant.choices]
+            size = min(variant.sizes, key=lambda size: size.pixels)
+            for model, turn in product(variant.models, range(max(map(len, options), default=1))):
+                lean.append(variant.assemble([model, size, variant.recipes[0], *(o[turn % len(o)] for o in options)]))
+        return list(dict.fromkeys(lean))

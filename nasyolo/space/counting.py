@@ -6,7 +6,7 @@ variants allow it. A candidate exists when some variant allows all its outcomes,
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -29,7 +29,7 @@ def count_candidates(space: Space) -> int:
 
 
 def _count(layout: Layout, variants: list[Variant]) -> int:
-    parts: list[list[Iterable[Hashable]]] = [
+    parts: list[Sequence[Iterable[Hashable]]] = [
         [variant.sizes for variant in variants],
         [variant.recipes for variant in variants],
         *([_outcomes(layout, variant, group) for variant in variants] for group in _groups(layout, variants)),
@@ -71,5 +71,5 @@ def _outcomes(layout: Layout, variant: Variant, group: Group) -> Iterator[Hashab
     picks: tuple[Any, ...]
     for picks in product(*(choice.options for choice in choices)):
         chosen = {site: pick for choice, pick in zip(choices, picks, strict=True) for site in choice.sites if pick}
-        in_order = [(site, chosen[site]) for site in ATTENTION_SITES if site in chosen]
+        in_order: list[Any] = [(site, chosen[site]) for site in ATTENTION_SITES if site in chosen]
         yield built_blocks(layout, in_order) if is_attention else tuple(in_order)

@@ -1,6 +1,5 @@
 """Reads spaces and architecture files. A list is a choice, and anything else is fixed."""
 
-import json
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -9,13 +8,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from nasyolo.blocks import BLOCKS
-from nasyolo.document import Place, parse_document, read_document
-from nasyolo.errors import suggest
+from nasyolo.document import Place, document_of, parse_document, read_document
+from nasyolo.errors import InputError, suggest
 from nasyolo.models import MODELS
 from nasyolo.models.layout import ATTENTION_SITES
 from nasyolo.options import Flag, Option
 from nasyolo.space.architecture import Architecture, Block, Size
 from nasyolo.space.choices import Space, Variant
+from nasyolo.space.counting import count_candidates
 from nasyolo.space.recipe import RECIPE_OPTIONS, Recipe
 from nasyolo.space.sites import SITES, Kind, Rule, claims, matching_sites, site_choices
 
@@ -36,8 +36,18 @@ def parse_space(text: str, source: str = "space") -> Space:
     return _space(parse_document(text, source))
 
 
+def read_architecture(path: Path) -> Architecture:
+    space = read_space(path)
+    if (candidates := count_candidates(space)) > 1:
+        raise InputError(
+            f"{path} is a space of {candidates:,} candidates, where one architecture is needed. "
+            "Replace each list with one value, or pass the file to `nasyolo search`."
+        )
+    return space.first()
+
+
 def architecture_from_dict(content: Mapping[str, Any]) -> Architecture:
-    return next(iter(parse_space(json.dumps(content), "architecture")))[1]
+    return _space(document_of(content, "a stored architecture")).first()
 
 
 def _space(document: Place) -> Space:
@@ -103,7 +113,9 @@ def _size(place: Place) -> Size:
     size = Size(int(match[1]), int(match[2] or match[1]))
     nearest = Size(*(min(MAX_SIDE, max(2 * STRIDE, round(side / STRIDE) * STRIDE)) for side in size))
     if size != nearest:
-        place.fail(f"sides are multiples of {STRIDE} from {2 * STRIDE} to {MAX_SIDE}, not {size}. Did you mean {nearest}?")
+        place.fail(
+            f"sides are multiples of {STRIDE} from {2 * STRIDE} to {MAX_SIDE}, not {size}. Did you mean {nearest}?"
+        )
     return size
 
 
@@ -148,7 +160,9 @@ def _blocks(place: Place) -> list[Block | None]:
 
 
 def _check_widths(rule: Rule, models: tuple[str, ...]) -> None:
-    for model, site, block in product(models, matching_sites(rule.pattern, ATTENTION_SITES), filter(None, rule.options)):
+    for model, site, block in product(
+        models, matching_sites(rule.pattern, ATTENTION_SITES), filter(None, rule.options)
+    ):
         for name, value in block.options:
             if problem := BLOCKS[block.name].options[name].misfit(value, MODELS[model].channels[site]):
                 rule.pattern.fail(f"{block.name} cannot go at {site} of {model}: {problem}.")

@@ -6,7 +6,7 @@ from typing import Any
 from nasyolo.options import Flag, Number, Option, Whole, Word
 
 # Learning rate from scratch, learning rate from pretrained weights, weight decay.
-OPTIMIZER_DEFAULTS = {"adamw": (0.003, 0.001, 0.01), "sgd": (0.01, 0.01, 0.0005)}
+OPTIMIZER_DEFAULTS = {"adamw": (0.005, 0.001, 0.01), "sgd": (0.01, 0.01, 0.0005)}
 
 
 def _option(option: Option) -> Any:
@@ -40,7 +40,9 @@ class Recipe:
 
     def to_dict(self) -> dict[str, Any]:
         """The settings that differ from the defaults."""
-        return {name: value for name, option in RECIPE_OPTIONS.items() if (value := getattr(self, name)) != option.default}
+        return {
+            name: value for name, option in RECIPE_OPTIONS.items() if (value := getattr(self, name)) != option.default
+        }
 
     def overridden(self, **settings: Any) -> "Recipe":
         return replace(self, **{name: value for name, value in settings.items() if value is not None})

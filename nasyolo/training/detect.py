@@ -43,7 +43,9 @@ def detect_all(network: Detector, images: CachedImages, batch: int, device: torc
         indices = range(len(images))[start : start + batch]
         inputs, shifts = letterboxed(images, indices)
         outputs = deployed(inputs.to(device, memory_format=memory_format(device)))
-        for index, shift, output in zip(indices, shifts, outputs if device.type == "cuda" else outputs.cpu(), strict=True):
+        for index, shift, output in zip(
+            indices, shifts, outputs if device.type == "cuda" else outputs.cpu(), strict=True
+        ):
             rows, sample = suppress(output).cpu().numpy(), images.samples[index]
             rows[:, :4] = ((rows[:, :4] - shift) / images.scales[index]).clip(0, [sample.width, sample.height] * 2)
             detections.append(rows)

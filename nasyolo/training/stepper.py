@@ -22,7 +22,9 @@ def rate_factor(step: int, steps: int, warmup: float) -> float:
 
 
 class Stepper:
-    def __init__(self, network: Detector, recipe: Recipe, steps: int, device: torch.device, *, pretrained: bool) -> None:
+    def __init__(
+        self, network: Detector, recipe: Recipe, steps: int, device: torch.device, *, pretrained: bool
+    ) -> None:
         self.network = network.to(device, memory_format=memory_format(device)).train()  # type: ignore[call-overload]
         self.recipe, self.steps, self.device, self.taken = recipe, steps, device, 0
         self.dtype = training_dtype(device)

@@ -1,0 +1,44 @@
+"""The command line. Each command imports torch only once it needs it, so that help and reports start at once."""
+
+import signal
+import sys
+from typing import Any
+
+import click
+
+from nasyolo.cli.check import check
+from nasyolo.cli.report import report
+from nasyolo.cli.search import search
+from nasyolo.cli.train import train
+from nasyolo.errors import InputError, RunError
+
+
+class Commands(click.Group):
+    """Gives each way of ending its message and exit status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly on this one
+        except (InputError, RunError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+        except KeyboardInterrupt:
+            resume = " The same command resumes the search." if ctx.invoked_subcommand == "search" else ""
+            click.echo(f"Interrupted.{resume}", err=True)
+            ctx.exit(130)
+
+
+@click.group(
+    cls=Commands, commands=[search, report, train, check], context_settings={"help_option_names": ["-h", "--help"]}
+)
+def cli() -> None:
+    """Find the most accurate object detector that meets a latency budget on your data."""
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A redirected stream may have an encoding without our plot's marks, as on Windows.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    cli(prog_name="nasyolo")

@@ -1,0 +1,58 @@
+"""Options and value types that several commands share."""
+
+import functools
+import math
+import re
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nasyolo.training import TrainingOptions
+
+PATH = click.Path(path_type=Path)
+COUNT = click.IntRange(min=1)
+SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+data_option = click.option(
+    "--data", type=PATH, metavar="D", help="A YOLO, COCO JSON or Pascal VOC dataset: its folder or its file."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def milliseconds(text: str) -> float:
+    value = float(text)
+    if not 0 < value < math.inf:
+        raise ValueError(f"{text} is not a positive number of milliseconds.")
+    return value
+
+
+def seconds(text: str) -> float:
+    part = r"(\d+(?:\.\d+)?) ?(min|[smhd]) ?"
+    if not re.fullmatch(f"(?:{part})+", text.lower()):
+        raise ValueError(f"'{text}' is not a time such as 90s, 10m or 1h30m.")
+    return sum(float(number) * SECONDS_IN[unit] for number, unit in re.findall(part, text.lower()))
+
+
+def training_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Hands the command one `training` argument."""
+
+    @data_option
+    @click.option(
+        "--weights",
+        multiple=True,
+        metavar="coco|none|FILE",
+        help="What to start from; repeat it to give each model its file. [default: coco with --data]",
+    )
+    @click.option("--epochs", type=COUNT, metavar="N", help="Length of the full training. [default: 100]")
+    @click.option("--batch", type=click.IntRange(1, 4096), metavar="N", help="Images in each step. [default: 16]")
+    @click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Seed of all randomness. [default: 0]")
+    @click.option("--device", metavar="DEV", help="cpu, mps, cuda or a GPU's number. [default: a GPU if there is one]")
+    @functools.wraps(command)
+    def with_training(**arguments: Any) -> None:
+        given = {entry.name: arguments.pop(entry.name) for entry in fields(TrainingOptions)}
+        command(training=TrainingOptions(**given), **arguments)
+
+    return with_training

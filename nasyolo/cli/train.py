@@ -1,0 +1,52 @@
+"""`nasyolo train`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nasyolo.cli.console import Display, console
+from nasyolo.cli.options import PATH, json_option, training_options
+from nasyolo.report.facts import facts
+from nasyolo.training import TrainingOptions
+from nasyolo.training.subject import find_subject
+
+
+@click.command()
+@click.argument("what", metavar="best|TRIAL|ARCH.yaml")
+@click.option("--study", type=PATH, metavar="DIR", help="The study to take it from. [default: the latest]")
+@click.option("--out", type=PATH, metavar="DIR", help="The model's folder. [default: under models/]")
+@json_option
+@training_options
+def train(what: str, study: Path | None, out: Path | None, as_json: bool, training: TrainingOptions) -> None:
+    """Train a study's best, one of its trials, or an architecture file in full.
+
+    The study supplies the data and the weights unless you give others.
+    """
+    subject = find_subject(what, study)
+    from nasyolo.training.final import FullTraining
+
+    with Display() as display:
+        job = FullTraining.prepare(subject, training, out, display)
+        display.console.print(facts(job.describe()), "")
+        metrics = job.run(display)
+    if as_json:
+        click.echo(json.dumps(metrics, indent=2))
+    else:
+        console().print(facts(_summary(metrics)))
+
+
+def _summary(metrics: dict[str, Any]) -> dict[str, str]:
+    def listed(scores: dict[str, float | None]) -> str:
+        return ", ".join(f"{name} {score:.1f}" for name, score in scores.items() if score is not None)
+
+    data = "the DEMO's generated shapes" if metrics["demo"] else f"the validation split of {metrics['data']}"
+    return {
+        "mAP": f"{metrics['map']:.1f} on {data} (AP50 {metrics['map50']:.1f}, AP75 {metrics['map75']:.1f})",
+        "By size": listed({size: metrics[f"map_{size}"] for size in ("small", "medium", "large")}),
+        "By class": listed(metrics["per_class"]),
+        "Cost": f"{metrics['params_fused'] / 1e6:.2f} M parameters and {metrics['gflops']:.2f} GFLOPs, folded",
+        "Model": metrics["folder"],
+        "ONNX": "model.onnx there was checked against the torch model",
+    }

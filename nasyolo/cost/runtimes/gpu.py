@@ -1,0 +1,49 @@
+"""PyTorch in fp16 on a GPU. On CUDA the network is replayed as a graph, or Python's overhead would be all we timed."""
+
+import copy
+
+import torch
+from torch import Tensor
+
+from nasyolo.cost.runtimes.base import Inference, Runtime
+from nasyolo.hardware import synchronise
+from nasyolo.models.detector import Detector
+from nasyolo.training.stepper import memory_format
+
+
+class TorchRuntime(Runtime):
+    name = "torch"
+    device_types = ("cuda", "mps")
+    precision = "fp16"
+
+    def load(self, deployed: Detector, image: Tensor) -> Inference:
+        layout = memory_format(self.device)
+        network = copy.deepcopy(deployed).to(self.device, torch.float16, memory_format=layout)  # type: ignore[call-overload]
+        image = image.to(self.device, torch.float16, memory_format=layout)
+        launch = _Captured(network, image) if self.device.type == "cuda" else lambda: network(image)
+
+        def infer() -> Tensor:
+            output = launch()
+            synchronise(self.device)
+            return output
+
+        return infer
+
+
+class _Captured:
+    def __init__(self, network: Detector, image: Tensor) -> None:
+        # The graph holds only the addresses of these, so they must outlive it.
+        self.network, self.image = network, image
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.device(image.device), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            stream = torch.cuda.Stream()
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                for _ in range(3):
+                    network(image)
+            with torch.cuda.graph(self.graph, stream=stream):
+                self.output: Tensor = network(image)
+
+    def __call__(self) -> Tensor:
+        self.graph.replay()
+        return self.output

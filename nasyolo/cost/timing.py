@@ -1,0 +1,45 @@
+"""Times several calls side by side, so that a machine's drift touches them all alike."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+ROUNDS = 9
+BURST_SECONDS = 0.02
+LEAST_RUNS = 3
+
+Call = Callable[[], object]
+# For one call: the milliseconds of each run, in each round.
+Rounds = list[np.ndarray]
+
+
+def interleave(calls: Sequence[Call], rounds: int = ROUNDS) -> list[Rounds]:
+    by_round = [[_burst(call) for call in calls] for _ in range(rounds)]
+    return [list(own) for own in zip(*by_round, strict=True)]
+
+
+def summarise(rounds: Rounds) -> tuple[float, float]:
+    """The median and the 95th percentile. Each round has one vote in the median, so a disturbed round has no more."""
+    return float(np.median([np.median(runs) for runs in rounds])), float(np.percentile(np.concatenate(rounds), 95))
+
+
+def without_drift(calls: Sequence[Call], reference: Call, reference_ms: float) -> list[Rounds]:
+    """Times each call between two bursts of the reference, and scales it by how far those were from its known time."""
+    timings = interleave([reference, *(each for call in calls for each in (call, reference))])
+    paces = np.array([[np.median(runs) for runs in rounds] for rounds in timings[::2]]) / reference_ms
+    return [
+        [runs / pace for runs, pace in zip(rounds, around, strict=True)]
+        for rounds, around in zip(timings[1::2], (paces[:-1] + paces[1:]) / 2, strict=True)
+    ]
+
+
+def _burst(call: Call) -> np.ndarray:
+    # The call before this one has pushed our weights out of the caches.
+    call()
+    call()
+    marks = [time.perf_counter()]
+    while len(marks) <= LEAST_RUNS or marks[-1] - marks[0] < BURST_SECONDS:
+        call()
+        marks.append(time.perf_counter())
+    return 1000 * np.diff(marks)

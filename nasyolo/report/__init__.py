@@ -1,0 +1,10 @@
+"""Renders a study. Nothing here imports torch, so a report starts at once."""
+
+from collections.abc import Callable
+
+from rich.console import Console
+
+from nasyolo.report import as_json, table
+from nasyolo.study import Study
+
+FORMATS: dict[str, Callable[[Study, Console], None]] = {"table": table.render, "json": as_json.render}

@@ -1,0 +1,61 @@
+"""mAP over latency, drawn in characters."""
+
+import math
+
+from rich.text import Text
+
+from nasyolo.study import Study, Trial
+
+HEIGHT, MARGIN, WIDEST = 12, 7, 80
+# Later ones are drawn over earlier ones.
+MARKS = {"candidate": ("·", ""), "stock": ("□", "yellow"), "front": ("●", "cyan"), "best": ("★", "bold green")}
+
+
+def role(study: Study, trial: Trial) -> str:
+    if trial is study.best:
+        return "best"
+    return "stock" if trial.architecture.is_stock else "front" if trial in study.front else "candidate"
+
+
+def plot(study: Study, width: int) -> Text:
+    trials, budget = study.in_state("complete"), study.settings.budget_ms
+    columns = max(30, min(width, WIDEST)) - MARGIN - 1
+    xs = _ticks([budget, *(trial.cost.latency_ms for trial in trials)], 6)
+    ys = _ticks([trial.map for trial in trials], 4)
+    rows = HEIGHT // (len(ys) - 1) * (len(ys) - 1) + 1
+
+    def column(ms: float) -> int:
+        return round((ms - xs[0]) / (xs[-1] - xs[0]) * (columns - 1))
+
+    def row(score: float) -> int:
+        return round((ys[-1] - score) / (ys[-1] - ys[0]) * (rows - 1))
+
+    cells = {(line, column(budget)): ("┊", "red") for line in range(rows)}
+    for name, mark in MARKS.items():
+        cells |= {(row(t.map), column(t.cost.latency_ms)): mark for t in trials if role(study, t) == name}
+
+    labels = {row(tick): f"{tick:g} ┤" for tick in ys}
+    lines = [Text(f"{'mAP':>{MARGIN - 2}}", "dim")]
+    for line in range(rows):
+        drawn = (cells.get((line, at), " ") for at in range(columns))
+        lines.append(Text.assemble((f"{labels.get(line, '│'):>{MARGIN}}", "dim"), *drawn))
+        lines[-1].rstrip()
+    marked = {column(tick) for tick in xs}
+    lines.append(Text("└".rjust(MARGIN) + "".join("┬" if at in marked else "─" for at in range(columns)), "dim"))
+    axis = "ms".rjust(MARGIN - 3)
+    for tick in xs:
+        label = f"{tick:g}"
+        axis = f"{axis} ".ljust(min(MARGIN + column(tick) - len(label) // 2, MARGIN + columns - len(label))) + label
+    legend = (part for name, mark in reversed(MARKS.items()) for part in (mark, f" {name}   "))
+    lines += [Text(axis, "dim"), Text.assemble(" " * MARGIN, *legend, ("┊", "red"), " budget")]
+    return Text("\n").join(lines)
+
+
+def _ticks(values: list[float], most: int) -> list[float]:
+    """Round numbers that enclose the values, about `most` steps apart."""
+    low, high = min(values), max(values)
+    rough = max(high - low, 0.04 * high, 0.1) / most
+    unit = 10 ** math.floor(math.log10(rough))
+    step = next(unit * multiple for multiple in (1, 2, 5, 10) if unit * multiple >= rough)
+    first = math.floor(low / step)
+    return [round(index * step, 6) for index in range(first, max(first + 1, math.ceil(high / step)) + 1)]

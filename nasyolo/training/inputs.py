@@ -1,0 +1,85 @@
+"""The training options that `search` and `train` share, and what they resolve to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from nasyolo.data import Dataset, read_dataset
+from nasyolo.data.cache import TrainingData
+from nasyolo.data.demo import demo_dataset
+from nasyolo.hardware import choose_device, device_name, precision_name, training_dtype, unusable_gpu
+from nasyolo.models.weights import resolve_weights
+from nasyolo.observer import Observer
+from nasyolo.space import Architecture, Recipe
+from nasyolo.training import TrainingOptions, length
+from nasyolo.training.job import Job
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    options: TrainingOptions
+    dataset: Dataset
+    weights: dict[str, Path]
+    device: torch.device
+
+    @classmethod
+    def resolve(cls, options: TrainingOptions, models: Sequence[str], observer: Observer) -> "Inputs":
+        device = choose_device(options.device)
+        if options.device is None and (advice := unusable_gpu()):
+            observer.notice(advice)
+        dataset = read_dataset(options.data or demo_dataset())
+        for problem in dataset.problems:
+            observer.notice(problem)
+        weights = resolve_weights(options.weights or ["coco" if options.data else "none"], models)
+        return cls(options=options, dataset=dataset, weights=weights, device=device)
+
+    @property
+    def demo(self) -> bool:
+        return self.options.data is None
+
+    @property
+    def seed(self) -> int:
+        return self.options.seed or 0
+
+    @property
+    def images(self) -> int:
+        return len(self.dataset.splits["train"])
+
+    @property
+    def data_name(self) -> str:
+        return "demo" if self.demo else self.dataset.name
+
+    @property
+    def trained_on(self) -> str:
+        return f"{device_name(self.device)}, {precision_name(training_dtype(self.device))}"
+
+    def full_recipe(self, recipe: Recipe) -> Recipe:
+        """With the command line's settings over the file's, and its number of epochs settled."""
+        recipe = recipe.overridden(epochs=self.options.epochs, batch=self.options.batch)
+        return recipe.overridden(epochs=length.full_epochs(recipe, self.images, demo=self.demo))
+
+    def job(self, architecture: Architecture, data: TrainingData, epochs: int) -> Job:
+        return Job(
+            architecture=replace(architecture, recipe=self.full_recipe(architecture.recipe)),
+            data=data,
+            weights=self.weights.get(architecture.model),
+            epochs=epochs,
+            seed=self.seed,
+            device=self.device,
+        )
+
+    def describe(self) -> dict[str, str]:
+        dataset = self.dataset
+        origin = (
+            "DEMO: generated shapes (pass --data to use your own)"
+            if self.demo
+            else f"{dataset.name} ({dataset.format})"
+        )
+        return {
+            "Data": f"{origin}, {len(dataset.classes)} classes, "
+            f"{self.images:,} training and {len(dataset.splits['val']):,} validation images",
+            "Weights": ", ".join(map(str, self.weights.values())) or "none: training from scratch",
+            "Training on": self.trained_on,
+        }

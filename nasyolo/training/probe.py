@@ -1,0 +1,32 @@
+"""How fast this machine trains, for the estimate in a plan."""
+
+import time
+
+import torch
+
+from nasyolo.hardware import synchronise
+from nasyolo.models.build import build
+from nasyolo.models.detector import Targets
+from nasyolo.space import Architecture
+from nasyolo.training.stepper import Stepper
+
+# For what a probe leaves out: augmentation, fuller images and scoring.
+OVERHEAD = 1.15
+
+
+def seconds_per_step(architecture: Architecture, classes: int, batch: int, device: torch.device) -> float:
+    stepper = Stepper(build(architecture, classes), architecture.recipe, 100, device, pretrained=False)
+    images = torch.rand(batch, 3, *architecture.imgsz, device=device)
+    boxes = torch.tensor([8.0, 8, 56, 56], device=device).expand(batch, 1, 4)
+    present = torch.ones(batch, 1, dtype=torch.bool, device=device)
+    targets = Targets(boxes, (~present).long(), counted=present, ignored=~present)
+    seconds = []
+    for _ in range(3):
+        start = time.perf_counter()
+        stepper.step(images, targets)
+        synchronise(device)
+        seconds.append(time.perf_counter() - start)
+    if device.type == "cuda":
+        del stepper, images
+        torch.cuda.empty_cache()  # the workers need that memory
+    return OVERHEAD * min(seconds)

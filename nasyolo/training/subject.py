@@ -1,0 +1,67 @@
+"""What `train` is asked to train: a study's best, one of its trials, or an architecture file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nasyolo.errors import InputError
+from nasyolo.files import shown
+from nasyolo.space import Architecture, read_architecture
+from nasyolo.study import Study
+from nasyolo.study.locate import latest_study
+from nasyolo.study.study import MANIFEST
+from nasyolo.training import TrainingOptions
+
+
+@dataclass(frozen=True)
+class Subject:
+    architecture: Architecture
+    name: str  # for the model's folder
+    origin: str
+    study: Study | None
+
+    def inherit(self, options: TrainingOptions) -> TrainingOptions:
+        """The study's data, weights and settings, wherever the user gave none."""
+        if self.study is None:
+            return options
+        settings = self.study.settings
+        weights = [settings.weights.get(self.architecture.model, "coco" if settings.weights else "none")]
+        if settings.demo and options.data:  # nothing of a demo's set-up suits real data
+            return options
+        if not (options.data or settings.demo or Path(settings.data).exists()):
+            raise InputError(f"The study's data is no longer at {settings.data}. Pass --data with its new place.")
+        return replace(
+            options,
+            data=options.data or (None if settings.demo else Path(settings.data)),
+            weights=options.weights or weights,
+            epochs=options.epochs or settings.epochs,
+            batch=options.batch or settings.batch,
+            seed=settings.seed if options.seed is None else options.seed,
+        )
+
+
+def find_subject(word: str, study_folder: Path | None) -> Subject:
+    if word.lower() != "best" and not word.removeprefix("#").isdecimal():
+        return _from_file(Path(word), study_folder)
+    study = Study.open(study_folder or latest_study())
+    where = shown(study.folder)
+    if word.lower() == "best":
+        if (trial := study.best) is None:
+            raise InputError(f"{where} has no finished trial within its budget yet. Repeat its search to resume it.")
+        origin = f"trial {trial.number} of {where}: the top score within the budget, not confirmed"
+    else:
+        number = int(word.removeprefix("#"))
+        if number >= len(study.trials):
+            raise InputError(f"{where} has no trial {number}. Its trials run from 0 to {len(study.trials) - 1}.")
+        trial = study.trials[number]
+        origin = f"trial {number} of {where}" + ("" if study.fits(trial.cost) else ", which is over the budget")
+    return Subject(trial.architecture, f"{study.folder.resolve().name}-trial{trial.number}", origin, study)
+
+
+def _from_file(file: Path, study_folder: Path | None) -> Subject:
+    if not file.is_file():
+        raise InputError(f"{file}: no such file. `train` takes best, a trial's number or an architecture file.")
+    around = (folder for folder in file.resolve().parents[:2] if (folder / MANIFEST).is_file())
+    folder = study_folder or next(around, None)
+    if folder is None:
+        return Subject(read_architecture(file), file.stem, str(file), None)
+    return Subject(read_architecture(file), file.stem, f"{file}, as set up in {shown(folder)}", Study.open(folder))

@@ -1,0 +1,78 @@
+"""Writes one small dataset in each format."""
+
+import json
+from pathlib import Path
+
+from helpers import write
+from PIL import Image
+
+CLASSES = ["cat", "dog"]
+WIDTH, HEIGHT = 80, 40
+# Split, image, and rows of label, left, top, right, bottom.
+TRUTH = {
+    "train": {"a": [(0, 10, 5, 30, 25), (1, 40, 10, 80, 40)], "b": [(1, 0, 0, 20, 10)], "empty": []},
+    "val": {"c": [(0, 20, 10, 60, 30)]},
+}
+
+
+def image(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (WIDTH, HEIGHT), "grey").save(path)
+
+
+def yolo(root, truth=TRUTH):
+    for split, images in truth.items():
+        for name, rows in images.items():
+            image(root / "images" / split / f"{name}.jpg")
+            lines = (
+                f"{k} {(x0 + x1) / 2 / WIDTH} {(y0 + y1) / 2 / HEIGHT} {(x1 - x0) / WIDTH} {(y1 - y0) / HEIGHT}\n"
+                for k, x0, y0, x1, y1 in rows
+            )
+            write(root / "labels" / split / f"{name}.txt", "".join(lines))
+    write(root / "data.yaml", "".join(f"{split}: images/{split}\n" for split in truth) + f"names: {CLASSES}\n")
+
+
+def coco(root, truth=TRUTH):
+    for split, images in truth.items():
+        content = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "cat"}, {"id": 5, "name": "dog"}]}
+        for number, (name, rows) in enumerate(images.items()):
+            image(root / f"{split}2017" / f"{name}.jpg")
+            content["images"].append({"id": number, "file_name": f"{name}.jpg"})
+            content["annotations"] += [
+                {"image_id": number, "category_id": 1 + 4 * k, "bbox": [x0, y0, x1 - x0, y1 - y0]}
+                for k, x0, y0, x1, y1 in rows
+            ]
+        write(root / "annotations" / f"instances_{split}2017.json", json.dumps(content))
+
+
+def voc(root, truth=TRUTH):
+    for split, images in truth.items():
+        write(root / "ImageSets" / "Main" / f"{split}.txt", "\n".join(images))
+        for name, rows in images.items():
+            image(root / "JPEGImages" / f"{name}.jpg")
+            objects = "".join(
+                f"<object><name>{CLASSES[k]}</name><bndbox><xmin>{x0}</xmin><ymin>{y0}</ymin>"
+                f"<xmax>{x1}</xmax><ymax>{y1}</ymax></bndbox></object>"
+                for k, x0, y0, x1, y1 in rows
+            )
+            write(root / "Annotations" / f"{name}.xml", f"<annotation>{objects}</annotation>")
+
+
+WRITERS = {"yolo": yolo, "coco": coco, "voc": voc}
+
+
+def contents(dataset):
+    """In the shape of TRUTH."""
+    return {
+        split: {
+            s.image.stem: [(k, *map(round, box)) for k, box in zip(s.labels.tolist(), s.boxes.tolist(), strict=True)]
+            for s in samples
+        }
+        for split, samples in dataset.splits.items()
+    }
+
+
+def edit(path, old, new):
+    text = Path(path).read_text(encoding="utf-8")
+    assert old in text
+    write(path, text.replace(old, new))

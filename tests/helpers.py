@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import torch
+
+from nasyolo.models.yolo11 import upstream  # noqa: F401  (imports Ultralytics offline, before anything else can)
+from nasyolo.space import parse_space
+
+ROOT = Path(__file__).parents[1]
+
+
+def architecture(text):
+    return parse_space(text).first()
+
+
+def write(name, text):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+@torch.no_grad()
+def as_if_trained(network, images, forward=None):
+    """Leaves no weight at its start, and gives BatchNorm real statistics, so that every layer shows in the output."""
+    for parameter in network.parameters():
+        if parameter.requires_grad:
+            parameter.add_(torch.randn_like(parameter), alpha=0.1 if parameter.ndim == 1 else 0.01)
+    norms = [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.momentum = 1.0
+    (forward or network.train())(images)
+    for norm in norms:
+        norm.running_var += 0.1
+    return network.eval()
+
+
+def ultralytics_model(name, classes):
+    from ultralytics.nn.tasks import DetectionModel
+
+    return as_if_trained(DetectionModel(f"{name}.yaml", nc=classes, verbose=False), torch.rand(2, 3, 64, 96))
+
+
+def assert_same_output(actual, expected):
+    actual, expected = torch.as_tensor(actual), torch.as_tensor(expected)
+    torch.testing.assert_close(actual[:, :4], expected[:, :4], atol=0.05, rtol=1e-3)
+    torch.testing.assert_close(actual[:, 4:], expected[:, 4:], atol=1e-4, rtol=1e-2)

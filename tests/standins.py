@@ -1,0 +1,55 @@
+"""Stand-ins for timing and training, to run the real search code in moments."""
+
+import os
+import time
+
+from nasyolo.cost import Cost
+from nasyolo.cost.meter import Meter
+from nasyolo.search.workers import Workers
+from nasyolo.training.job import Outcome
+
+
+def latency(architecture):
+    """Stock takes 1 ms at 64 px, 2.25 at 96 and 4 at 128, and each block adds 0.3."""
+    return architecture.imgsz.pixels / 64**2 + 0.3 * len(architecture.attention)
+
+
+def score(architecture):
+    return architecture.imgsz.width / 4 + len(architecture.attention) + len(architecture.repvgg) / 10
+
+
+class FormulaMeter(Meter):
+    def glance(self, architecture):
+        return latency(architecture)
+
+    def calibrate(self, architectures):
+        return [Cost(latency(each), 1.1 * latency(each), 2_500_000, 0.2) for each in architectures]
+
+    def measure(self, architectures, reference):
+        return self.calibrate(architectures)
+
+
+class InlineWorkers(Workers):
+    trained = ()  # a test puts a list here
+    interrupt_after = None
+
+    def run(self, jobs, deadline=None):
+        for key, job in jobs.items():
+            if len(self.trained) == self.interrupt_after:
+                raise KeyboardInterrupt
+            self.trained.append(job.architecture)
+            yield key, self.outcome(job)
+
+    def outcome(self, job):
+        return Outcome({"map": score(job.architecture)}, 1.0)
+
+
+def misbehave(job, on_progress):
+    """For real worker processes; the job says what to do."""
+    if job == "raise":
+        raise MemoryError("no room")
+    if job == "die":
+        os._exit(9)
+    if job == "hang":
+        time.sleep(600)
+    return Outcome({"pid": os.getpid()}, 0.0)

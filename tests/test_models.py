@@ -1,0 +1,147 @@
+"""The contract of a detector, for every model and block in the registries."""
+
+import onnx
+import pytest
+import torch
+from helpers import architecture, as_if_trained, assert_same_output
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from nasyolo.blocks import BLOCKS
+from nasyolo.blocks.layers import folded
+from nasyolo.cost.counts import count, parameters
+from nasyolo.models import MODELS
+from nasyolo.models.build import build
+from nasyolo.models.detector import Targets
+from nasyolo.models.layout import ATTENTION_SITES
+from nasyolo.models.onnx import INPUT, open_session, to_onnx
+
+SMALLEST = list({layout.implementation: name for name, layout in reversed(MODELS.items())}.values())
+CHANGES = {name: f"attention: {{'*': {name}}}" for name in BLOCKS} | {"repvgg": "repvgg: {'*': true}"}
+
+
+def spec(model, change=""):
+    return architecture(f"model: {model}\nimgsz: 64x96\n{change}")
+
+
+def targets(boxes, labels=None, ignored=None):
+    boxes = torch.tensor([boxes], dtype=torch.float32).view(1, -1, 4)
+    ignored = torch.tensor([ignored or [False] * boxes.shape[1]])
+    counted = ~ignored & (boxes[..., 2] > boxes[..., 0])
+    return Targets(boxes, torch.tensor([labels or [0] * boxes.shape[1]]), counted, ignored)
+
+
+# Large enough, and on every level, so that each branch of the head is given an object.
+OBJECTS = targets([[2, 2, 22, 22], [30, 8, 92, 62], [0, 0, 96, 64], [4, 30, 34, 62]], [0, 1, 2, 1])
+
+
+@pytest.mark.parametrize(
+    ("model", "published"),
+    {
+        "yolo11n": 2_624_080,
+        "yolo11s": 9_458_752,
+        "yolo11m": 20_114_688,
+        "yolo11l": 25_372_160,
+        "yolo11x": 56_966_176,
+    }.items(),
+)
+def test_stock_parameter_counts(model, published):
+    with torch.device("meta"):
+        assert parameters(build(spec(model), 80)) == published
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("model", MODELS)
+def test_with_every_site_filled(model, change):
+    image, batch = torch.rand(1, 3, 64, 96), torch.rand(2, 3, 64, 96)
+    stock = as_if_trained(build(spec(model), 3), batch)
+    network = build(spec(model, CHANGES[change]), 3, stock.state_dict()).eval()
+    with torch.no_grad():
+        assert_same_output(network(image), stock(image))
+
+    # The loss reaches only the levels that match an object; this reaches all.
+    learning = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
+    reached = set()
+    for _ in range(3):
+        network.train().zero_grad()
+        sum((level * torch.randn_like(level)).mean() for level in network.maps(image)).backward()
+        with torch.no_grad():
+            for name in learning.keys() - reached:
+                if learning[name].grad.any():
+                    reached.add(name)
+                    learning[name] -= 1e-3 * learning[name].grad.sign()
+    assert reached == learning.keys()
+
+    deployed = folded(as_if_trained(network, batch))
+    assert not any(isinstance(module, nn.BatchNorm2d) for module in deployed.modules())
+    with torch.no_grad():
+        assert_same_output(deployed(image), network(image))
+    if model in SMALLEST:
+        session = open_session(to_onnx(deployed, spec(model).imgsz), 1)
+        assert_same_output(session.run(None, {INPUT: image.numpy()})[0], deployed(image))
+
+
+@pytest.mark.parametrize("classes", [1, 80, 200])
+@pytest.mark.parametrize("model", SMALLEST)
+def test_each_site_is_used_and_as_wide_as_its_layout_says(model, classes):
+    network, widths = build(spec(model), classes).eval(), {}
+
+    def recorder(site):
+        def make(channels):
+            block = nn.Identity()
+            block.register_forward_hook(lambda _, __, output: widths.update({site: (channels, output.shape[1])}))
+            return block
+
+        return make
+
+    for site in ATTENTION_SITES:
+        network.attach(site, recorder(site))
+    assert network(torch.rand(1, 3, 64, 96)).shape == (1, 4 + classes, 96 + 24 + 6)
+    assert widths.keys() == set(ATTENTION_SITES)
+    assert all(stated == seen for stated, seen in widths.values())
+
+
+@pytest.mark.parametrize("model", SMALLEST)
+def test_the_layouts_adjacent_sites_are_exactly_those_that_build_one_network(model):
+    image = torch.rand(2, 3, 64, 96)
+    state, by_output, by_position = as_if_trained(build(spec(model), 3), image).state_dict(), {}, {}
+    for site in ATTENTION_SITES:
+        network = build(spec(model), 3, state).eval()
+        network.attach(site, lambda channels: nn.Tanh())
+        by_output.setdefault(network(image).detach().numpy().tobytes(), []).append(site)
+        by_position.setdefault(MODELS[model].position(site), []).append(site)
+    assert sorted(by_output.values()) == sorted(by_position.values())
+
+
+@pytest.mark.parametrize("model", SMALLEST)
+def test_repvgg_deploys_as_the_stock_graph(model):
+    stock, changed = (build(spec(model, change), 3) for change in ("", CHANGES["repvgg"]))
+    assert parameters(changed) > parameters(stock)
+    graphs = (onnx.load_from_string(to_onnx(folded(each), spec(model).imgsz)).graph for each in (stock, changed))
+    first, second = ([node.op_type for node in graph.node if node.op_type != "Identity"] for graph in graphs)
+    assert first == second
+
+
+@pytest.mark.parametrize("model", SMALLEST)
+def test_flops_agree_with_torchs_own_counter(model):
+    network = build(spec(model), 80)
+    with FlopCounterMode(display=False) as counter:
+        folded(network)(torch.zeros(1, 3, 64, 96))
+    assert count(network, spec(model).imgsz).gflops == pytest.approx(counter.get_total_flops() / 1e9, rel=0.005)
+
+
+def test_a_gates_elementwise_work_is_counted():
+    size = spec("yolo11n").imgsz
+    stock, gated = (count(build(spec("yolo11n", c), 3), size) for c in ("", "attention: {neck.out.p3: se}"))
+    mean_and_product, convs = 2 * 64 * 8 * 12, 2 * 2 * 64 * 4
+    assert (gated.gflops - stock.gflops) * 1e9 == pytest.approx(mean_and_product + convs, rel=0.02)
+
+
+@pytest.mark.parametrize("model", SMALLEST)
+def test_an_ignored_region_costs_nothing_and_an_empty_image_trains(model):
+    network = build(spec(model), 3)
+    maps = network.maps(torch.rand(1, 3, 64, 96))
+    assert network.loss(maps, targets([[0, 0, 96, 64]], ignored=[True])) == 0
+    background = network.loss(maps, targets([[0, 0, 0, 0]]))
+    assert 0 < network.loss(maps, targets([[0, 0, 48, 64]], ignored=[True])) < background < network.loss(maps, OBJECTS)
+    background.backward()

@@ -1,0 +1,147 @@
+import subprocess
+import sys
+
+import pytest
+import yaml
+from helpers import ROOT, architecture, write
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from nasyolo.errors import InputError
+from nasyolo.space import architecture_from_dict, parse_space, read_space
+from nasyolo.space.counting import count_candidates
+from nasyolo.space.words import describe
+
+N = "model: yolo11n\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "candidates"),
+    [
+        (N, 1),
+        ("model: [yolo11n, yolo11s]\nimgsz: [64, 128x160, 64]", 4),
+        (N + "attention: {neck.out.*: [none, {se: {reduction: [4, 8]}}]}", 27),
+        (N + "attention: {neck.out.*: [none, se, lka]}\ntied: [neck.out.*]", 3),
+        (N + "attention: {neck.*: [none, se]}\ntied: [neck.*]", 2),
+        (N + "repvgg: {backbone.*: [false, true]}", 16),
+        (N + "attention: {backbone.*: [none, se]}\nrepvgg: {backbone.*: [false, true]}\ntied: [backbone.*]", 4),
+        (N + "train: [{optimizer: sgd, lr: [0.01, 0.02]}, {optimizer: adamw}]", 3),
+        (N + "variants: {stock: {}, a: {attention: {neck.fuse.*: lka}}}\ntrain: [{lr: 0.1}, {lr: 0.2}]", 4),
+        # Each of these names one network twice.
+        (N + "attention: {neck.out.p4: [se, {se: {reduction: 16}}]}", 1),
+        (N + "attention: {neck.out.p3: {se: {reduction: [16, 32]}}}", 1),
+        (N + "attention: {neck.out.p3: {lka: {kernel: [19, 21]}}}", 1),
+        (N + "attention: {neck.out.p3: [none, se], head.in.p3: [none, se]}", 3),
+        (N + "variants: {a: {attention: {neck.in.p3: [none, se]}}, b: {attention: {neck.in.p4: [none, se]}}}", 3),
+    ],
+)
+def test_candidates_are_counted_once(text, candidates):
+    assert count_candidates(parse_space(text)) == candidates
+
+
+def test_a_huge_space_is_counted_without_listing_it():
+    space = parse_space(N + "attention: {neck.in.*: &all [none, se, lka, cot], inside.*: *all, backbone.*: *all}")
+    assert count_candidates(space) == 4**15
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("modle: yolo11n", "line 1: unknown key 'modle'. Did you mean 'model'"),
+        ("model: yolo11", "line 1, in model: unknown model 'yolo11'. Did you mean 'yolo11"),
+        ("imgsz: 64", "`model` is missing"),
+        (N + "imgsz: 100", "line 2, in imgsz: .*Did you mean 96"),
+        (N + "imgsz: []", "empty list"),
+        (N + "imgsz: 64\nimgsz: 96", "line 3: 'imgsz' is given twice"),
+        (N + "attention:\n  neck.outs.*:\n    - se", r"line 3, in attention: .*Did you mean 'neck.out.\*'"),
+        (N + "attention:\n  neck.out.*:\n    - none\n    - triplett", "line 5, .*Did you mean 'triplet'"),
+        (N + "attention: {neck.out.*: {se: {reducton: 4}}}", "se: unknown option 'reducton'. Did you mean 'reduction'"),
+        (N + "attention: {neck.out.*: {triplet: {kernel: 4}}}", "odd number"),
+        (N + "attention: {neck.out.*: {se: {reduction: 0}}}", "from 1 to"),
+        (N + "attention: {neck.out.*: {se: {reduction: [[4, 8]]}}}", "single value, found a list"),
+        (N + "attention: {neck.out.*: {cot: {groups: 3}}}", "3 groups do not divide 64 channels"),
+        (N + "attention: {neck.out.*: {se: {}, lka: {}}}", "expected one block"),
+        (N + "attention: {neck.*: se, neck.out.p3: lka}", "both claim neck.out.p3"),
+        (N + "attention:\n  *.p3: se", "in quotes"),
+        (N + "repvgg: {neck.out.*: true}", "matches no site"),
+        (N + "repvgg: {backbone.*: maybe}", "true or false"),
+        (N + "attention: {neck.out.p3: se, neck.out.p4: lka}\ntied: [neck.out.*]", "options differ"),
+        (N + "attention: {neck.out.*: se}\ntied: [neck.fuse.*]", "ties no site"),
+        (N + "train: {optimiser: sgd}", "Did you mean 'optimizer'"),
+        (N + "train: {lr: .nan}", "expected a number"),
+        (N + "variants: {a: {variants: {}}}", "unknown key 'variants'"),
+        ("model: [yolo11n", "not valid YAML"),
+        ("model: &loop [*loop]", "single value"),
+        ("", "empty"),
+    ],
+)
+def test_a_mistake_gets_the_file_the_place_and_the_fix(text, expected):
+    with pytest.raises(InputError, match=f"^mine.yaml.*{expected}"):
+        parse_space(text, "mine.yaml")
+
+
+def test_a_file_as_people_type_it_reads_as_the_clean_one():
+    typed = (
+        "\ufeffModel: YOLOv11n\r\nattention:\r\n  neck.out.p3: [None, SE]\r\ntrain: {lr: 1e-3, optimizer: AdamW}\r\n"
+    )
+    clean = N + "attention: {neck.out.p3: [none, se]}\ntrain: {lr: 0.001}"
+    assert read_space(write("typed.yaml", typed)) == parse_space(clean)
+
+
+def test_a_variant_overrides_the_top_of_the_file():
+    text = N + "imgsz: 64\ntrain: {lr: 0.1, batch: 4}\nattention: {neck.in.p3: se, neck.in.p4: se}\n"
+    built = architecture(text + "variants: {v: {imgsz: 96x128, train: {lr: 0.2}, attention: {neck.in.p3: none}}}")
+    assert built.to_dict() == {
+        "model": "yolo11n",
+        "imgsz": "96x128",
+        "attention": {"neck.in.p4": {"se": {"reduction": 16}}},
+        "train": {"lr": 0.2, "batch": 4},
+    }
+
+
+def test_words():
+    built = architecture(N + "imgsz: 96\nattention: {neck.out.*: se}\nrepvgg: {backbone.p3: true}")
+    assert describe(built) == (
+        "yolo11n at 96 px; SE (reduction 16) on the neck's P3, P4 and P5 outputs; RepVGG in backbone stage P3"
+    )
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "spaces").rglob("*.yaml")), ids=lambda file: file.stem)
+def test_bundled_spaces_parse(file):
+    assert count_candidates(read_space(file)) >= 1
+
+
+def test_spaces_reports_and_help_do_not_load_torch():
+    code = "import sys, nasyolo.cli; assert not {'torch', 'optuna'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+blocks = st.lists(
+    st.sampled_from(["none", "se", {"se": {"reduction": 32}}, {"triplet": {"reduction": 4}}, {"lka": {"kernel": 20}}]),
+    min_size=1,
+    max_size=3,
+)
+partial_spaces = st.fixed_dictionaries(
+    {},
+    optional={
+        "imgsz": st.lists(st.sampled_from([64, 96, "64x96"]), min_size=1, max_size=2),
+        "attention": st.dictionaries(st.sampled_from(["neck.out.*", "head.in.p5", "neck.stage.bu5"]), blocks),
+        "repvgg": st.dictionaries(st.sampled_from(["backbone.p2", "neck.stage.bu5"]), st.just([False, True])),
+        "train": st.just({"lr": [1e-5, 0.01]}),
+    },
+).map(lambda space: space | {"tied": ["neck.out.*"]} if len(space.get("attention", ())) == 3 else space)
+spaces = st.lists(partial_spaces, min_size=1, max_size=3).map(
+    lambda own: parse_space(yaml.safe_dump({"model": "yolo11n", "variants": dict(enumerate(own))}))
+)
+
+
+@given(spaces)
+def test_the_count_equals_a_full_listing(space):
+    assume(space.combinations < 3000)
+    assert count_candidates(space) == len({candidate.identity for _, candidate in space})
+
+
+@given(spaces, st.randoms())
+def test_any_candidate_survives_being_written_out(space, random):
+    _, candidate = space.pick(lambda name, options: random.randrange(len(options)))
+    assert architecture(candidate.to_yaml()) == architecture_from_dict(candidate.to_dict()) == candidate

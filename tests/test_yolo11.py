@@ -1,0 +1,48 @@
+"""Our graph and loss against Ultralytics' own."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+from helpers import architecture, assert_same_output, ultralytics_model
+
+from nasyolo.cost.counts import count
+from nasyolo.models.build import build, fitting_tensors
+from nasyolo.models.detector import Targets
+from nasyolo.models.yolo11 import SCALES
+
+
+@pytest.mark.parametrize("model", SCALES)
+def test_same_weights_give_ultralytics_output(model):
+    theirs = ultralytics_model(model, 7)
+    ours = build(architecture(f"model: {model}"), 7, theirs.state_dict()).eval()
+    assert len(fitting_tensors(ours, theirs.state_dict())) == len(theirs.state_dict()) == len(ours.state_dict())
+    images = torch.rand(2, 3, 96, 64)
+    with torch.no_grad():
+        assert_same_output(ours(images), theirs(images)[0])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_loss_equals_ultralytics(seed):
+    torch.manual_seed(seed)
+    theirs = ultralytics_model("yolo11n", 3).train()
+    theirs.args = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
+    ours = build(architecture("model: yolo11n"), 3, theirs.state_dict()).train()
+    images, extent = torch.rand(3, 3, 96, 128), torch.tensor([128, 96])
+    centres, sides = 0.3 + 0.4 * torch.rand(3, 5, 2), 0.05 + 0.5 * torch.rand(3, 5, 2)
+    labels, present = torch.randint(3, (3, 5)), torch.arange(5) < torch.tensor([[5], [0], [2]])
+    batch = {
+        "img": images,
+        "batch_idx": present.nonzero()[:, 0].float(),
+        "cls": labels[present].float(),
+        "bboxes": torch.cat((centres, sides), 2)[present],
+    }
+    boxes = torch.cat(((centres - sides / 2) * extent, (centres + sides / 2) * extent), 2) * present[..., None]
+    loss = ours.loss(ours.maps(images), Targets(boxes, labels, present, torch.zeros_like(present)))
+    torch.testing.assert_close(loss, theirs.loss(batch)[0].sum(), rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize(("model", "fused", "added"), [("yolo11n", 2_616_248, 61_504), ("yolo11s", 9_443_760, 196_736)])
+def test_folded_counts_and_lka_at_the_fusions(model, fused, added):
+    stock, lka = (architecture(f"model: {model}\nimgsz: 64\n{c}") for c in ("", "attention: {neck.fuse.*: lka}"))
+    assert [count(build(each, 80), each.imgsz).params_fused for each in (stock, lka)] == [fused, fused + added]
