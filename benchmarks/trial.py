@@ -49,7 +49,7 @@ def copy_as_yolo(dataset: Dataset, folder: Path) -> Path:
 def run_ours(dataset: Dataset, stock: Architecture, epochs: int, trials: int, folder: Path) -> tuple[dict, Job]:
     start = time.perf_counter()
     data = TrainingData.decoded(dataset, stock.imgsz, folder)
-    job = Job(architecture=stock, data=data, weights=None, epochs=epochs, seed=0, device=CPU)
+    job = Job(architecture=stock.lasting(epochs), data=data, weights=None, seed=0, device=CPU)
     with Workers(usable_cores(), 1) as workers:
         ends = dict(workers.run({seed: replace(job, seed=seed) for seed in range(trials)}))
     if failures := [end.reason for end in ends.values() if isinstance(end, Failure)]:

@@ -5,8 +5,12 @@ import platform
 import re
 import shutil
 import subprocess
+import warnings
+from contextlib import suppress
+from pathlib import Path
 
 import joblib
+import psutil
 import torch
 
 from nasyolo.errors import InputError
@@ -17,9 +21,24 @@ def usable_cores() -> int:
     return int(joblib.cpu_count())
 
 
+def free_memory() -> int:
+    """In bytes, within a container's limit."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # no such file, or no limit in it
+        return min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return free
+
+
+def cuda_works() -> bool:
+    """torch calls CUDA available even where it has no kernels for so old or new a GPU."""
+    with suppress(RuntimeError), warnings.catch_warnings(action="ignore"):
+        return torch.cuda.is_available() and bool(torch.ones(1, device="cuda").add(1))
+    return False
+
+
 def choose_device(name: str | None, option: str = "--device") -> torch.device:
     if name is None or name.lower() == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        name = "cuda" if cuda_works() else "mps" if torch.backends.mps.is_available() else "cpu"
     name = name.lower()
     if name == "cpu" or (name == "mps" and torch.backends.mps.is_available()):
         return torch.device(name)
@@ -27,15 +46,15 @@ def choose_device(name: str | None, option: str = "--device") -> torch.device:
         raise InputError(f"{option} mps: torch finds no Apple GPU here. Use {option} cpu.")
     if not (match := re.fullmatch(r"cuda|gpu|(?:cuda:)?(\d+)", name)):
         raise InputError(f"{option} {name}: expected cpu, mps, cuda, or one GPU's number.")
-    index, count = int(match[1] or 0), torch.cuda.device_count()
+    index, count = int(match[1] or 0), torch.cuda.device_count() * cuda_works()
     if index >= count:
-        raise InputError(f"{option} {name}: torch finds {count} CUDA GPUs here. {unusable_gpu() or ''}".strip())
+        raise InputError(f"{option} {name}: torch finds {count} usable CUDA GPUs here. {unusable_gpu() or ''}".strip())
     return torch.device("cuda", index)
 
 
 def unusable_gpu() -> str | None:
     """A sentence about an NVIDIA GPU that the driver lists and torch cannot use."""
-    if torch.cuda.is_available() or not (tool := shutil.which("nvidia-smi")):
+    if cuda_works() or not (tool := shutil.which("nvidia-smi")):
         return None
     try:
         query = [tool, "--query-gpu=name", "--format=csv,noheader"]
@@ -45,7 +64,7 @@ def unusable_gpu() -> str | None:
     if not names:
         return None
     cause = (
-        f"it needs a driver for CUDA {torch.version.cuda}, and CUDA_VISIBLE_DEVICES must not hide the GPU"
+        f"the GPU and its driver must support CUDA {torch.version.cuda}, and CUDA_VISIBLE_DEVICES must not hide it"
         if torch.version.cuda
         else "it was built without CUDA"
     )
@@ -64,10 +83,17 @@ def training_dtype(device: torch.device) -> torch.dtype:
     """Half precision only where the hardware does it natively; emulated, it is slower than fp32."""
     if device.type == "cuda":
         major = torch.cuda.get_device_capability(device)[0]
-        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
+        # These cards of generation 7 have no tensor cores, and are known for NaN losses in fp16.
+        sound_fp16 = major == 7 and not re.search(r"GTX|MX\d|\bT\d{3,4}\b", device_name(device))
+        return torch.bfloat16 if major >= 8 else torch.float16 if sound_fp16 else torch.float32
     if device.type == "cpu" and any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16")):
         return torch.bfloat16
     return torch.float32
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    # MPS gains nothing from channels-last, and several of its backward kernels reject it.
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 def precision_name(dtype: torch.dtype) -> str:

@@ -25,6 +25,10 @@ class Option(ABC):
         """What the value comes to in a block of this width; values that come to the same build the same block."""
         return value
 
+    def idle_options(self, value: Any, options: Mapping[str, Any]) -> set[str]:
+        """The block's other options that this value leaves without effect."""
+        return set()
+
     def misfit(self, value: Any, channels: int) -> str | None:
         """Why the value cannot be built at this width, if it cannot."""
         return None

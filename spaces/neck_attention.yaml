@@ -1,7 +1,7 @@
-# Which attention belongs on YOLO11n's neck, where does RepVGG help, and at what input size?
+# Which attention belongs on the neck, where does RepVGG help, and at what input size?
 # A list is a choice, and anything else is fixed.
 
-model: yolo11n
+model: [yolo11n, yolox-nano]  # with --weights FILE, give a file for each, or keep one model
 
 # Sizes at which the stock model already misses the budget are left out of the search.
 imgsz: [64, 96, 128, 160, 224, 320, 416, 512, 640]

@@ -1,7 +1,9 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
+import standins
 import torch
 from click.testing import CliRunner
 from hypothesis import settings
@@ -52,3 +54,18 @@ def nasyolo():
         return result
 
     return run
+
+
+@pytest.fixture
+def report(nasyolo):
+    return lambda *study: json.loads(nasyolo("report", *study, "--format", "json").stdout)
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """Puts stand-ins in place of timing and training, and lists the architectures that were trained."""
+    monkeypatch.setattr("nasyolo.search.plan.Meter", standins.FormulaMeter)
+    monkeypatch.setattr("nasyolo.search.plan.seconds_per_step", lambda *arguments: 0.001)
+    monkeypatch.setattr("nasyolo.search.runner.Workers", standins.InlineWorkers)
+    monkeypatch.setattr(standins.InlineWorkers, "trained", [])
+    return standins.InlineWorkers.trained

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 
 from nasyolo.cost import Cost
 from nasyolo.cost.meter import Meter
@@ -37,11 +38,12 @@ class InlineWorkers(Workers):
         for key, job in jobs.items():
             if len(self.trained) == self.interrupt_after:
                 raise KeyboardInterrupt
-            self.trained.append(job.architecture)
+            recipe = replace(job.architecture.recipe, epochs=None)  # as it stands in the space
+            self.trained.append(replace(job.architecture, recipe=recipe))
             yield key, self.outcome(job)
 
     def outcome(self, job):
-        return Outcome({"map": score(job.architecture)}, 1.0)
+        return Outcome(dict.fromkeys(["map", "map50"], score(job.architecture)), 1.0)
 
 
 def misbehave(job, on_progress):

@@ -1,3 +1,6 @@
+from unittest import mock
+
+import numpy as np
 import pytest
 import torch
 from helpers import architecture, as_if_trained
@@ -8,6 +11,7 @@ from nasyolo.cost import timing
 from nasyolo.cost.meter import Meter
 from nasyolo.cost.runtimes import RUNTIMES, runtime_for
 from nasyolo.models.build import build
+from nasyolo.observer import Observer
 
 ON_DEVICES = [
     pytest.param(runtime, device, marks=[pytest.mark.gpu] * (device == "cuda"))
@@ -54,7 +58,7 @@ def test_drift_cancels_against_the_reference(monkeypatch):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_what_folds_to_one_graph_has_one_cost(device):
-    meter = Meter(runtime_for(torch.device(device)), 3)
+    meter = Meter(runtime_for(torch.device(device)), 3, Observer())
     stock, repvgg, cot = (
         architecture(f"model: yolo11n\nimgsz: 64\n{change}")
         for change in ("", "repvgg: {'*': true}\ntrain: {lr: 0.1}", "attention: {neck.out.p3: cot}")
@@ -64,3 +68,12 @@ def test_what_folds_to_one_graph_has_one_cost(device):
     assert same == reference
     assert larger.params == reference.params + 13 * 64**2 + 2 * 64
     assert 0 < larger.latency_ms <= larger.latency_p95_ms
+
+
+@pytest.mark.parametrize(("disturbed", "expected_ms", "notices"), [(2, 2.0, 0), (3, 5.0, 1)])
+def test_a_disturbed_timing_is_taken_again(monkeypatch, disturbed, expected_ms, notices):
+    attempts = iter([[2, 8, 2, 8]] * disturbed + [[2, 2, 2, 2]])
+    monkeypatch.setattr("nasyolo.cost.meter.interleave", lambda *_: [[np.full(5, ms) for ms in next(attempts)]])
+    meter = Meter(runtime_for(torch.device("cpu")), 3, mock.Mock())
+    [cost] = meter.calibrate([architecture("model: yolox-nano\nimgsz: 64")])
+    assert (cost.latency_ms, meter.observer.notice.call_count) == (expected_ms, notices)

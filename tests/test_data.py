@@ -162,6 +162,25 @@ def test_what_would_give_a_wrong_result_is_refused(name, file, old, new, expecte
         read_dataset(ROOT)
 
 
+@pytest.mark.parametrize(
+    ("size", "problems"), [((0, 0), 0), ((80, 40), 0), ((640, 480), 1), ((8, 4), 1), (("", "?"), 0)]
+)
+def test_a_wrong_stated_size_changes_no_box(size, problems):
+    stated = "<annotation><size><width>{}</width><height>{}</height></size>".format(*size)
+    edit(written("voc") / "Annotations/a.xml", "<annotation>", stated)
+    write(ROOT / "classes.txt", "cat\ndog")
+    dataset = read_dataset(ROOT)
+    assert (contents(dataset), len(dataset.problems)) == (TRUTH, problems)
+
+
+def test_an_image_shrunk_since_its_size_was_stated_is_refused():
+    written("coco")
+    edit(TRAIN_JSON, '"a.jpg"', '"a.jpg", "width": 80, "height": 40')
+    Image.new("RGB", (64, 32)).save(ROOT / "train2017/a.jpg")
+    with pytest.raises(InputError, match=r"for an image of 80×40, but a\.jpg is 64×32"):
+        read_dataset(ROOT)
+
+
 def test_labels_made_for_larger_images_are_refused():
     with pytest.raises(InputError, match="resized after labelling"):
         read_dataset(written("voc", TRUTH | {"val": {"c": [(0, 70 + n, 30, 200, 90) for n in range(9)]}}))

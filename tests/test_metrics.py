@@ -10,7 +10,18 @@ from nasyolo.data import Sample, read_dataset
 from nasyolo.training.detect import suppress
 from nasyolo.training.metrics import coco_metrics
 
-KEYS = ["map", "map50", "map75", "map_small", "map_medium", "map_large"]
+KEYS = [
+    "map",
+    "map50",
+    "map75",
+    "map_small",
+    "map_medium",
+    "map_large",
+    "recall",
+    "recall_small",
+    "recall_medium",
+    "recall_large",
+]
 
 
 def random_samples(random):
@@ -65,7 +76,7 @@ def assert_equals_pycocotools(samples, classes, random):
     detections = noisy_detections(samples, random)
     ours, theirs = coco_metrics(samples, detections, classes), by_pycocotools(samples, detections, classes)
     assert 5 < ours["map"] < 95
-    expected = [None if value < 0 else 100 * value for value in theirs.stats[:6]]
+    expected = [None if value < 0 else 100 * value for value in [*theirs.stats[:6], *theirs.stats[8:]]]
     assert [ours[key] for key in KEYS] == pytest.approx(expected, abs=1e-6)
     assert ours["per_class"][classes[1]] == pytest.approx(100 * theirs.eval["precision"][:, :, 1, 0, -1].mean())
 

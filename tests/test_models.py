@@ -1,5 +1,7 @@
 """The contract of a detector, for every model and block in the registries."""
 
+import os
+
 import onnx
 import pytest
 import torch
@@ -8,12 +10,14 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from nasyolo.blocks import BLOCKS
+from nasyolo.blocks.cot import CoT
 from nasyolo.blocks.layers import folded
 from nasyolo.cost.counts import count, parameters
+from nasyolo.errors import InputError
 from nasyolo.models import MODELS
 from nasyolo.models.build import build
 from nasyolo.models.detector import Targets
-from nasyolo.models.layout import ATTENTION_SITES
+from nasyolo.models.layout import ATTENTION_SITES, INSIDE
 from nasyolo.models.onnx import INPUT, open_session, to_onnx
 
 SMALLEST = list({layout.implementation: name for name, layout in reversed(MODELS.items())}.values())
@@ -43,6 +47,12 @@ OBJECTS = targets([[2, 2, 22, 22], [30, 8, 92, 62], [0, 0, 96, 64], [4, 30, 34, 
         "yolo11m": 20_114_688,
         "yolo11l": 25_372_160,
         "yolo11x": 56_966_176,
+        "yolox-nano": 912_159,
+        "yolox-tiny": 5_055_855,
+        "yolox-s": 8_968_255,
+        "yolox-m": 25_326_495,
+        "yolox-l": 54_208_895,
+        "yolox-x": 99_071_455,
     }.items(),
 )
 def test_stock_parameter_counts(model, published):
@@ -50,12 +60,29 @@ def test_stock_parameter_counts(model, published):
         assert parameters(build(spec(model), 80)) == published
 
 
-@pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("model", MODELS)
+def mixture(shift):
+    names = list(BLOCKS)
+    blocks = {site: names[(index + shift) % len(names)] for index, site in enumerate(ATTENTION_SITES)}
+    return f"attention: {blocks}\n{CHANGES['repvgg']}"
+
+
+# Larger models take all the blocks at once, in turn along the sites.
+# NASYOLO_TEST_ALL=1 gives them each block alone too.
+FILLED = [
+    *(pytest.param(model, mixture(shift), id=f"{model}-mixed") for shift, model in enumerate(MODELS)),
+    *(
+        pytest.param(model, change, id=f"{model}-{name}")
+        for model in (MODELS if os.environ.get("NASYOLO_TEST_ALL") else SMALLEST)
+        for name, change in CHANGES.items()
+    ),
+]
+
+
+@pytest.mark.parametrize(("model", "change"), FILLED)
 def test_with_every_site_filled(model, change):
     image, batch = torch.rand(1, 3, 64, 96), torch.rand(2, 3, 64, 96)
     stock = as_if_trained(build(spec(model), 3), batch)
-    network = build(spec(model, CHANGES[change]), 3, stock.state_dict()).eval()
+    network = build(spec(model, change), 3, stock.state_dict()).eval()
     with torch.no_grad():
         assert_same_output(network(image), stock(image))
 
@@ -87,8 +114,8 @@ def test_each_site_is_used_and_as_wide_as_its_layout_says(model, classes):
     network, widths = build(spec(model), classes).eval(), {}
 
     def recorder(site):
-        def make(channels):
-            block = nn.Identity()
+        def make():
+            channels, block = network.layout.channels[site], nn.Identity()
             block.register_forward_hook(lambda _, __, output: widths.update({site: (channels, output.shape[1])}))
             return block
 
@@ -107,7 +134,7 @@ def test_the_layouts_adjacent_sites_are_exactly_those_that_build_one_network(mod
     state, by_output, by_position = as_if_trained(build(spec(model), 3), image).state_dict(), {}, {}
     for site in ATTENTION_SITES:
         network = build(spec(model), 3, state).eval()
-        network.attach(site, lambda channels: nn.Tanh())
+        network.attach(site, nn.Tanh)
         by_output.setdefault(network(image).detach().numpy().tobytes(), []).append(site)
         by_position.setdefault(MODELS[model].position(site), []).append(site)
     assert sorted(by_output.values()) == sorted(by_position.values())
@@ -128,6 +155,21 @@ def test_flops_agree_with_torchs_own_counter(model):
     with FlopCounterMode(display=False) as counter:
         folded(network)(torch.zeros(1, 3, 64, 96))
     assert count(network, spec(model).imgsz).gflops == pytest.approx(counter.get_total_flops() / 1e9, rel=0.005)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_cot_replaces_each_bottlenecks_second_conv(model):
+    with torch.device("meta"):
+        network = build(spec(model, "attention: {inside.*: {cot: {replace: true}}}\nrepvgg: {'*': true}"), 3)
+        assert network(torch.empty(2, 3, 64, 96)).shape == (2, 7, 126)
+    ends = [getattr(*end) for stage in INSIDE.values() for end in network.bottleneck_ends(stage)]
+    assert len(ends) >= 8
+    assert all(isinstance(end, CoT) for end in ends)
+
+
+def test_a_head_that_the_classes_widen_is_checked_again():
+    with pytest.raises(InputError, match=r"With 75 classes, cotnet cannot go at head\.cls\.p3"):
+        build(spec("yolo11n", "attention: {head.cls.*: cotnet}"), 75)
 
 
 def test_a_gates_elementwise_work_is_counted():

@@ -1,6 +1,6 @@
-import json
 import shutil
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import optuna
@@ -12,20 +12,13 @@ from helpers import ROOT, write
 from standins import InlineWorkers, latency, score
 
 from nasyolo.report import FORMATS
-from nasyolo.search.workers import Failure, Workers
+from nasyolo.search.workers import Failure, Outcome, Workers
 from nasyolo.space import architecture_from_dict, read_architecture
 from nasyolo.study import Study
+from nasyolo.training import TrainingOptions
+from nasyolo.training.subject import find_subject
 
 SPACE = "model: yolo11n\nimgsz: [64, 96, 128, 160]\nattention: {neck.out.*: [none, se, lka, cot]}\n"
-
-
-@pytest.fixture
-def trained(monkeypatch):
-    monkeypatch.setattr("nasyolo.search.plan.Meter", standins.FormulaMeter)
-    monkeypatch.setattr("nasyolo.search.plan.seconds_per_step", lambda *arguments: 0.001)
-    monkeypatch.setattr("nasyolo.search.driver.Workers", InlineWorkers)
-    monkeypatch.setattr(InlineWorkers, "trained", [])
-    return InlineWorkers.trained
 
 
 @pytest.fixture
@@ -35,11 +28,6 @@ def search(nasyolo, shapes, trained):
         return nasyolo("search", write("space.yaml", space), "--budget-ms", budget, *source, *options, status=status)
 
     return run
-
-
-@pytest.fixture
-def report(nasyolo):
-    return lambda *study: json.loads(nasyolo("report", *study, "--format", "json").stdout)
 
 
 def candidates(trained):
@@ -134,6 +122,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(search, trained):
     [
         (["--seed", 1], {}, "--seed"),
         (["--proxy-epochs", 2], {}, "--proxy-epochs"),
+        (["--metric", "map50"], {}, "--metric"),
         ([], {"budget": 2}, "--budget-ms"),
         ([], {"space": SPACE.replace("cot", "triplet")}, "space"),
     ],
@@ -169,7 +158,7 @@ def test_a_folder_in_use_is_refused(search, shapes):
     assert "inside the dataset" in search("--study", shapes / "study", status=2).stderr
     search("--trials", 1, "--study", "s")
     with FileLock("s/.lock"):
-        assert "Another search is running" in search("--study", "s", status=2).stderr
+        assert "is running on s" in search("--study", "s", status=2).stderr
 
 
 def test_a_failed_training_is_recorded_and_the_search_goes_on(search, report, monkeypatch):
@@ -188,6 +177,57 @@ def test_if_all_fail_it_stops_with_the_reason_and_tries_them_again_later(search,
     assert len(trained) == 4
     search()
     assert "failed" not in {trial["state"] for trial in report()["trials"]}
+
+
+def test_both_families_share_one_front_each_with_its_own_sizes(search, trained, report, monkeypatch):
+    monkeypatch.setattr(standins, "latency", lambda each: latency(each) / (2 if "yolox" in each.model else 1))
+    search("--trials", 20, space=SPACE.replace("yolo11n", "[yolo11n, yolox-nano]"))
+    assert {("yolo11n", 96), ("yolox-nano", 128)} <= {(each.model, each.imgsz.width) for each in candidates(trained)}
+    assert report()["trials"][report()["best"]]["architecture"]["model"] == "yolox-nano"
+
+
+@pytest.mark.parametrize("metric", ["map_small", "class:disc"])
+def test_another_metric_picks_another_best(search, trained, report, monkeypatch, metric):
+    def outcome(self, job):
+        other = 100 - score(job.architecture)
+        return Outcome({"map": score(job.architecture), "map_small": other, "per_class": {"disc": other}}, 1.0)
+
+    monkeypatch.setattr(InlineWorkers, "outcome", outcome)
+    search("--trials", 12, "--metric", metric)
+    best, lowest = report()["trials"][report()["best"]], min(map(score, trained))
+    assert (best["map"], best["score"]) == (lowest, 100 - lowest)
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected"),
+    [("map_large", "has no such object"), ("map_smal", "Did you mean 'map_small'"), ("class:disk", "'class:disc'")],
+)
+def test_a_metric_that_cannot_be_scored_is_refused(search, trained, metric, expected):
+    assert expected in search("--metric", metric, status=2).stderr
+    assert not trained
+
+
+def test_a_disturbed_glance_does_not_rule_out_larger_sizes(search, monkeypatch):
+    monkeypatch.setattr(standins.FormulaMeter, "glance", lambda self, architecture: 99)
+    assert "at 64, 96, 128 px" in search("--dry-run", budget=5).stdout
+
+
+def test_each_stock_model_trains_just_ahead_of_its_candidates(search, trained):
+    search("--trials", 8, budget=5)
+    assert len({each.imgsz for each in trained}) > 1
+    assert all(each.is_stock or each.imgsz == before.imgsz for before, each in pairwise(trained))
+
+
+def test_an_option_may_not_erase_a_choice(search):
+    assert "makes `batch` a choice" in search("--batch", 4, space=SPACE + "train: {batch: [8, 16]}", status=2).stderr
+
+
+def test_edits_to_best_yaml_last_and_count(search):
+    search("--trials", 2, "--study", "s", "--epochs", 50)
+    edit("s/best.yaml", "model:", "train: {epochs: 300}\nmodel:")
+    search("--trials", 2, "--study", "s", "--epochs", 50)
+    epochs = [find_subject(word, None).inherit(TrainingOptions()).epochs for word in ("s/best.yaml", "best")]
+    assert epochs == [300, 50]
 
 
 def test_too_little_time_is_said(search):
@@ -221,8 +261,8 @@ def test_a_newer_study_is_refused_and_not_passed_over(search, nasyolo):
 
 def test_workers_outlast_errors_and_deaths_and_end_at_the_deadline():
     with Workers(1, 1, standins.misbehave) as workers:
-        ends = dict(workers.run(dict(enumerate(["ok", "raise", "ok", "die", "ok"]))))
-        assert ends[1] == Failure("MemoryError: no room")
-        assert "exit code 9" in ends[3].reason
-        assert ends[0].metrics == ends[2].metrics != ends[4].metrics
+        ends = dict(workers.run(dict(enumerate(["ok", "ok", "raise", "ok", "die", "ok"]))))
+        assert ends[2] == Failure("MemoryError: no room")
+        assert "exit code 9" in ends[4].reason
+        assert ends[0].metrics == ends[1].metrics != ends[3].metrics != ends[5].metrics
         assert not list(workers.run({0: "hang"}, time.monotonic() + 0.5))

@@ -7,6 +7,7 @@ import torch
 from helpers import architecture
 
 from nasyolo import hardware
+from nasyolo.blocks.triplet import Triplet
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.errors import InputError, RunError
@@ -21,7 +22,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 def job(shapes, train="{}", epochs=1, seed=0, device="cpu", model="yolo11n", change=""):
     spec = architecture(f"model: {model}\nimgsz: 64x96\ntrain: {train}\n{change}")
     data = TrainingData.decoded(read_dataset(shapes), spec.imgsz, Path("cache"))
-    return Job(architecture=spec, data=data, weights=None, epochs=epochs, seed=seed, device=torch.device(device))
+    return Job(architecture=spec.lasting(epochs), data=data, weights=None, seed=seed, device=torch.device(device))
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -33,15 +34,13 @@ def test_learns_and_scores_in_the_original_images(shapes, optimizer, device):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_the_loss_falls_in_half_precision(shapes, monkeypatch, dtype, device):
+@pytest.mark.parametrize("model", ["yolo11n", "yolox-nano"])
+def test_learns_in_half_precision(shapes, monkeypatch, model, dtype, device):
     if (device, dtype) == ("cpu", torch.float16):
         pytest.skip("fp16 is used on GPUs only")
     monkeypatch.setattr(stepper, "training_dtype", lambda device: dtype)
-    monkeypatch.setattr("nasyolo.training.job.REPORT_SECONDS", 0)
-    losses = []
     change = "attention: {neck.out.p3: triplet, neck.out.p4: cot, neck.out.p5: lka, neck.in.*: se}"
-    fit(job(shapes, "{batch: 4}", 2, device=device, change=change), lambda step, loss: losses.append(loss))
-    assert np.mean(losses[-5:]) < np.mean(losses[:5])
+    assert run_job(job(shapes, "{batch: 4}", 8, device=device, model=model, change=change)).metrics["map"] > 15
 
 
 def test_a_seed_fixes_the_run(shapes):
@@ -58,6 +57,13 @@ def test_no_batch_is_left_short(shapes, batch, steps):
     taken = []
     fit(job(shapes, f"{{batch: {batch}}}"), lambda step, loss: taken.append(step))
     assert taken[-1] == steps
+
+
+def test_triplets_warm_up_shrinks_with_the_run(shapes, monkeypatch):
+    warming, forward = [], Triplet.forward
+    monkeypatch.setattr(Triplet, "forward", lambda self, x: warming.append(self.warming_up) or forward(self, x))
+    fit(job(shapes, "{epochs: 30, batch: 8}", 1, change="attention: {neck.out.p3: {triplet: {warmup_epochs: 15}}}"))
+    assert warming == [True] * 3 + [False] * 3
 
 
 def test_divergence_is_an_error(shapes, monkeypatch):
@@ -92,3 +98,19 @@ def test_a_gpu_that_torch_cannot_use_is_pointed_out(monkeypatch):
     monkeypatch.setattr(hardware.subprocess, "run", lambda *arguments, **options: listed)
     with pytest.raises(InputError, match="cannot use this machine's NVIDIA RTX 4090"):
         hardware.choose_device("cuda")
+
+
+@pytest.mark.parametrize(
+    ("name", "major", "dtype"),
+    [
+        ("A100", 8, "bf16"),
+        ("Tesla T4", 7, "fp16"),
+        ("GTX 1650", 7, "fp32"),
+        ("Quadro T1000", 7, "fp32"),
+        ("P100", 6, "fp32"),
+    ],
+)
+def test_half_precision_only_where_it_is_sound(monkeypatch, name, major, dtype):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (major, 5))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: name)
+    assert hardware.precision_name(hardware.training_dtype(torch.device("cuda"))) == dtype

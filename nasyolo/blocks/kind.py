@@ -5,23 +5,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nasyolo.options import Option, Whole
+from nasyolo.document import Place
+from nasyolo.options import Flag, Number, Option, Whole
 
 
-def hidden_width(channels: int, reduction: int) -> int:
-    return max(4, channels // reduction)
+def hidden_width(channels: int, reduction: int, narrowest: int = 4) -> int:
+    return max(narrowest, channels // reduction)
 
 
 def dilated_taps(kernel: int, dilation: int) -> int:
     return math.ceil(kernel / dilation)
 
 
+def eca_kernel(channels: int) -> int:
+    return int((math.log2(channels) + 1) / 2) | 1
+
+
 @dataclass(frozen=True)
 class BlockKind:
     title: str
-    # "module:Class". The class takes the channel count, then every option by keyword.
+    # "module:Class". The class takes the channel count, then `published` and every option by keyword.
     implementation: str
     options: Mapping[str, Option]
+    channel_multiple: int = 1
 
 
 @dataclass(frozen=True)
@@ -30,9 +36,17 @@ class Kernel(Whole):
     odd: bool = True
 
 
+class KernelFromWidth(Kernel):
+    def built(self, value: int | None, channels: int, options: Mapping[str, Any]) -> int:
+        return value or eca_kernel(channels)
+
+
+@dataclass(frozen=True)
 class Reduction(Whole):
+    narrowest: int = 4
+
     def built(self, value: int | None, channels: int, options: Mapping[str, Any]) -> int | None:
-        return value and hidden_width(channels, value)
+        return value and hidden_width(channels, value, self.narrowest)
 
 
 @dataclass(frozen=True)
@@ -48,3 +62,31 @@ class Reach(Whole):
 class Groups(Whole):
     def misfit(self, value: int, channels: int) -> str | None:
         return f"{value} groups do not divide {channels} channels" if channels % value else None
+
+
+class Epochs(Number):
+    """A stretch of the training. It shrinks with a shorter one, and leaves the deployed graph alone."""
+
+
+class Replace(Flag):
+    """Puts the block in place of a bottleneck's second conv. The class is given that conv's output width, or None."""
+
+
+@dataclass(frozen=True)
+class Branches(Option):
+    """Which of Triplet's gates there are: c, the unrotated one, and h and w, which keep that axis."""
+
+    default: str
+
+    def parse(self, place: Place) -> str:
+        letters = place.text.lower()
+        if not letters or len(set(letters)) < len(letters) or not set(letters) <= set(self.default):
+            place.fail(f"expected some of the letters {self.default}, such as hw, found '{place.text}'.")
+        return "".join(letter for letter in self.default if letter in letters)
+
+    def idle_options(self, value: str, options: Mapping[str, Any]) -> set[str]:
+        if "c" not in value:
+            return {"reduction", "warmup_epochs"}
+        if value == "c":
+            return {"warmup_epochs"} | ({"kernel", "norm"} if options["reduction"] else set())
+        return set()

@@ -21,11 +21,18 @@ def zero_(layer: nn.Module) -> None:
 
 class ConvNorm(nn.Module):
     def __init__(
-        self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1, act: nn.Module | None = None
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int = 1,
+        stride: int = 1,
+        groups: int = 1,
+        act: nn.Module | None = None,
+        bias: bool = False,
     ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
-        self.bn = batch_norm(outputs)
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=bias)
+        self.bn: nn.Module = batch_norm(outputs)
         self.act = act or nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:

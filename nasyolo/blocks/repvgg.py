@@ -11,18 +11,19 @@ from nasyolo.blocks.layers import ConvNorm, batch_norm, zero_
 
 
 class RepVGG(nn.Module):
-    """Takes over a 3×3 unit's conv, BatchNorm and activation, and adds branches that start at zero."""
+    """Takes over a 3×3 unit's conv, BatchNorm and activation, and adds branches beside them."""
 
-    def __init__(self, unit: Any) -> None:
+    def __init__(self, unit: Any, *, published: bool) -> None:
         super().__init__()
         self.conv, self.bn, self.act = unit.conv, unit.bn, unit.act
         inputs, outputs, stride = self.conv.in_channels, self.conv.out_channels, self.conv.stride[0]
         pointwise = ConvNorm(inputs, outputs, 1, stride, self.conv.groups)
-        zero_(pointwise.bn)
         self.branches = nn.ModuleDict({"pointwise": pointwise})
         if stride == 1 and inputs == outputs:
             self.branches["identity"] = batch_norm(outputs)
-            zero_(self.branches["identity"])
+        if not published:
+            for branch in self.branches.values():
+                zero_(getattr(branch, "bn", branch))
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.bn(self.conv(x))

@@ -1,33 +1,63 @@
 """Triplet attention: Misra et al., 2021. With `reduction`, a channel gate stands in for the spatial one."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
-from nasyolo.blocks.layers import ConvNorm, zero_
-from nasyolo.blocks.se import ChannelGate
+from nasyolo.blocks.gate import Gated
+from nasyolo.blocks.layers import ConvNorm
+from nasyolo.blocks.se import SqueezeExcite
+
+POOLED_AXIS = {"c": 1, "h": 3, "w": 2}
 
 
-class PlaneGate(nn.Module):
+class PlaneGate(Gated):
     """Pools one axis away and weighs the plane of the other two. Broadcasting does the paper's rotations."""
 
-    def __init__(self, pooled_axis: int, kernel: int) -> None:
-        super().__init__()
+    def __init__(self, pooled_axis: int, kernel: int, norm: str, published: bool) -> None:
+        super().__init__(published)
         self.axis = pooled_axis
         self.unit = ConvNorm(2, 1, kernel)
-        zero_(self.unit.bn)
+        if norm == "layer":
+            # Over the whole plane, with one scale and shift, so that it holds at any input size.
+            self.unit.bn = nn.GroupNorm(1, 1, eps=1e-3)
+        self.start(self.unit.bn)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def weights(self, x: Tensor) -> Tensor:
         plane = torch.stack((x.amax(self.axis), x.mean(self.axis)), 1)
-        return self.unit(plane).sigmoid().squeeze(1).unsqueeze(self.axis)
+        return self.gate(self.unit(plane)).squeeze(1).unsqueeze(self.axis)
 
 
 class Triplet(nn.Module):
-    def __init__(self, channels: int, *, kernel: int, reduction: int | None) -> None:
+    def __init__(
+        self,
+        channels: int,
+        *,
+        published: bool,
+        kernel: int,
+        reduction: int | None,
+        norm: str,
+        warmup_epochs: float,
+        branches: str,
+    ) -> None:
         super().__init__()
-        self.unrotated = PlaneGate(1, kernel) if reduction is None else ChannelGate(channels, reduction)
-        self.over_height = PlaneGate(2, kernel)
-        self.over_width = PlaneGate(3, kernel)
+        self.published, self.warmup_epochs, self.warming_up = published, warmup_epochs, False
+        self.gates: Any = nn.ModuleDict(
+            {name: PlaneGate(POOLED_AXIS[name], kernel, norm, published) for name in branches}
+        )
+        if reduction and "c" in branches:
+            self.gates["c"] = SqueezeExcite(channels, published=published, reduction=reduction)
+
+    def on_epoch(self, epoch: float) -> None:
+        self.warming_up = epoch < self.warmup_epochs and "c" in self.gates
 
     def forward(self, x: Tensor) -> Tensor:
-        # The mean of three gates, each doubled so that it starts at one.
-        return x * ((self.unrotated(x) + self.over_height(x) + self.over_width(x)) / 1.5)
+        count = len(self.gates)
+        if self.warming_up:
+            alone = self.gates["c"].weights(x)
+            # The waiting gates stand at their start, one, so that nothing jumps when they join.
+            return x * (alone if self.published else (alone + count - 1) / count)
+        # Merged: the small gates are summed, and the feature is multiplied once.
+        first, *others = (gate.weights(x) / count for gate in self.gates.values())
+        return x * sum(others, first)

@@ -6,10 +6,12 @@ from typing import Any
 
 import click
 
+from nasyolo.cli.ablate import ablate
 from nasyolo.cli.check import check
 from nasyolo.cli.report import report
 from nasyolo.cli.search import search
 from nasyolo.cli.train import train
+from nasyolo.cli.val import val
 from nasyolo.errors import InputError, RunError
 
 
@@ -25,13 +27,15 @@ class Commands(click.Group):
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
         except KeyboardInterrupt:
-            resume = " The same command resumes the search." if ctx.invoked_subcommand == "search" else ""
+            resume = " The same command resumes the study." if ctx.invoked_subcommand in ("search", "ablate") else ""
             click.echo(f"Interrupted.{resume}", err=True)
             ctx.exit(130)
 
 
 @click.group(
-    cls=Commands, commands=[search, report, train, check], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=Commands,
+    commands=[search, ablate, report, train, val, check],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 def cli() -> None:
     """Find the most accurate object detector that meets a latency budget on your data."""

@@ -1,12 +1,21 @@
 """Results go to standard output; progress and notices go to standard error."""
 
 import time
-from typing import Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from nasyolo.observer import Observer, duration
+from nasyolo.report import FORMATS
+from nasyolo.report.facts import facts
+
+if TYPE_CHECKING:
+    from nasyolo.search.plan import Plan
+    from nasyolo.search.runner import Runner
+
+Options = TypeVar("Options")
 
 LOG_SECONDS = 30
 
@@ -50,4 +59,23 @@ class Display(Observer):
             self._bar.start()
         elif time.monotonic() - self._logged > LOG_SECONDS:
             self._logged = time.monotonic()
-            self.notice(f"{share:.0%}: {activity}, {left}")
+            self.notice(f"{share:.0%}: {activity}, {left}".removesuffix(", "))
+
+
+def run_study(
+    make_plan: Callable[[Options, Observer], "Plan"],
+    runner: "type[Runner]",
+    options: Options,
+    *,
+    dry_run: bool,
+    format_name: str = "table",
+) -> None:
+    """Prints the plan, carries it out, and prints the report."""
+    with Display() as display:
+        plan = make_plan(options, display)
+        console(stderr=not dry_run).print(facts(plan.describe()), "")
+        if dry_run:
+            return
+        study = runner.carry_out(plan, display)
+    display.notice("")
+    FORMATS[format_name](study, console())

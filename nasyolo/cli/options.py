@@ -10,6 +10,8 @@ from typing import Any
 
 import click
 
+from nasyolo.report import FORMATS
+from nasyolo.study.metric import TITLES
 from nasyolo.training import TrainingOptions
 
 PATH = click.Path(path_type=Path)
@@ -18,6 +20,12 @@ SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 data_option = click.option(
     "--data", type=PATH, metavar="D", help="A YOLO, COCO JSON or Pascal VOC dataset: its folder or its file."
+)
+device_option = click.option(
+    "--device", metavar="DEV", help="cpu, mps, cuda or a GPU's number. [default: a GPU if there is one]"
+)
+format_option = click.option(
+    "--format", "format_name", type=click.Choice(list(FORMATS)), default="table", show_default=True
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
@@ -49,10 +57,32 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--epochs", type=COUNT, metavar="N", help="Length of the full training. [default: 100]")
     @click.option("--batch", type=click.IntRange(1, 4096), metavar="N", help="Images in each step. [default: 16]")
     @click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Seed of all randomness. [default: 0]")
-    @click.option("--device", metavar="DEV", help="cpu, mps, cuda or a GPU's number. [default: a GPU if there is one]")
+    @device_option
     @functools.wraps(command)
     def with_training(**arguments: Any) -> None:
         given = {entry.name: arguments.pop(entry.name) for entry in fields(TrainingOptions)}
         command(training=TrainingOptions(**given), **arguments)
 
     return with_training
+
+
+def study_options(command: Callable[..., None]) -> Callable[..., None]:
+    """What `search` and `ablate` both take."""
+    for option in (
+        training_options,
+        click.option(
+            "--latency-threads", type=COUNT, default=1, metavar="N", help="CPU threads to time with. [default: 1]"
+        ),
+        click.option(
+            "--latency-device", metavar="DEV", help="Where latency is measured. [default: the training device]"
+        ),
+        click.option("--dry-run", is_flag=True, help="Print the plan and stop."),
+        click.option(
+            "--workers", type=COUNT, metavar="N", help="Trainings at once. [default: one for each core; one on a GPU]"
+        ),
+        click.option("--study", type=PATH, metavar="DIR", help="The study's folder. [default: under studies/]"),
+        click.option("--metric", default="map", metavar="M", help=f"{', '.join(TITLES)} or class:NAME. [default: map]"),
+        click.argument("space", type=PATH),
+    ):
+        command = option(command)
+    return command

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from nasyolo.cli.console import console
-from nasyolo.cli.options import PATH
+from nasyolo.cli.options import PATH, format_option
 from nasyolo.report import FORMATS
 from nasyolo.study import Study
 from nasyolo.study.locate import latest_study
@@ -13,7 +13,7 @@ from nasyolo.study.locate import latest_study
 
 @click.command()
 @click.argument("study", type=PATH, required=False)
-@click.option("--format", "format_name", type=click.Choice(list(FORMATS)), default="table", show_default=True)
+@format_option
 def report(study: Path | None, format_name: str) -> None:
-    """Show the Pareto front of STUDY, by default the latest one."""
+    """Show STUDY, by default the latest: a search's Pareto front, or an ablation's table."""
     FORMATS[format_name](Study.open(study or latest_study()), console())

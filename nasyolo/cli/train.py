@@ -8,6 +8,7 @@ import click
 
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import PATH, json_option, training_options
+from nasyolo.cli.scores import score_lines
 from nasyolo.report.facts import facts
 from nasyolo.training import TrainingOptions
 from nasyolo.training.subject import find_subject
@@ -38,14 +39,7 @@ def train(what: str, study: Path | None, out: Path | None, as_json: bool, traini
 
 
 def _summary(metrics: dict[str, Any]) -> dict[str, str]:
-    def listed(scores: dict[str, float | None]) -> str:
-        return ", ".join(f"{name} {score:.1f}" for name, score in scores.items() if score is not None)
-
-    data = "the DEMO's generated shapes" if metrics["demo"] else f"the validation split of {metrics['data']}"
-    return {
-        "mAP": f"{metrics['map']:.1f} on {data} (AP50 {metrics['map50']:.1f}, AP75 {metrics['map75']:.1f})",
-        "By size": listed({size: metrics[f"map_{size}"] for size in ("small", "medium", "large")}),
-        "By class": listed(metrics["per_class"]),
+    return score_lines(metrics) | {
         "Cost": f"{metrics['params_fused'] / 1e6:.2f} M parameters and {metrics['gflops']:.2f} GFLOPs, folded",
         "Model": metrics["folder"],
         "ONNX": "model.onnx there was checked against the torch model",

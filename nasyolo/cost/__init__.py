@@ -14,3 +14,21 @@ class Cost:
     latency_p95_ms: float
     params: int
     gflops: float
+
+    @property
+    def fps(self) -> float:
+        return 1000 / self.latency_ms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """What latency is measured on."""
+
+    device: str
+    runtime: str
+    precision: str
+    threads: int | None
+
+    def __str__(self) -> str:
+        threads = f", {self.threads} thread{'s' * (self.threads > 1)}" if self.threads else ""
+        return f"{self.device}, {self.runtime}, {self.precision}{threads}"

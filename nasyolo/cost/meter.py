@@ -1,24 +1,30 @@
 """Measures what architectures cost on one runtime."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from nasyolo.blocks.layers import folded
-from nasyolo.cost import Cost
+from nasyolo.cost import TIE, Cost
 from nasyolo.cost.counts import gflops, parameters
 from nasyolo.cost.runtimes.base import Inference, Runtime
-from nasyolo.cost.timing import ROUNDS, Rounds, interleave, summarise, without_drift
+from nasyolo.cost.timing import ROUNDS, Rounds, interleave, summarise, unsteadiness, without_drift
 from nasyolo.models.build import build
+from nasyolo.observer import Observer
 from nasyolo.space import Architecture
+
+# As many networks as are held in memory at once.
+TIMED_TOGETHER = 8
+ATTEMPTS = 3
 
 
 class Meter:
     """Times each folded graph once: candidates that differ only in training get one and the same latency."""
 
-    def __init__(self, runtime: Runtime, classes: int) -> None:
-        self.runtime, self.classes = runtime, classes
+    def __init__(self, runtime: Runtime, classes: int, observer: Observer) -> None:
+        self.runtime, self.classes, self.observer = runtime, classes, observer
         self._known: dict[Hashable, Cost] = {}
         self._loaded: dict[Hashable, tuple[Inference, int, float]] = {}
 
@@ -31,20 +37,34 @@ class Meter:
 
     def calibrate(self, architectures: Sequence[Architecture]) -> list[Cost]:
         """Costs by the clock alone. Any of these can then be the reference of `measure`."""
-        timings = interleave([self._load(architecture)[0] for architecture in architectures], 3 * ROUNDS)
+        calls = [self._load(architecture)[0] for architecture in architectures]
+        timings = self._steadiest(partial(interleave, calls, 2 * ROUNDS))
         return [self._record(*pair) for pair in zip(architectures, timings, strict=True)]
 
     def measure(self, architectures: Sequence[Architecture], reference: Architecture) -> list[Cost]:
         """Costs as they would have been when the reference was calibrated."""
         new = {key: each for each in architectures if (key := each.deployed_identity) not in self._known}
-        if new:
-            anchor = reference.deployed_identity
-            calls = [self._load(each)[0] for each in new.values()]
-            timings = without_drift(calls, self._load(reference)[0], self._known[anchor].latency_ms)
-            for architecture, rounds in zip(new.values(), timings, strict=True):
+        anchor, waiting = reference.deployed_identity, list(new.values())
+        for start in range(0, len(waiting), TIMED_TOGETHER):
+            batch = waiting[start : start + TIMED_TOGETHER]
+            calls = [self._load(each)[0] for each in batch]
+            timings = self._steadiest(
+                partial(without_drift, calls, self._load(reference)[0], self._known[anchor].latency_ms)
+            )
+            for architecture, rounds in zip(batch, timings, strict=True):
                 self._record(architecture, rounds)
-            self._loaded = {anchor: self._loaded[anchor]}
+            # All together: freeing one CUDA graph may free a workspace that an older one still uses.
+            self._loaded.clear()
         return [self._known[architecture.deployed_identity] for architecture in architectures]
+
+    def _steadiest(self, take: Callable[[], list[Rounds]]) -> list[Rounds]:
+        attempts = [take()]
+        while unsteadiness(attempts[-1]) > TIE and len(attempts) < ATTEMPTS:
+            attempts.append(take())
+        best = min(attempts, key=unsteadiness)
+        if (spread := unsteadiness(best)) > 2 * TIE:
+            self.observer.notice(f"Latency varies by {spread:.0%} between rounds. Is something else using the device?")
+        return best
 
     def _record(self, architecture: Architecture, rounds: Rounds) -> Cost:
         cost = Cost(*summarise(rounds), *self._load(architecture)[1:])

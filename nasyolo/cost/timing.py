@@ -24,6 +24,12 @@ def summarise(rounds: Rounds) -> tuple[float, float]:
     return float(np.median([np.median(runs) for runs in rounds])), float(np.percentile(np.concatenate(rounds), 95))
 
 
+def unsteadiness(timings: Sequence[Rounds]) -> float:
+    """The widest spread among any one call's rounds: the middle half of their medians, as a share of the median."""
+    quartiles = (np.percentile([np.median(runs) for runs in rounds], [25, 50, 75]) for rounds in timings)
+    return max(float((high - low) / middle) for low, middle, high in quartiles)
+
+
 def without_drift(calls: Sequence[Call], reference: Call, reference_ms: float) -> list[Rounds]:
     """Times each call between two bursts of the reference, and scales it by how far those were from its known time."""
     timings = interleave([reference, *(each for call in calls for each in (call, reference))])

@@ -15,7 +15,9 @@ from nasyolo.errors import InputError
 VALIDATION_SHARE = 0.2
 # More boxes than this lying mostly outside their images means that the labels are for other sizes.
 MOST_OUTSIDE = 0.2
+OVERHANG = 1.05
 
+OTHER_SIZE = "Images whose labels state another size, with the boxes taken as they stand"
 EMPTY, REPEATED, OUTSIDE = (
     "Boxes with no area, dropped",
     "Repeated boxes, dropped",
@@ -23,9 +25,9 @@ EMPTY, REPEATED, OUTSIDE = (
 )
 
 
-def assemble(source: Path, format_name: str, listing: Listing) -> Dataset:
-    if not listing.splits.get("train"):
-        raise InputError(f"{source}: no training images were found.")
+def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool) -> Dataset:
+    if not (listing.splits.get("train") if to_train else any(listing.splits.values())):
+        raise InputError(f"{source}: no {'training ' * to_train}images were found.")
     if repeated := [name for name, count in Counter(listing.classes).items() if count > 1]:
         raise InputError(f"{source}: two classes are both called '{repeated[0]}'. Rename one.")
     flaws: dict[str, list[str]] = defaultdict(list)
@@ -41,12 +43,12 @@ def assemble(source: Path, format_name: str, listing: Listing) -> Dataset:
             f"{flaws[OUTSIDE][0]}. Were the images resized after labelling? Use the size they were labelled at."
         )
     problems = listing.problems + [f"{flaw}: {len(at)}, first in {at[0]}." for flaw, at in flaws.items() if at]
-    if "val" not in splits:
+    if to_train and "val" not in splits:
         splits = {**_hold_out(splits.pop("train")), **splits}
         problems.append(f"There is no validation split, so {len(splits['val'])} training images are held out as one.")
-    elif shared := {s.image for s in splits["train"]} & {s.image for s in splits["val"]}:
+    elif shared := {s.image for s in splits.get("train", ())} & {s.image for s in splits.get("val", ())}:
         problems.append(f"Images in both training and validation, which flatters every score: {len(shared)}.")
-    for split in ("train", "val"):
+    for split in ("train", "val") if to_train else ():
         if all(sample.ignored.all() for sample in splits[split]):
             raise InputError(f"{source}: no labelled objects were found in the {split} split.")
     return Dataset(
@@ -63,6 +65,8 @@ def _sample(entry: Entry, flaws: dict[str, list[str]]) -> Sample:
     height, width = upright_size(entry.image)
     limits = np.array([width, height] * 2)
     stated = np.array([box.corners for box in entry.boxes]).reshape(-1, 4) * (limits if entry.normalised else 1)
+    if _is_for_another_size(entry, stated, limits):
+        flaws[OTHER_SIZE].append(entry.image.name)
     corners = stated.clip(0, limits)
     stated_area, area = ((each[:, 2:] - each[:, :2]).clip(0).prod(1) for each in (stated, corners))
     first = {(box.label, *box.corners): index for index, box in reversed(list(enumerate(entry.boxes)))}
@@ -73,6 +77,22 @@ def _sample(entry: Entry, flaws: dict[str, list[str]]) -> Sample:
     labels = np.array([box.label for box in entry.boxes], np.int64)
     ignored = np.array([box.ignored for box in entry.boxes], bool)
     return Sample(entry.image, height, width, corners[kept].astype(np.float32), labels[kept], ignored[kept])
+
+
+def _is_for_another_size(entry: Entry, corners: np.ndarray, limits: np.ndarray) -> bool:
+    """Tools do write wrong sizes, so the image's own counts, unless the boxes show that they follow the stated one."""
+    try:
+        size = np.array([float(str(side)) for side in entry.stated_size] * 2)
+    except ValueError:
+        return False
+    if not size.all() or np.allclose(size, limits, atol=1):
+        return False
+    if (corners > OVERHANG * limits).any() and (corners <= OVERHANG * size).all():
+        raise InputError(
+            f"{entry.labels_file}: the boxes are for an image of {size[0]:g}×{size[1]:g}, but {entry.image.name} is "
+            f"{limits[0]}×{limits[1]}. Was it resized or turned after labelling? Use the images that were labelled."
+        )
+    return True
 
 
 def _hold_out(samples: list[Sample]) -> dict[str, list[Sample]]:

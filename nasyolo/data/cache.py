@@ -1,9 +1,11 @@
 """Images decoded once at the network's input size, in a file that all workers map into memory."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -17,11 +19,14 @@ from nasyolo.space import Size
 
 PADDING = 114
 
+# Gives the full-size RGB pixels of the sample with that index.
+Reader = Callable[[int], np.ndarray]
+
 
 class CachedImages:
     """The samples of a split, each scaled to fit the input and keeping its proportions."""
 
-    def __init__(self, samples: Sequence[Sample], size: Size, file: Path) -> None:
+    def __init__(self, samples: Sequence[Sample], size: Size, file: Path, read: Reader | None = None) -> None:
         self.samples, self.size, self.file = samples, size, file
         original = np.array([(sample.height, sample.width) for sample in samples])
         fit = (np.array(size) / original).min(1, keepdims=True)
@@ -30,7 +35,7 @@ class CachedImages:
         self._starts = np.concatenate(([0], np.cumsum(self.shapes.prod(1) * 3)))
         self._pixels: np.ndarray | None = None
         if not file.exists():
-            self._decode_all()
+            self._decode_all(read or (lambda index: read_rgb(samples[index].image)))
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -60,12 +65,12 @@ class CachedImages:
         canvas[top : top + height, left : left + width] = self.pixels(index)
         return np.array([left, top, left, top], np.float32)
 
-    def _decode(self, index: int) -> np.ndarray:
+    def _decode(self, read: Reader, index: int) -> np.ndarray:
         height, width = self.shapes[index]
         # Bilinear, as the usual deployment code resizes, so that our scores hold there.
-        return cv2.resize(read_rgb(self.samples[index].image), (width, height), interpolation=cv2.INTER_LINEAR)
+        return cv2.resize(read(index), (width, height), interpolation=cv2.INTER_LINEAR)
 
-    def _decode_all(self) -> None:
+    def _decode_all(self, read: Reader) -> None:
         with staged(self.file) as draft:
             needed, free = self._starts[-1], shutil.disk_usage(draft.parent).free
             if needed > free:
@@ -75,7 +80,7 @@ class CachedImages:
                 )
             with draft.open("wb") as file, ThreadPoolExecutor() as threads:
                 for start in range(0, len(self), 256):
-                    for pixels in threads.map(self._decode, range(len(self))[start : start + 256]):
+                    for pixels in threads.map(partial(self._decode, read), range(len(self))[start : start + 256]):
                         file.write(pixels.data)
 
 
@@ -94,3 +99,9 @@ class TrainingData:
     def close(self) -> None:
         self.train.close()
         self.val.close()
+
+    def delete(self) -> None:
+        self.close()
+        for images in (self.train, self.val):
+            with suppress(PermissionError):  # on Windows, while a worker still maps it
+                images.file.unlink()

@@ -111,7 +111,11 @@ def _entries(root: Path, split: str, file: Path, content: dict[str, Any], classe
         for image in content["images"]:
             if str(image["id"]) in entries:
                 raise InputError(f"{file}: two images have the id {image['id']}.")
-            entries[str(image["id"])] = Entry(folder.joinpath(*_parts(image["file_name"])[dropped:]), file)
+            entries[str(image["id"])] = Entry(
+                folder.joinpath(*_parts(image["file_name"])[dropped:]),
+                file,
+                stated_size=(image.get("width"), image.get("height")),
+            )
         for index, annotation in enumerate(content["annotations"]):
             place = f"{file}, annotation {annotation.get('id', index)}"
             for key, known in (("image_id", entries), ("category_id", label_of)):

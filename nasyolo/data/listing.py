@@ -29,6 +29,7 @@ class Entry:
     labels_file: Path
     boxes: list[Box] = field(default_factory=list)
     normalised: bool = False  # corners are shares of the image's sides, not pixels
+    stated_size: tuple[object, object] = (None, None)  # width and height, as the labels have them
 
 
 @dataclass

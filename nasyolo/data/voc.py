@@ -27,12 +27,7 @@ def read(path: Path) -> Listing | None:
             images.setdefault(image.stem, []).append(image)
     listing = Listing(classes, {})
     for split, files in _splits(root, list(trees)).items():
-        listing.splits[split] = [
-            Entry(
-                _image(file, trees[file], images), file, [_box(o, file, classes) for o in trees[file].findall("object")]
-            )
-            for file in files
-        ]
+        listing.splits[split] = [_entry(file, trees[file], images, classes) for file in files]
     return listing
 
 
@@ -77,6 +72,12 @@ def _splits(root: Path, files: list[Path]) -> dict[str, list[Path]]:
     both, held_out = splits.pop("trainval", []), set(splits.get("val", []))
     splits.setdefault("train", [file for file in both if file not in held_out])
     return splits
+
+
+def _entry(file: Path, tree: Element, images: dict[str, list[Path]], classes: list[str]) -> Entry:
+    boxes = [_box(item, file, classes) for item in tree.findall("object")]
+    size = tree.findtext("size/width"), tree.findtext("size/height")
+    return Entry(_image(file, tree, images), file, boxes, stated_size=size)
 
 
 def _image(file: Path, tree: Element, images: dict[str, list[Path]]) -> Path:

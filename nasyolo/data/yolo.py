@@ -30,8 +30,6 @@ def _describes_data(file: Path) -> bool:
 def _read_yaml(file: Path) -> Listing:
     document = read_document(file)
     keys = {key.lower(): value for key, value in document.entries().items() if not value.is_empty}
-    if "train" not in keys:
-        document.fail("`train` is missing. It names the folder or the list of the training images.")
     classes = _classes(file, document, keys)
     root = _portable(keys["path"].text) if "path" in keys else PurePosixPath()
     images = {
@@ -52,7 +50,9 @@ def _read_folders(folder: Path) -> Listing | None:
     for image in files_in(folder, IMAGE_SUFFIXES):
         split = next(filter(None, map(split_named, image.relative_to(folder).parts[:-1])), "train")
         images.setdefault(split, []).append(image)
-    return _listing(_lines(names[0]), images)
+    # Labelling tools leave a classes.txt in datasets of other formats too.
+    labelled = any(_labels_file(image).is_file() for own in images.values() for image in own)
+    return _listing(_lines(names[0]), images) if labelled else None
 
 
 def _classes(file: Path, document: Place, keys: dict[str, Place]) -> list[str]:
@@ -118,7 +118,7 @@ def _images(path: Path) -> list[Path]:
     images = []
     for line in _lines(path):
         parts = _portable(line).parts
-        tails = (path.parent.joinpath(*parts[start:]) for start in range(len(parts)))
+        tails = (path.parent / str(PurePosixPath(*parts[start:])) for start in range(len(parts)))
         if (image := next(filter(Path.is_file, tails), None)) is None:
             raise InputError(f"{path}: the image '{line}' was not found. Give it relative to {path.parent}.")
         images.append(image)

@@ -7,9 +7,10 @@ from pkgutil import resolve_name
 from torch import Tensor
 
 from nasyolo.blocks import BLOCKS
+from nasyolo.errors import InputError
 from nasyolo.models import MODELS
 from nasyolo.models.detector import Detector
-from nasyolo.space import Architecture
+from nasyolo.space import Architecture, Block
 
 
 def stock_network(model: str, classes: int) -> Detector:
@@ -23,12 +24,26 @@ def build(architecture: Architecture, classes: int, pretrained: Mapping[str, Ten
     network.set_priors(*architecture.imgsz)
     if pretrained is not None:
         network.load_state_dict(fitting_tensors(network, pretrained), strict=False)
+    published = architecture.start == "published"
     # RepVGG goes first, or it would take over the 3×3 convs of blocks inside a stage.
     for stage in architecture.repvgg:
-        network.add_repvgg(stage)
+        network.add_repvgg(stage, published=published)
     for site, block in architecture.attention:
-        network.attach(site, partial(resolve_name(BLOCKS[block.name].implementation), **dict(block.options)))
+        _attach(network, site, block, published)
     return network
+
+
+def _attach(network: Detector, site: str, block: Block, published: bool) -> None:
+    layout, options = network.layout, dict(block.options)
+    # The space was checked without the data, and a head may widen with the number of classes.
+    if problem := block.misfit(layout, site):
+        raise InputError(f"With {network.classes} classes, {problem}")
+    if "replace" in options:
+        options["replace"] = layout.channels[site] if block.replaces else None
+    make = resolve_name(BLOCKS[block.name].implementation)
+    network.attach(
+        site, partial(make, block.width(layout, site), published=published, **options), replacing=block.replaces
+    )
 
 
 def fitting_tensors(network: Detector, official: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""Reads the tensors of a `.pt` file without running anything in it."""
+"""Reads the tensors of a `.pt` or `.pth` file without running anything in it."""
 
 import pickle
 import zipfile
@@ -25,7 +25,7 @@ class _Inert:
 def read_checkpoint(path: Path) -> dict[str, Tensor]:
     """The state dict of a pickled model, of a training checkpoint, or of a bare state dict."""
     if not path.is_file():
-        raise InputError(f"{path}: no such weights file. --weights takes coco, none or a .pt file.")
+        raise InputError(f"{path}: no such weights file. --weights takes coco, none or a .pt or .pth file.")
     try:
         named = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         with torch.serialization.safe_globals([(_Inert, name) for name in named]):

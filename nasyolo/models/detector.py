@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 from nasyolo.blocks.repvgg import RepVGG
-from nasyolo.models.layout import INSIDE
+from nasyolo.models.layout import INSIDE, Layout
 
 
 class Targets(NamedTuple):
@@ -24,12 +25,18 @@ class Detector(nn.Module, ABC):
     """Takes RGB in 0-1. Gives [B, 4 + classes, N]: centre, width and height in pixels, then class probabilities."""
 
     strides = (8, 16, 32)
+    # How the tensor names of an official checkpoint begin, and how ours for the same layers do.
+    official_prefixes: ClassVar[Mapping[str, str]]
+    # How the names begin of the tensors whose shape may change with the number of classes.
+    class_layers: ClassVar[str]
+    # p2 to p5, td4, td3, bu4 and bu5. Each has a `body`, and all but td4 and td3 a stride-2 conv, `down`.
+    stages: Any
 
-    def __init__(self, classes: int, channels: Mapping[str, int]) -> None:
+    def __init__(self, layout: Layout, classes: int) -> None:
         super().__init__()
-        self.classes = classes
-        self.channels = channels
+        self.layout, self.classes = layout, classes
         self.attention = nn.ModuleDict()
+        self.mixing = False
 
     @abstractmethod
     def maps(self, images: Tensor) -> list[Tensor]:
@@ -46,41 +53,62 @@ class Detector(nn.Module, ABC):
         """Start the head's biases at what an untrained detector should expect at this input size."""
 
     @abstractmethod
-    def stage_layers(self, stage: str) -> nn.Module:
-        """A stage together with the stride-2 conv that feeds it."""
-
-    @abstractmethod
     def bottleneck_ends(self, stage: str) -> Iterator[tuple[nn.Module, str]]:
         """Each bottleneck of a stage, and the name of its second conv."""
 
-    @abstractmethod
-    def own_name(self, official: str) -> str:
-        """This network's name for a tensor of an official checkpoint."""
-
-    @abstractmethod
-    def depends_on_classes(self, name: str) -> bool:
-        """Whether this tensor's shape may change with the number of classes."""
-
     def forward(self, images: Tensor) -> Tensor:
         return self.decode(self.maps(images))
+
+    def enter_phase(self, epoch: float, *, mixing: bool) -> None:
+        """Tells the loss and the blocks how many epochs are done, and whether mosaic is still on."""
+        self.mixing = mixing
+        for module in self.modules():
+            if callable(on_epoch := getattr(module, "on_epoch", None)):
+                on_epoch(epoch)
+
+    def own_name(self, official: str) -> str:
+        for theirs, ours in self.official_prefixes.items():
+            if official.startswith(f"{theirs}."):
+                return ours + official.removeprefix(theirs)
+        return official
+
+    def stage_layers(self, stage: str) -> nn.Module:
+        return self.stages[stage.rpartition(".")[2]]
+
+    def attach(self, site: str, make_block: Callable[[], nn.Module], *, replacing: bool = False) -> None:
+        if site not in INSIDE:
+            self.attention[site.replace(".", "_")] = make_block()
+            return
+        for bottleneck, name in list(self.bottleneck_ends(INSIDE[site])):
+            setattr(
+                bottleneck, name, make_block() if replacing else nn.Sequential(getattr(bottleneck, name), make_block())
+            )
+
+    def add_repvgg(self, stage: str, *, published: bool) -> None:
+        layers = self.stage_layers(stage)
+        unit: Any
+        for name, unit in list(layers.named_modules()):
+            if isinstance(getattr(unit, "conv", None), nn.Conv2d) and unit.conv.kernel_size == (3, 3):
+                layers.set_submodule(name, RepVGG(unit, published=published))
 
     def at(self, site: str, x: Tensor) -> Tensor:
         key = site.replace(".", "_")
         return self.attention[key](x) if key in self.attention else x
 
-    def attach(self, site: str, make_block: Callable[[int], nn.Module]) -> None:
-        if site not in INSIDE:
-            self.attention[site.replace(".", "_")] = make_block(self.channels[site])
-            return
-        for bottleneck, name in list(self.bottleneck_ends(INSIDE[site])):
-            setattr(bottleneck, name, nn.Sequential(getattr(bottleneck, name), make_block(self.channels[site])))
+    def through_p4(self, stem: Tensor) -> tuple[Tensor, Tensor]:
+        p2 = self.at("backbone.p2", self.stages.p2(stem))
+        p3 = self.at("backbone.p3", self.stages.p3(p2))
+        return p3, self.at("backbone.p4", self.stages.p4(p3))
 
-    def add_repvgg(self, stage: str) -> None:
-        layers = self.stage_layers(stage)
-        unit: Any
-        for name, unit in list(layers.named_modules()):
-            if isinstance(getattr(unit, "conv", None), nn.Conv2d) and unit.conv.kernel_size == (3, 3):
-                layers.set_submodule(name, RepVGG(unit))
+    def merge(self, stage: str, resampled: Tensor, lateral: Tensor) -> Tensor:
+        return self.at(f"neck.stage.{stage}", self.stages[stage].body(torch.cat((resampled, lateral), 1)))
+
+    def down_and_up(self, p3: Tensor, middle: Tensor, top: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The neck from its last top-down stage on."""
+        td3 = self.merge("td3", self.at("neck.fuse.p3", interpolate(middle, scale_factor=2.0)), p3)
+        bu4 = self.merge("bu4", self.at("neck.fuse.p4", self.stages.bu4.down(td3)), middle)
+        bu5 = self.merge("bu5", self.at("neck.fuse.p5", self.stages.bu5.down(bu4)), top)
+        return td3, bu4, bu5
 
     def cells(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Column and row [N, 2] and stride [N, 1] of every cell in one map of each level."""

@@ -18,7 +18,7 @@ ATTENTION_SITES = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Layout:
     name: str
     # "module:Class" of a Detector, which takes this model's name and the number of classes.
@@ -26,8 +26,19 @@ class Layout:
     weights_url: str
     # The width of the feature at each attention site, for a number of classes that does not widen the head.
     channels: Mapping[str, int]
+    # For each inside.* site, the width between the two convs of a bottleneck.
+    bottleneck_middles: Mapping[str, int]
     # Runs of sites with no layer between them: one block builds the same network at any site of its run.
     adjacent: tuple[tuple[str, ...], ...]
 
     def position(self, site: str) -> str:
         return next((run[0] for run in self.adjacent if site in run), site)
+
+
+def at_levels(widths: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
+    """Spells out `{"neck.in": (a, b, c)}` as the widths of neck.in.p3, p4 and p5."""
+    return {f"{part}.{level}": width for part, own in widths.items() for level, width in zip(LEVELS, own, strict=True)}
+
+
+def neck_stage_widths(p3: int, p4: int, p5: int) -> dict[str, int]:
+    return dict(zip(NECK_STAGES, (p4, p3, p4, p5), strict=True))

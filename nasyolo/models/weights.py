@@ -46,7 +46,7 @@ def _fits(model: str, tensors: Mapping[str, Tensor]) -> bool:
     if not {network.own_name(name) for name in tensors} <= network.state_dict().keys():
         return False
     missing = network.state_dict().keys() - fitting_tensors(network, tensors).keys()
-    return all(network.depends_on_classes(name) or name.endswith("num_batches_tracked") for name in missing)
+    return all(name.startswith(network.class_layers) or name.endswith("num_batches_tracked") for name in missing)
 
 
 def _model_of(path: Path, models: Sequence[str]) -> str:

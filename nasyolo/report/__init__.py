@@ -4,7 +4,12 @@ from collections.abc import Callable
 
 from rich.console import Console
 
-from nasyolo.report import as_json, table
+from nasyolo.report import as_json, latex, markdown, table
 from nasyolo.study import Study
 
-FORMATS: dict[str, Callable[[Study, Console], None]] = {"table": table.render, "json": as_json.render}
+FORMATS: dict[str, Callable[[Study, Console], None]] = {
+    "table": table.render,
+    "json": as_json.render,
+    "markdown": markdown.render,
+    "latex": latex.render,
+}

@@ -1,10 +1,11 @@
-"""mAP over latency, drawn in characters."""
+"""The score over latency, drawn in characters."""
 
 import math
 
 from rich.text import Text
 
 from nasyolo.study import Study, Trial
+from nasyolo.study.metric import title
 
 HEIGHT, MARGIN, WIDEST = 12, 7, 80
 # Later ones are drawn over earlier ones.
@@ -18,10 +19,10 @@ def role(study: Study, trial: Trial) -> str:
 
 
 def plot(study: Study, width: int) -> Text:
-    trials, budget = study.in_state("complete"), study.settings.budget_ms
+    trials, budget = study.in_state("complete"), study.settings.budget_ms or 0
     columns = max(30, min(width, WIDEST)) - MARGIN - 1
     xs = _ticks([budget, *(trial.cost.latency_ms for trial in trials)], 6)
-    ys = _ticks([trial.map for trial in trials], 4)
+    ys = _ticks([study.score(trial) for trial in trials], 4)
     rows = HEIGHT // (len(ys) - 1) * (len(ys) - 1) + 1
 
     def column(ms: float) -> int:
@@ -32,10 +33,10 @@ def plot(study: Study, width: int) -> Text:
 
     cells = {(line, column(budget)): ("┊", "red") for line in range(rows)}
     for name, mark in MARKS.items():
-        cells |= {(row(t.map), column(t.cost.latency_ms)): mark for t in trials if role(study, t) == name}
+        cells |= {(row(study.score(t)), column(t.cost.latency_ms)): mark for t in trials if role(study, t) == name}
 
     labels = {row(tick): f"{tick:g} ┤" for tick in ys}
-    lines = [Text(f"{'mAP':>{MARGIN - 2}}", "dim")]
+    lines = [Text(title(study.settings.metric).rjust(MARGIN - 2), "dim")]
     for line in range(rows):
         drawn = (cells.get((line, at), " ") for at in range(columns))
         lines.append(Text.assemble((f"{labels.get(line, '│'):>{MARGIN}}", "dim"), *drawn))

@@ -1,6 +1,8 @@
 """The report for a terminal."""
 
+import os
 import shlex
+import subprocess
 from contextlib import suppress
 
 from rich import box
@@ -11,47 +13,40 @@ from rich.text import Text
 from nasyolo.cost import TIE
 from nasyolo.errors import InputError
 from nasyolo.files import shown
+from nasyolo.report.columns import fitted
 from nasyolo.report.facts import facts
 from nasyolo.report.plot import MARKS, plot, role
+from nasyolo.report.sheet import heading, sheet
 from nasyolo.space.words import changes, headline
 from nasyolo.study import Study, Trial
 from nasyolo.study.locate import latest_study
+from nasyolo.study.metric import title
 
 
 def render(study: Study, console: Console) -> None:
-    console.print(facts(_heading(study)))
+    console.print(facts(heading(study)))
+    (_ablation if study.is_ablation else _search)(study, console)
+
+
+def _ablation(study: Study, console: Console) -> None:
+    content = sheet(study)
+    for part in (*(table for columns in content.tables for table in fitted(columns, console.width)), *content.notes):
+        console.print()
+        console.print(part)
+
+
+def _search(study: Study, console: Console) -> None:
     if study.best is None:
         console.print("\nNo trial within the budget has finished yet. Repeat the search's command to resume it.")
         return
-    stock = [trial for trial in study.in_state("complete") if trial.architecture.is_stock]
-    listed = {trial.number: trial for trial in (*study.front, *stock)}
-    rows = sorted(listed.values(), key=lambda trial: (-trial.cost.latency_ms, -trial.map))
+    rows = study.front_and_stock
     console.print(_scores(study, rows))
-    if changed := {f"{_label(study, t)}": "\n".join(_words(t)) for t in rows if _words(t)}:
+    if changed := {f"{_label(study, t)} +": "\n".join(_words(t)) for t in rows if _words(t)}:
         console.print(facts(changed), "")
     console.print(plot(study, console.width), no_wrap=True, overflow="crop")
     console.print()
     console.print(facts(_conclusion(study, study.best)))
     console.print(Text.assemble("\nNext: ", (_next_command(study), "bold")), soft_wrap=True)
-
-
-def _heading(study: Study) -> dict[str, str]:
-    settings, complete = study.settings, study.in_state("complete")
-    stock = sum(trial.architecture.is_stock for trial in complete)
-    counts = {
-        "candidates trained": len(complete) - stock,
-        "stock": stock,
-        "over the budget": len(study.in_state("over_budget")),
-        "failed": len(study.in_state("failed")),
-        "still to train": len(study.in_state("pending")),
-    }
-    data = "DEMO on generated shapes, which says nothing of your data" if settings.demo else settings.data_name
-    return {
-        "Study": shown(study.folder),
-        "Data": f"{data}; {'from pretrained weights' if settings.weights else 'from scratch'}",
-        "Budget": f"{settings.budget_ms:g} ms on {settings.target}",
-        "Trials": ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "none yet",
-    }
 
 
 def _label(study: Study, trial: Trial) -> str:
@@ -64,16 +59,20 @@ def _words(trial: Trial) -> list[str]:
 
 def _scores(study: Study, rows: list[Trial]) -> Table:
     table = Table("trial", "model", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for name in ("px", "mAP", "vs stock", "ms", "p95", "params", "GFLOPs"):
-        table.add_column(name, justify="right", no_wrap=True)
+    for name in ("px", title(study.settings.metric), "vs stock", "ms", "p95", "params", "GFLOPs"):
+        table.add_column(Text(name), justify="right", no_wrap=True)
     for trial in rows:
         architecture, cost, baseline = trial.architecture, trial.cost, study.baseline
         table.add_row(
             _label(study, trial),
-            f"{architecture.model} {'stock' if architecture.is_stock else 'changed'}",
+            architecture.model + ("" if architecture.is_stock else " +"),
             str(architecture.imgsz),
-            f"{trial.map:.1f}",
-            "" if baseline is None else "baseline" if trial is baseline else f"{trial.map - baseline.map:+.1f}",
+            f"{study.score(trial):.1f}",
+            ""
+            if baseline is None
+            else "baseline"
+            if trial is baseline
+            else f"{study.score(trial) - study.score(baseline):+.1f}",
             f"{cost.latency_ms:.2f}" if study.fits(cost) else Text(f"{cost.latency_ms:.2f} over", "red"),
             f"{cost.latency_p95_ms:.2f}",
             f"{cost.params / 1e6:.2f} M",
@@ -95,7 +94,8 @@ def _conclusion(study: Study, best: Trial) -> dict[str, str]:
         pace = (
             "the same latency" if abs(slower) < TIE else f"{abs(slower):.0%} {'more' if slower > 0 else 'less'} latency"
         )
-        verdict += f" It is {best.map - baseline.map:.1f} mAP above stock, at {pace}."
+        lead = f"{study.score(best) - study.score(baseline):.1f} {title(study.settings.metric)}"
+        verdict += f" It is {lead} above {headline(baseline.architecture)}, at {pace}."
     caution = (
         f"Not confirmed: each score is one training of {best.epochs} epochs. Another seed can move it by several points"
     )
@@ -108,4 +108,5 @@ def _next_command(study: Study) -> str:
     with suppress(InputError):
         if latest_study() == study.folder.resolve():
             return "nasyolo train best"
-    return f"nasyolo train best --study {shlex.quote(shown(study.folder))}"
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["nasyolo", "train", "best", "--study", shown(study.folder)])

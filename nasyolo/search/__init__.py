@@ -1,4 +1,4 @@
-"""The search: propose, time, train, record."""
+"""Searches and ablations: choose architectures, time them, train them, record them."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,15 +7,27 @@ from nasyolo.training import TrainingOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchOptions:
+class StudyOptions:
     """As the user gave them."""
 
     space: Path
-    budget_ms: float
-    trials: int | None = None
+    metric: str = "map"
     deadline: float | None = None  # on time.monotonic()'s clock
-    proxy_epochs: int | None = None
     study: Path | None = None
     workers: int | None = None
     latency_device: str | None = None
+    latency_threads: int = 1
     training: TrainingOptions = field(default_factory=TrainingOptions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(StudyOptions):
+    budget_ms: float
+    trials: int | None = None
+    proxy_epochs: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AblationOptions(StudyOptions):
+    seeds: int = 3
+    baseline: str | None = None

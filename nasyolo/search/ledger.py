@@ -16,8 +16,8 @@ from nasyolo.errors import InputError
 from nasyolo.files import read_text, write_text
 from nasyolo.search.proposer import DIRECTIONS, Proposal
 from nasyolo.space import Space
-from nasyolo.space.words import describe
 from nasyolo.study import Study, Trial
+from nasyolo.study.exports import write_architectures
 from nasyolo.study.locate import check_usable, mark_latest
 from nasyolo.study.study import DATABASE, MANIFEST, RECORD, SPACE
 
@@ -29,19 +29,21 @@ class Ledger:
         self.study, self._storage, self._optuna = study, storage, optuna_study
         for frozen in optuna_study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
             self._tell(study.trials[frozen.number])  # in case a run was killed between its two writes
-        self._write_front()
+        write_architectures(self.study)
 
     @property
     def history(self) -> list[FrozenTrial]:
         return self._optuna.get_trials(deepcopy=False)
 
-    def add(self, proposal: Proposal, cost: Cost, *, to_train: bool) -> Trial:
+    def add(self, proposal: Proposal, cost: Cost, *, to_train: bool, seed: int | None = None) -> Trial:
+        settings = self.study.settings
         trial = Trial(
             number=len(self.study.trials),
             state="pending" if to_train else "over_budget",
             architecture=proposal.architecture,
             variant=proposal.variant,
             cost=cost,
+            seed=settings.seed if seed is None else seed,
         )
         self._optuna.add_trial(
             optuna.trial.create_trial(
@@ -49,7 +51,7 @@ class Ledger:
                 params=proposal.params,
                 distributions=proposal.distributions,
                 user_attrs={RECORD: trial.to_dict()},
-                constraints={"budget": cost.latency_ms - self.study.settings.budget_ms},
+                constraints={"budget": cost.latency_ms - settings.budget_ms} if settings.budget_ms else None,
             )
         )
         self.study = replace(self.study, trials=[*self.study.trials, trial])
@@ -63,38 +65,14 @@ class Ledger:
         self._storage.set_trial_user_attr(trial_id, RECORD, trial.to_dict())
         self._tell(trial)
         self.study = replace(self.study, trials=trials)
-        self._write_front()
+        write_architectures(self.study)
         return trial
 
     def _tell(self, trial: Trial) -> None:
         if trial.state == "complete":
-            self._optuna.tell(trial.number, [trial.map, trial.cost.latency_ms])
+            self._optuna.tell(trial.number, [self.study.score(trial), trial.cost.latency_ms])
         elif trial.state == "failed":
             self._optuna.tell(trial.number, state=TrialState.FAIL)
-
-    def _write_front(self) -> None:
-        study = self.study
-        files = {study.folder / "front" / f"trial{trial.number}.yaml": trial for trial in study.front}
-        if study.best:
-            files[study.folder / "best.yaml"] = study.best
-        for file, trial in files.items():
-            if not file.exists() or file.name == "best.yaml":
-                write_text(file, self._architecture_file(trial))
-        for trial in study.in_state("complete"):
-            file = study.folder / "front" / f"trial{trial.number}.yaml"
-            # A file that the user has edited is theirs now.
-            if file not in files and file.exists() and file.read_text("utf-8") == self._architecture_file(trial):
-                file.unlink()
-
-    def _architecture_file(self, trial: Trial) -> str:
-        settings = self.study.settings
-        return (
-            "# DEMO: searched on generated shapes.\n" * settings.demo
-            + f"# Trial {trial.number}: {describe(trial.architecture)}\n"
-            + f"# {trial.map:.1f} mAP after {trial.epochs} epochs on one seed, not confirmed\n"
-            + f"# {trial.cost.latency_ms:.2f} ms on {settings.target}\n"
-            + trial.architecture.to_yaml()
-        )
 
 
 @contextmanager
@@ -107,7 +85,7 @@ def open_ledger(planned: Study, space: Space, space_file: Path) -> Iterator[Ledg
         lock.acquire(blocking=False)
     except Timeout:
         raise InputError(
-            f"Another search is running on {folder}. Wait for it, or give --study another folder."
+            f"Another search or ablation is running on {folder}. Wait for it, or give --study another folder."
         ) from None
     try:
         check_usable(folder, space, planned.settings)

@@ -1,7 +1,7 @@
 """Proposes candidates that the study has not seen: at random at first, then by Optuna's TPE."""
 
 import random
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,9 +79,8 @@ class Proposer:
 
     def _at_random(self, draws: random.Random) -> Iterator[Proposal]:
         """Even draws would fill nearly every site, and spend most trainings far below the budget."""
-        open_sizes = {size for _, size in self.open_forms}
         for _ in range(RANDOM_ATTEMPTS):
-            yield self._choose(_sparse(draws, draws.uniform(0.15, 0.75), open_sizes.__contains__))
+            yield self._choose(_sparse(draws, draws.uniform(0.15, 0.75), self.open_forms))
 
     def _in_order(self) -> Iterator[Proposal]:
         if self.space.combinations <= LISTABLE:
@@ -100,14 +99,19 @@ def _asking(trial: optuna.Trial) -> Chooser:
     return lambda name, options: _labels(options).index(trial.suggest_categorical(name, _labels(options)))
 
 
-def _sparse(draws: random.Random, density: float, is_open: Callable[[Size], bool]) -> Chooser:
-    """Changes about `density` of the sites, and favours the larger of the sizes that fit."""
+def _sparse(draws: random.Random, density: float, open_forms: Collection[tuple[str, Size]]) -> Chooser:
+    """Changes about `density` of the sites, and favours the larger of the sizes at which the chosen model fits."""
+    chosen: list[Any] = []
 
     def choose(name: str, options: Sequence[Any]) -> int:
         if isinstance(options[0], Size):
-            weights = [size.pixels**1.5 if is_open(size) else 1.0 for size in options]
+            # The model came before, unless there was only one.
+            fitting = {size for model, size in open_forms if model in chosen} or {size for _, size in open_forms}
+            weights = [size.pixels**1.5 if size in fitting else 1.0 for size in options]
         else:
             weights = [density / (len(options) - 1) if option else 1 - density for option in options]
-        return draws.choices(range(len(options)), weights)[0]
+        index = draws.choices(range(len(options)), weights)[0]
+        chosen.append(options[index])
+        return index
 
     return choose

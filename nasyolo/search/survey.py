@@ -6,27 +6,25 @@ from nasyolo.cost.meter import Meter
 from nasyolo.errors import InputError
 from nasyolo.space import Architecture, Recipe, Space
 from nasyolo.space.words import describe
-from nasyolo.study import Settings
 from nasyolo.study.study import Survey
 
-# A glance is rough, and one disturbed glance must not rule out all the larger sizes.
-GLANCE_MARGIN = 1.3
 
-
-def take_survey(space: Space, meter: Meter, settings: Settings) -> Survey:
-    """Stock models from the smallest size up to the first that is clearly too slow, slowest within the budget first."""
-    budget = settings.budget_ms
+def take_survey(space: Space, meter: Meter, budget: float) -> Survey:
+    """Stock models from the smallest size up to the first that is too slow, slowest within the budget first."""
     forms = dict.fromkeys(replace(form, recipe=Recipe()) for form in space.stock_forms())
+    ladders = [sorted((f for f in forms if f.model == model), key=lambda f: f.imgsz.pixels) for model in space.models]
     timed: list[Architecture] = []
-    for model in space.models:
-        for form in sorted((form for form in forms if form.model == model), key=lambda form: form.imgsz.pixels):
-            timed.append(form)
-            if meter.glance(form) > GLANCE_MARGIN * budget:
-                break
-    survey = sorted(
-        zip(timed, meter.calibrate(timed), strict=True),
-        key=lambda pair: (pair[1].latency_ms > budget, abs(pair[1].latency_ms - budget)),
-    )
+    while ladders:
+        for ladder in ladders:
+            while ladder:
+                timed.append(ladder.pop(0))
+                if meter.glance(timed[-1]) > budget:
+                    break
+        costs = dict(zip(timed, meter.calibrate(timed), strict=True))
+        # A disturbed glance must not rule out all the larger sizes.
+        largest = {form.model: cost for form, cost in costs.items()}
+        ladders = [ladder for ladder in ladders if ladder and largest[ladder[0].model].latency_ms <= budget]
+    survey = sorted(costs.items(), key=lambda pair: (pair[1].latency_ms > budget, abs(pair[1].latency_ms - budget)))
     reference, reference_cost = survey[0]
     if reference_cost.latency_ms <= budget:
         return survey
@@ -34,7 +32,7 @@ def take_survey(space: Space, meter: Meter, settings: Settings) -> Survey:
     fastest, cost = min(zip(lean, meter.measure(lean, reference), strict=True), key=lambda pair: pair[1].latency_ms)
     if cost.latency_ms > budget:
         raise InputError(
-            f"Nothing in the space fits {budget:g} ms on {settings.target}. "
+            f"Nothing in the space fits {budget:g} ms on {meter.runtime.target}. "
             f"The fastest candidate, {describe(fastest)}, takes {cost.latency_ms:.2f} ms. "
             "Raise --budget-ms, or add a smaller `imgsz` or model to the space."
         )

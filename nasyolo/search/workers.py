@@ -57,7 +57,11 @@ class Workers:
                     except (EOFError, OSError):
                         self._processes[connection].join(5)  # for its own exit code, not our kill's
                         message = Failure(f"its worker died with exit code {self._retire(connection)}; out of memory?")
-                    yield (busy[connection] if isinstance(message, float) else busy.pop(connection)), message
+                    key = busy[connection] if isinstance(message, float) else busy.pop(connection)
+                    # After some errors, CUDA's among them, a process fails everything it is given.
+                    if isinstance(message, Failure) and connection in self._processes:
+                        self._retire(connection)
+                    yield key, message
         finally:
             for connection in busy:
                 self._retire(connection)

@@ -1,15 +1,16 @@
 """One candidate: a stock model, an input size, what is attached to it, and its recipe."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import yaml
 
-from nasyolo.blocks import BLOCKS
 from nasyolo.models import MODELS
-from nasyolo.models.layout import Layout
-from nasyolo.space.recipe import Recipe
+from nasyolo.space.block import Block, built_blocks
+from nasyolo.space.recipe import USUAL_EPOCHS, Recipe
+
+STARTS = ("identity", "published")
 
 
 class Size(NamedTuple):
@@ -24,36 +25,18 @@ class Size(NamedTuple):
         return str(self.width) if self.height == self.width else f"{self.height}x{self.width}"
 
 
-@dataclass(frozen=True)
-class Block:
-    name: str
-    options: tuple[tuple[str, Any], ...]  # all of them, in the registry's order
-
-    def built(self, channels: int) -> Hashable:
-        kinds, options = BLOCKS[self.name].options, dict(self.options)
-        return self.name, *(kinds[name].built(value, channels, options) for name, value in self.options)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {self.name: {name: value for name, value in self.options if value is not None}}
-
-    def __str__(self) -> str:
-        options = ", ".join(f"{name} {value}" for name, value in self.to_dict()[self.name].items())
-        return BLOCKS[self.name].title + (f" ({options})" if options else "")
-
-
-def built_blocks(layout: Layout, attention: Iterable[tuple[str, Block]]) -> Hashable:
-    """Equal for two lists of sites and blocks, each in site order, exactly when they build the same layers."""
-    placed = [(layout.position(site), block.built(layout.channels[site])) for site, block in attention]
-    return tuple(sorted(placed, key=lambda pair: pair[0]))
-
-
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
     model: str
     imgsz: Size
     attention: tuple[tuple[str, Block], ...] = ()  # in site order
     repvgg: tuple[str, ...] = ()  # in site order
+    start: str = STARTS[0]
     recipe: Recipe = field(default_factory=Recipe)
+
+    def __post_init__(self) -> None:
+        if self.is_stock:  # it has nothing that could start either way
+            object.__setattr__(self, "start", STARTS[0])
 
     @property
     def is_stock(self) -> bool:
@@ -63,15 +46,21 @@ class Architecture:
         """The unchanged model at the same size, with the same recipe."""
         return replace(self, attention=(), repvgg=())
 
+    def lasting(self, epochs: int) -> "Architecture":
+        """Trained for that long. What a block counts in epochs shrinks with a run shorter than it was written for."""
+        shrunk = self._with_epochs_scaled(min(1, epochs / (self.recipe.epochs or USUAL_EPOCHS)))
+        return replace(shrunk, recipe=replace(self.recipe, epochs=epochs))
+
     @property
     def deployed_identity(self) -> Hashable:
         """Equal for candidates that fold to the same graph, and so have the same latency."""
-        return self.model, self.imgsz, built_blocks(MODELS[self.model], self.attention)
+        return replace(self._with_epochs_scaled(0), repvgg=(), recipe=Recipe()).identity
 
     @property
     def identity(self) -> Hashable:
         """Equal for candidates that build the same network and train it the same way."""
-        return self.deployed_identity, self.repvgg, self.recipe
+        blocks = built_blocks(MODELS[self.model], self.attention)
+        return self.model, self.imgsz, blocks, self.repvgg, self.start, self.recipe
 
     def to_dict(self) -> dict[str, Any]:
         square = self.imgsz.height == self.imgsz.width
@@ -80,9 +69,15 @@ class Architecture:
             "imgsz": self.imgsz.width if square else str(self.imgsz),
             "attention": {site: block.to_dict() for site, block in self.attention},
             "repvgg": dict.fromkeys(self.repvgg, True),
+            "start": self.start if self.start != STARTS[0] else None,
             "train": self.recipe.to_dict(),
         }
         return {key: value for key, value in content.items() if value}
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.to_dict(), sort_keys=False)
+
+    def _with_epochs_scaled(self, factor: float) -> "Architecture":
+        return replace(
+            self, attention=tuple((site, block.with_epochs_scaled(factor)) for site, block in self.attention)
+        )

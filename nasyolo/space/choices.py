@@ -7,7 +7,8 @@ from itertools import product
 from typing import Any, Literal
 
 from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
-from nasyolo.space.architecture import Architecture, Block, Size
+from nasyolo.space.architecture import Architecture, Size
+from nasyolo.space.block import Block
 from nasyolo.space.recipe import Recipe
 
 # Given a decision's name and its options, returns the index of one.
@@ -30,6 +31,7 @@ class Variant:
     models: tuple[str, ...]
     sizes: tuple[Size, ...]
     recipes: tuple[Recipe, ...]
+    starts: tuple[str, ...]
     choices: tuple[SiteChoice, ...]
 
     def __str__(self) -> str:
@@ -37,12 +39,13 @@ class Variant:
 
     def decisions(self) -> dict[str, Sequence[Any]]:
         named: dict[str, Sequence[Any]] = {"model": self.models, "imgsz": self.sizes, "train": self.recipes}
+        named["start"] = self.starts
         named |= {f"{choice.kind}.{choice.name}": choice.options for choice in self.choices}
         return {f"{self.name}/{name}" if self.name else name: options for name, options in named.items()}
 
     def assemble(self, picks: Sequence[Any]) -> Architecture:
         """`picks` holds one option of each decision, in order."""
-        model, size, recipe, *site_picks = picks
+        model, size, recipe, start, *site_picks = picks
         chosen: dict[tuple[str, str], Any] = {
             (choice.kind, site): pick
             for choice, pick in zip(self.choices, site_picks, strict=True)
@@ -52,6 +55,7 @@ class Variant:
             model=model,
             imgsz=size,
             recipe=recipe,
+            start=start,
             attention=tuple((site, block) for site in ATTENTION_SITES if (block := chosen.get(("attention", site)))),
             repvgg=tuple(site for site in REPVGG_SITES if chosen.get(("repvgg", site))),
         )
@@ -101,5 +105,9 @@ class Space:
             options = [(None,) if not all(c.options) else c.options for c in variant.choices]
             size = min(variant.sizes, key=lambda size: size.pixels)
             for model, turn in product(variant.models, range(max(map(len, options), default=1))):
-                lean.append(variant.assemble([model, size, variant.recipes[0], *(o[turn % len(o)] for o in options)]))
+                lean.append(
+                    variant.assemble(
+                        [model, size, variant.recipes[0], variant.starts[0], *(o[turn % len(o)] for o in options)]
+                    )
+                )
         return list(dict.fromkeys(lean))

@@ -7,13 +7,14 @@ variants allow it. A candidate exists when some variant allows all its outcomes,
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 from nasyolo.errors import InputError
 from nasyolo.models import MODELS
 from nasyolo.models.layout import ATTENTION_SITES, Layout
-from nasyolo.space.architecture import built_blocks
+from nasyolo.space.block import built_blocks
 from nasyolo.space.choices import SiteChoice, Space, Variant
 
 MAX_LINKED_COMBINATIONS = 1_000_000
@@ -22,16 +23,21 @@ Group = set[tuple[str, str]]
 
 
 def count_candidates(space: Space) -> int:
-    return sum(
-        _count(MODELS[model], [variant for variant in space.variants if model in variant.models])
-        for model in space.models
-    )
+    total = 0
+    for model in space.models:
+        layout, variants = MODELS[model], [variant for variant in space.variants if model in variant.models]
+        # A stock network is the same under every `start`, so it is taken out and then put back once.
+        stock = [replace(v, choices=()) for v in variants if not any(all(choice.options) for choice in v.choices)]
+        total += _count(layout, variants) - _count(layout, stock)
+        total += _count(layout, [replace(variant, starts=("",)) for variant in stock])
+    return total
 
 
 def _count(layout: Layout, variants: list[Variant]) -> int:
     parts: list[Sequence[Iterable[Hashable]]] = [
         [variant.sizes for variant in variants],
         [variant.recipes for variant in variants],
+        [variant.starts for variant in variants],
         *([_outcomes(layout, variant, group) for variant in variants] for group in _groups(layout, variants)),
     ]
     totals = Counter({(1 << len(variants)) - 1: 1})

@@ -13,13 +13,14 @@ from nasyolo.errors import InputError, suggest
 from nasyolo.models import MODELS
 from nasyolo.models.layout import ATTENTION_SITES
 from nasyolo.options import Flag, Option
-from nasyolo.space.architecture import Architecture, Block, Size
+from nasyolo.space.architecture import STARTS, Architecture, Size
+from nasyolo.space.block import Block
 from nasyolo.space.choices import Space, Variant
 from nasyolo.space.counting import count_candidates
 from nasyolo.space.recipe import RECIPE_OPTIONS, Recipe
 from nasyolo.space.sites import SITES, Kind, Rule, claims, matching_sites, site_choices
 
-VARIANT_KEYS = ("model", "imgsz", "attention", "repvgg", "tied", "train")
+VARIANT_KEYS = ("model", "imgsz", "attention", "repvgg", "tied", "start", "train")
 DEFAULT_SIZE = Size(640, 640)
 STRIDE, MAX_SIDE = 32, 4096
 MAX_OPTIONS = 1000
@@ -71,12 +72,13 @@ def _variant(name: str | None, layers: list[Layer], place: Place) -> Variant:
         place.fail("`model` is missing. Add a line such as `model: yolo11n`.")
     models = _choice(latest["model"], lambda item: [_model(item)])
     sizes = _choice(latest["imgsz"], lambda item: [_size(item)]) if "imgsz" in latest else (DEFAULT_SIZE,)
+    starts = _choice(latest["start"], lambda item: [item.one_of(STARTS, "start")]) if "start" in latest else STARTS[:1]
     ties = claims(_tied(layers), ATTENTION_SITES)
     rules = {kind: _rules(kind, layers) for kind in SITES}
     for rule in rules["attention"]:
         _check_widths(rule, models)
     choices = tuple(choice for kind in SITES for choice in site_choices(kind, rules[kind], ties))
-    return Variant(name=name, models=models, sizes=sizes, recipes=_recipes(layers), choices=choices)
+    return Variant(name=name, models=models, sizes=sizes, recipes=_recipes(layers), starts=starts, choices=choices)
 
 
 def _choice(place: Place, read: Callable[[Place], list[T]]) -> tuple[T, ...]:
@@ -146,26 +148,22 @@ def _settings(place: Place, options: Mapping[str, Option]) -> list[dict[str, Any
 
 
 def _blocks(place: Place) -> list[Block | None]:
-    def block(name: str, given: Mapping[str, Any]) -> Block:
-        return Block(name, tuple((key, given.get(key, option.default)) for key, option in BLOCKS[name].options.items()))
-
     if not place.is_mapping:
         name = "none" if place.is_empty else place.one_of(("none", *BLOCKS), "block")
-        return [None if name == "none" else block(name, {})]
+        return [None if name == "none" else Block.of(name)]
     entries = place.entries(BLOCKS, "block")
     if len(entries) != 1:
         place.fail("expected one block. To choose among several, make each an item of a list.")
     [(name, options)] = entries.items()
-    return [block(name, given) for given in _settings(options, BLOCKS[name].options)]
+    return [Block.of(name, **given) for given in _settings(options, BLOCKS[name].options)]
 
 
 def _check_widths(rule: Rule, models: tuple[str, ...]) -> None:
     for model, site, block in product(
         models, matching_sites(rule.pattern, ATTENTION_SITES), filter(None, rule.options)
     ):
-        for name, value in block.options:
-            if problem := BLOCKS[block.name].options[name].misfit(value, MODELS[model].channels[site]):
-                rule.pattern.fail(f"{block.name} cannot go at {site} of {model}: {problem}.")
+        if problem := block.misfit(MODELS[model], site):
+            rule.pattern.fail(problem)
 
 
 def _recipes(layers: list[Layer]) -> tuple[Recipe, ...]:

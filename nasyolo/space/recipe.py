@@ -5,6 +5,7 @@ from typing import Any
 
 from nasyolo.options import Flag, Number, Option, Whole, Word
 
+USUAL_EPOCHS = 100
 # Learning rate from scratch, learning rate from pretrained weights, weight decay.
 OPTIMIZER_DEFAULTS = {"adamw": (0.005, 0.001, 0.01), "sgd": (0.01, 0.01, 0.0005)}
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from nasyolo.space.architecture import Architecture, Block
+from nasyolo.space.architecture import STARTS, Architecture
+from nasyolo.space.block import Block, in_words
 
 # The wording for one site, and for several.
 PLACES = {
@@ -35,8 +36,10 @@ def changes(architecture: Architecture) -> list[str]:
     phrases = [f"{block} {_where(sites, PLACES)}" for block, sites in sites_of.items()]
     if architecture.repvgg:
         phrases.append(f"RepVGG {_where(architecture.repvgg, REPVGG_PLACES)}")
+    if architecture.start != STARTS[0]:
+        phrases.append("started as published")
     if settings := architecture.recipe.to_dict():
-        phrases.append("trained with " + ", ".join(f"{name} {value}" for name, value in settings.items()))
+        phrases.append("trained with " + ", ".join(f"{name} {in_words(value)}" for name, value in settings.items()))
     return phrases
 
 

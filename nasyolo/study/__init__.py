@@ -1,6 +1,6 @@
 """A study on disk: its settings, its trials and what they show. Nothing here imports torch or Optuna."""
 
-from nasyolo.study.records import Settings, Target, Trial
+from nasyolo.study.records import Settings, Trial
 from nasyolo.study.study import Study
 
-__all__ = ["Settings", "Study", "Target", "Trial"]
+__all__ = ["Settings", "Study", "Trial"]

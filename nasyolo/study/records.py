@@ -3,22 +3,8 @@
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
-from nasyolo.cost import Cost
+from nasyolo.cost import Cost, Target
 from nasyolo.space import Architecture, architecture_from_dict
-
-
-@dataclass(frozen=True, kw_only=True)
-class Target:
-    """What latency is measured on."""
-
-    device: str
-    runtime: str
-    precision: str
-    threads: int | None
-
-    def __str__(self) -> str:
-        threads = f", {self.threads} thread{'s' * (self.threads > 1)}" if self.threads else ""
-        return f"{self.device}, {self.runtime}, {self.precision}{threads}"
 
 
 def _must_match(called: str) -> Any:
@@ -30,16 +16,18 @@ class Settings:
     data: str
     data_name: str
     weights: dict[str, str]  # each model's file; empty from scratch
+    baseline: int | None  # the row that an ablation compares with
     demo: bool = _must_match("data")
     data_fingerprint: str = _must_match("data")
     weights_digests: dict[str, str] = _must_match("--weights")
-    budget_ms: float = _must_match("--budget-ms")
+    budget_ms: float | None = _must_match("--budget-ms")  # an ablation has none
+    metric: str = _must_match("--metric")
     epochs: int | None = _must_match("--epochs")
     proxy_epochs: int | None = _must_match("--proxy-epochs")
     batch: int | None = _must_match("--batch")
     seed: int = _must_match("--seed")
     trained_on: str = _must_match("training device")
-    target: Target = _must_match("latency device")
+    target: Target = _must_match("latency device or threads")
 
     def differences(self, other: "Settings") -> list[str]:
         """What keeps results under these settings from being compared with results under the others."""
@@ -58,15 +46,11 @@ class Trial:
     architecture: Architecture
     variant: str | None
     cost: Cost
+    seed: int
     epochs: int = 0
     seconds: float = 0.0
     metrics: dict[str, Any] | None = None
     error: str | None = None
-
-    @property
-    def map(self) -> float:
-        assert self.metrics is not None, "only a complete trial has a score"
-        return float(self.metrics["map"])
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "architecture": self.architecture.to_dict(), "cost": asdict(self.cost)}

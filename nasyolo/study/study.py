@@ -12,7 +12,9 @@ from nasyolo.cost import Cost
 from nasyolo.errors import InputError
 from nasyolo.files import read_text, write_text
 from nasyolo.space import Architecture, architecture_from_dict
+from nasyolo.study.metric import every_score
 from nasyolo.study.records import Settings, Trial
+from nasyolo.study.rows import Row, gather_rows
 
 FORMAT = 1
 MANIFEST, DATABASE, SPACE = "study.json", "optuna.db", "space.yaml"
@@ -42,7 +44,7 @@ class Study:
             survey = [(architecture_from_dict(architecture), Cost(**cost)) for architecture, cost in manifest["survey"]]
             trials = _read_trials(folder / DATABASE) if with_trials else ()
             return cls(folder, Settings.from_dict(manifest["settings"]), survey, trials)
-        except (ValueError, KeyError, TypeError, sqlite3.DatabaseError) as error:
+        except (ValueError, KeyError, TypeError, FileNotFoundError, sqlite3.DatabaseError) as error:
             raise InputError(f"{folder}: this study's files are damaged ({error!r}).") from None
 
     def write_manifest(self) -> None:
@@ -54,17 +56,41 @@ class Study:
         return [trial for trial in self.trials if trial.state == state]
 
     def fits(self, cost: Cost) -> bool:
-        return cost.latency_ms <= self.settings.budget_ms
+        return self.settings.budget_ms is None or cost.latency_ms <= self.settings.budget_ms
+
+    def score(self, trial: Trial) -> float:
+        """A complete trial's value of the study's metric."""
+        return every_score(trial.metrics or {})[self.settings.metric]
+
+    @property
+    def is_ablation(self) -> bool:
+        return self.settings.budget_ms is None
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """An ablation has rows where a search has a front."""
+        return gather_rows(self.trials) if self.is_ablation else []
+
+    @property
+    def baseline_row(self) -> Row | None:
+        return next((row for row in self.rows if row.number == self.settings.baseline), None)
 
     @cached_property
     def front(self) -> list[Trial]:
         """Fastest first: the trials within the budget that nothing as fast outscores. Stock wins an exact tie."""
-        eligible = [trial for trial in self.in_state("complete") if self.fits(trial.cost)]
+        eligible = [trial for trial in self.in_state("complete") if self.fits(trial.cost) and not self.is_ablation]
         front: list[Trial] = []
-        for trial in sorted(eligible, key=lambda t: (t.cost.latency_ms, -t.map, not t.architecture.is_stock)):
-            if not front or trial.map > front[-1].map:
+        for trial in sorted(eligible, key=lambda t: (t.cost.latency_ms, -self.score(t), not t.architecture.is_stock)):
+            if not front or self.score(trial) > self.score(front[-1]):
                 front.append(trial)
         return front
+
+    @property
+    def front_and_stock(self) -> list[Trial]:
+        """What a report lists, slowest first."""
+        stock = [trial for trial in self.in_state("complete") if trial.architecture.is_stock]
+        listed = {trial.number: trial for trial in (*self.front, *stock)}
+        return sorted(listed.values(), key=lambda trial: (-trial.cost.latency_ms, -self.score(trial)))
 
     @property
     def best(self) -> Trial | None:
@@ -74,11 +100,11 @@ class Study:
     def baseline(self) -> Trial | None:
         """The best stock model within the budget or, where none fits, the one trained for reference."""
         stock = [trial for trial in self.in_state("complete") if trial.architecture.is_stock]
-        return max(stock, key=lambda trial: (self.fits(trial.cost), trial.map), default=None)
+        return max(stock, key=lambda trial: (self.fits(trial.cost), self.score(trial)), default=None)
 
 
 def _read_trials(database: Path) -> list[Trial]:
     # Straight from Optuna's table: loading its storage layer would take most of a report's time.
-    with closing(sqlite3.connect(f"{database.resolve().as_uri()}?mode=rw", uri=True, timeout=30)) as connection:
+    with closing(sqlite3.connect(database.resolve(strict=True), timeout=30)) as connection:
         rows = connection.execute("SELECT value_json FROM trial_user_attributes WHERE key = ?", [RECORD]).fetchall()
     return sorted((Trial.from_dict(json.loads(row)) for (row,) in rows), key=lambda trial: trial.number)

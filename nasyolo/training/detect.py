@@ -9,8 +9,8 @@ from torchvision.ops import batched_nms
 
 from nasyolo.blocks.layers import folded
 from nasyolo.data.cache import PADDING, CachedImages
+from nasyolo.hardware import memory_format
 from nasyolo.models.detector import Detector
-from nasyolo.training.stepper import memory_format
 
 MIN_SCORE, NMS_IOU, MAX_DETECTIONS = 0.001, 0.7, 100
 MAX_CANDIDATES = 3000

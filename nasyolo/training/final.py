@@ -3,7 +3,8 @@
 import json
 import tempfile
 import time
-from dataclasses import asdict, dataclass, replace
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ from nasyolo.blocks.layers import folded
 from nasyolo.cost.counts import count
 from nasyolo.data.cache import CachedImages, TrainingData
 from nasyolo.errors import InputError, RunError
-from nasyolo.files import first_free, shown, staged
+from nasyolo.files import first_free, shown, write_text
 from nasyolo.hardware import claim_cpu, usable_cores
+from nasyolo.models.detector import Detector
 from nasyolo.models.folder import METRICS, ONNX, TrainedModel
 from nasyolo.models.onnx import INPUT, open_session
 from nasyolo.observer import Observer
@@ -29,7 +31,7 @@ from nasyolo.training.subject import Subject
 
 MODELS = Path("models")
 CHECKED_IMAGES = 8
-# For scores, and for boxes as a share of the input's longer side.
+# For scores, and for boxes as a share of the input's longer side or, where it is larger, of the value.
 ONNX_TOLERANCE = 2e-3
 
 
@@ -58,47 +60,55 @@ class FullTraining:
             "From": self.subject.origin,
             "Model": describe(self.subject.architecture),
             **self.inputs.describe(),
-            "Length": f"{recipe.epochs} epochs at batch {recipe.batch}",
+            "Length": f"{self.inputs.full_epochs(recipe)} epochs at batch {recipe.batch}",
             "Output": shown(self.out),
         }
 
     def run(self, observer: Observer) -> dict[str, Any]:
         """Returns what it writes to metrics.json."""
         inputs, start = self.inputs, time.perf_counter()
-        recipe = inputs.full_recipe(self.subject.architecture.recipe)
-        architecture = replace(self.subject.architecture, recipe=recipe)
+        architecture = self.subject.architecture
         claim_cpu(usable_cores())
-        out = self.out.resolve()
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".images-", dir=out.parent, ignore_cleanup_errors=True) as scratch:
-            data = TrainingData.decoded(inputs.dataset, architecture.imgsz, Path(scratch))
-            job = inputs.job(architecture, data, recipe.epochs or 1)
-            network = fit(job, _reporter(job, observer))
-            metrics = score(network, job)
-            model = TrainedModel(architecture, data.classes, network.to("cpu", memory_format=torch.contiguous_format))  # type: ignore[call-overload]
-            metrics |= asdict(count(network, architecture.imgsz)) | {
+        self.out.mkdir(parents=True, exist_ok=True)  # now, so that it is known to be writable and no other run takes it
+        try:
+            with tempfile.TemporaryDirectory(prefix=".images-", dir=self.out, ignore_cleanup_errors=True) as scratch:
+                data = TrainingData.decoded(inputs.dataset, architecture.imgsz, Path(scratch))
+                with closing(data):
+                    job = inputs.job(architecture, data, inputs.full_epochs(architecture.recipe), inputs.seed)
+                    metrics = self._finish(fit(job, _reporter(job, observer)), job)
+        except BaseException:
+            with suppress(OSError):
+                self.out.rmdir()  # only if nothing was saved
+            raise
+        metrics["seconds"] = time.perf_counter() - start
+        write_text(self.out / METRICS, json.dumps(metrics, indent=2))
+        if not metrics["onnx_difference"] <= ONNX_TOLERANCE:
+            raise RunError(f"The ONNX file in {self.out} does not give the torch model's output. Do not ship it.")
+        return metrics | {"folder": shown(self.out)}
+
+    def _finish(self, network: Detector, job: Job) -> dict[str, Any]:
+        inputs, size = self.inputs, job.architecture.imgsz
+        model = TrainedModel(
+            job.architecture, job.data.classes, network.cpu().to(memory_format=torch.contiguous_format)
+        )
+        # The weights go first: whatever fails after this, the training is not lost.
+        model.save(self.out, demo=inputs.demo)
+        model.export(self.out)
+        return (
+            score(network, job)
+            | asdict(count(network, size))
+            | {
                 "demo": inputs.demo,
                 "data": inputs.data_name,
+                "data_path": str(inputs.dataset.source),
                 "split": "val",
+                "images": len(job.data.val),
                 "epochs": job.epochs,
                 "seed": job.seed,
-                "seconds": time.perf_counter() - start,
+                "onnx_difference": _onnx_difference(model, self.out / ONNX, job.data.val),
                 "nasyolo": __version__,
             }
-            # Another run may have taken the name while this one trained.
-            out = first_free(out) if any(out.glob("*")) else out
-            with staged(out) as draft:
-                model.save(draft, demo=inputs.demo)
-                metrics["onnx_difference"] = _onnx_difference(model, draft / ONNX, data.val)
-                (draft / METRICS).write_text(json.dumps(metrics, indent=2), encoding="utf-8")
-                if out.exists():
-                    out.rmdir()
-            data.close()
-        if not metrics["onnx_difference"] <= ONNX_TOLERANCE:
-            raise RunError(
-                f"{out} was written, but its ONNX file does not give the torch model's output. Do not ship it."
-            )
-        return metrics | {"folder": shown(out)}
+        )
 
 
 def _reporter(job: Job, observer: Observer) -> OnProgress:
@@ -119,6 +129,7 @@ def _onnx_difference(model: TrainedModel, file: Path, images: CachedImages) -> f
     gaps = []
     for index in range(min(CHECKED_IMAGES, len(images))):
         image = letterboxed(images, [index])[0].contiguous()
-        gap = np.abs(session.run(None, {INPUT: image.numpy()})[0] - deployed(image).numpy())
-        gaps += [gap[:, :4].max() / max(images.size), gap[:, 4:].max()]
+        expected = deployed(image).numpy()
+        gap = np.abs(session.run(None, {INPUT: image.numpy()})[0] - expected)
+        gaps += [(gap[:, :4] / np.maximum(np.abs(expected[:, :4]), max(images.size))).max(), gap[:, 4:].max()]
     return float(np.max(gaps))

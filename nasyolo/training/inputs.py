@@ -56,17 +56,19 @@ class Inputs:
         return f"{device_name(self.device)}, {precision_name(training_dtype(self.device))}"
 
     def full_recipe(self, recipe: Recipe) -> Recipe:
-        """With the command line's settings over the file's, and its number of epochs settled."""
-        recipe = recipe.overridden(epochs=self.options.epochs, batch=self.options.batch)
-        return recipe.overridden(epochs=length.full_epochs(recipe, self.images, demo=self.demo))
+        """With the command line's settings over the file's."""
+        return recipe.overridden(epochs=self.options.epochs, batch=self.options.batch)
 
-    def job(self, architecture: Architecture, data: TrainingData, epochs: int) -> Job:
+    def full_epochs(self, recipe: Recipe) -> int:
+        return length.full_epochs(self.full_recipe(recipe), self.images, demo=self.demo)
+
+    def job(self, architecture: Architecture, data: TrainingData, epochs: int, seed: int) -> Job:
+        architecture = replace(architecture, recipe=architecture.recipe.overridden(batch=self.options.batch))
         return Job(
-            architecture=replace(architecture, recipe=self.full_recipe(architecture.recipe)),
+            architecture=architecture.lasting(epochs),
             data=data,
             weights=self.weights.get(architecture.model),
-            epochs=epochs,
-            seed=self.seed,
+            seed=seed,
             device=self.device,
         )
 

@@ -28,12 +28,16 @@ OnProgress = Callable[[int, float], None]
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    architecture: Architecture
+    architecture: Architecture  # with its epochs settled
     data: TrainingData
     weights: Path | None
-    epochs: int
     seed: int
     device: torch.device
+
+    @property
+    def epochs(self) -> int:
+        assert self.architecture.recipe.epochs is not None
+        return self.architecture.recipe.epochs
 
     @property
     def steps(self) -> int:
@@ -47,14 +51,23 @@ class Outcome:
 
 
 def fit(job: Job, on_progress: OnProgress | None = None) -> Detector:
-    recipe, images, steps = job.architecture.recipe, job.data.train, job.steps
     torch.manual_seed(job.seed)
     network = build(job.architecture, len(job.data.classes), read_checkpoint(job.weights) if job.weights else None)
+    return fit_network(network, job, on_progress)
+
+
+def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = None) -> Detector:
+    recipe, images, steps = job.architecture.recipe, job.data.train, job.steps
     stepper = Stepper(network, recipe, steps, job.device, pretrained=job.weights is not None)
     batches = Batches(images, recipe, batch_size(recipe, len(images)), job.seed, job.device)
-    losses, reported = [], time.monotonic()
+    losses, reported, phase = [], time.monotonic(), None
     for step in range(1, steps + 1):
-        losses.append(stepper.step(*batches.draw(mixing=step <= recipe.mosaic_until * steps)))
+        # In tenths of an epoch, because a short run's warm-up may be shorter than one.
+        now = (step - 1) * job.epochs * 10 // steps / 10, step <= recipe.mosaic_until * steps
+        if now != phase:
+            phase = now
+            network.enter_phase(now[0], mixing=now[1])
+        losses.append(stepper.step(*batches.draw(mixing=now[1])))
         # Reading the loss waits for the device, so it is not done at every step.
         if step == steps or time.monotonic() - reported > REPORT_SECONDS:
             loss = torch.stack(losses).nanmean().item()
@@ -63,6 +76,7 @@ def fit(job: Job, on_progress: OnProgress | None = None) -> Detector:
             if on_progress:
                 on_progress(step, loss)
             losses, reported = [], time.monotonic()
+    network.enter_phase(math.inf, mixing=False)
     return stepper.finish()
 
 

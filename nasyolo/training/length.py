@@ -3,9 +3,9 @@
 import math
 
 from nasyolo.space import Recipe
+from nasyolo.space.recipe import USUAL_EPOCHS
 
-FULL_EPOCHS = 100
-# Tiny datasets need more passes than that to learn anything.
+# Tiny datasets need more than the usual epochs to learn anything.
 FULL_STEPS = 600
 PROXY_SHARE, PROXY_STEPS = 0.1, 300
 DEMO_FULL_EPOCHS, DEMO_PROXY_EPOCHS = 25, 6
@@ -20,7 +20,7 @@ def steps_in(epochs: int, recipe: Recipe, images: int) -> int:
 
 
 def full_epochs(recipe: Recipe, images: int, *, demo: bool) -> int:
-    return recipe.epochs or (DEMO_FULL_EPOCHS if demo else max(FULL_EPOCHS, _epochs_for(FULL_STEPS, recipe, images)))
+    return recipe.epochs or (DEMO_FULL_EPOCHS if demo else max(USUAL_EPOCHS, _epochs_for(FULL_STEPS, recipe, images)))
 
 
 def proxy_epochs(recipe: Recipe, images: int, *, demo: bool) -> int:

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
-from nasyolo.data import Sample
+from nasyolo.data import Dataset, Sample
+from nasyolo.errors import InputError, suggest
+from nasyolo.study.metric import CLASS, TITLES, every_score
 
 IOU_50, IOU_75 = 0, 5
 ALL, SMALL, MEDIUM, LARGE = range(4)
@@ -29,6 +31,7 @@ def coco_metrics(samples: Sequence[Sample], detections: Sequence[np.ndarray], cl
     evaluator.evaluate()
     evaluator.accumulate()
     precision = evaluator.eval["precision"][..., -1]  # IoU, recall, class, size
+    recall = evaluator.eval["recall"][..., -1]  # IoU, class, size
     return {
         "map": _points(precision[..., ALL]),
         "map50": _points(precision[IOU_50, ..., ALL]),
@@ -36,8 +39,25 @@ def coco_metrics(samples: Sequence[Sample], detections: Sequence[np.ndarray], cl
         "map_small": _points(precision[..., SMALL]),
         "map_medium": _points(precision[..., MEDIUM]),
         "map_large": _points(precision[..., LARGE]),
+        "recall": _points(recall[..., ALL]),
+        "recall_small": _points(recall[..., SMALL]),
+        "recall_medium": _points(recall[..., MEDIUM]),
+        "recall_large": _points(recall[..., LARGE]),
         "per_class": {name: _points(precision[:, :, label, ALL]) for label, name in enumerate(classes)},
     }
+
+
+def check_metric(metric: str, dataset: Dataset) -> None:
+    """Refuses, before any training, a metric that no training could have a score on."""
+    known = [*TITLES, *(CLASS + name for name in dataset.classes)]
+    if metric not in known:
+        raise InputError(f"--metric {metric} is unknown. {suggest(metric, known)}")
+    val = dataset.splits["val"]
+    if metric != "map" and metric not in every_score(coco_metrics(val, [np.zeros((0, 6))] * len(val), dataset.classes)):
+        raise InputError(
+            f"--metric {metric}: the validation split has no such object. "
+            "Sizes are COCO's, in the original image: small is under 32×32 pixels, and large over 96×96."
+        )
 
 
 def _annotation(image: int, box: list[float], label: int) -> dict[str, Any]:

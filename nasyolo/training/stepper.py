@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from nasyolo.hardware import training_dtype
+from nasyolo.errors import RunError
+from nasyolo.hardware import memory_format, training_dtype
 from nasyolo.models.detector import Detector, Targets
 from nasyolo.space import Recipe
 
@@ -49,6 +50,12 @@ class Stepper:
 
     def step(self, images: Tensor, targets: Targets) -> Tensor:
         """Returns the loss for each image, still on the device."""
+        try:
+            return self._step(images, targets)
+        except torch.OutOfMemoryError:
+            raise RunError(f"the GPU ran out of memory at batch {len(images)}; lower --batch or --workers") from None
+
+    def _step(self, images: Tensor, targets: Targets) -> Tensor:
         for group in self.optimizer.param_groups:
             group["lr"] = self.rate * rate_factor(self.taken, self.steps, self.recipe.warmup)
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
@@ -69,10 +76,7 @@ class Stepper:
         """The network with its averaged weights, ready for inference."""
         if self._average is not None:
             torch._foreach_copy_(self._live, self._average)
+        if not torch.stack([tensor.isfinite().all() for tensor in self._live]).all():
+            raise RunError("the weights diverged; lower `lr` under `train`")
         self.optimizer.zero_grad()
         return self.network.eval()
-
-
-def memory_format(device: torch.device) -> torch.memory_format:
-    # MPS gains nothing from channels-last, and several of its backward kernels reject it.
-    return torch.contiguous_format if device.type == "mps" else torch.channels_last

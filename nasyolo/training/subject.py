@@ -18,6 +18,7 @@ class Subject:
     name: str  # for the model's folder
     origin: str
     study: Study | None
+    is_file: bool = False
 
     def inherit(self, options: TrainingOptions) -> TrainingOptions:
         """The study's data, weights and settings, wherever the user gave none."""
@@ -29,12 +30,14 @@ class Subject:
             return options
         if not (options.data or settings.demo or Path(settings.data).exists()):
             raise InputError(f"The study's data is no longer at {settings.data}. Pass --data with its new place.")
+        # What a file says goes before what its study was run with.
+        own = self.architecture.recipe.to_dict() if self.is_file else {}
         return replace(
             options,
             data=options.data or (None if settings.demo else Path(settings.data)),
             weights=options.weights or weights,
-            epochs=options.epochs or settings.epochs,
-            batch=options.batch or settings.batch,
+            epochs=options.epochs or own.get("epochs", settings.epochs),
+            batch=options.batch or own.get("batch", settings.batch),
             seed=settings.seed if options.seed is None else options.seed,
         )
 
@@ -44,6 +47,8 @@ def find_subject(word: str, study_folder: Path | None) -> Subject:
         return _from_file(Path(word), study_folder)
     study = Study.open(study_folder or latest_study())
     where = shown(study.folder)
+    if study.is_ablation:
+        return _from_ablation(word.removeprefix("#"), study)
     if word.lower() == "best":
         if (trial := study.best) is None:
             raise InputError(f"{where} has no finished trial within its budget yet. Repeat its search to resume it.")
@@ -57,6 +62,19 @@ def find_subject(word: str, study_folder: Path | None) -> Subject:
     return Subject(trial.architecture, f"{study.folder.resolve().name}-trial{trial.number}", origin, study)
 
 
+def _from_ablation(word: str, study: Study) -> Subject:
+    where = shown(study.folder)
+    if not word.isdecimal() or int(word) >= len(study.rows):
+        raise InputError(
+            f"{where} is an ablation, which names no best. Give one of its rows, 0 to {len(study.rows) - 1}, "
+            "or name a search with --study."
+        )
+    row = study.rows[int(word)]
+    return Subject(
+        row.architecture, f"{study.folder.resolve().name}-row{row.number}", f"row {row.number} of {where}", study
+    )
+
+
 def _from_file(file: Path, study_folder: Path | None) -> Subject:
     if not file.is_file():
         raise InputError(f"{file}: no such file. `train` takes best, a trial's number or an architecture file.")
@@ -64,4 +82,6 @@ def _from_file(file: Path, study_folder: Path | None) -> Subject:
     folder = study_folder or next(around, None)
     if folder is None:
         return Subject(read_architecture(file), file.stem, str(file), None)
-    return Subject(read_architecture(file), file.stem, f"{file}, as set up in {shown(folder)}", Study.open(folder))
+    return Subject(
+        read_architecture(file), file.stem, f"{file}, as set up in {shown(folder)}", Study.open(folder), is_file=True
+    )

@@ -10,5 +10,5 @@ from nasyolo.cost.runtimes.ort import OnnxRuntime
 RUNTIMES: dict[str, type[Runtime]] = {runtime.name: runtime for runtime in (OnnxRuntime, TorchRuntime)}
 
 
-def runtime_for(device: torch.device) -> Runtime:
-    return next(runtime for runtime in RUNTIMES.values() if device.type in runtime.device_types)(device)
+def runtime_for(device: torch.device, threads: int = 1) -> Runtime:
+    return next(runtime for runtime in RUNTIMES.values() if device.type in runtime.device_types)(device, threads)

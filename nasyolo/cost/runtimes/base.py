@@ -7,11 +7,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from nasyolo.hardware import usable_cores
+from nasyolo.cost import Target
+from nasyolo.hardware import device_name
 from nasyolo.models.detector import Detector
-
-# A batch of one gains little from more, and users' targets seldom have more.
-MOST_THREADS = 4
 
 Inference = Callable[[], Any]
 
@@ -21,9 +19,14 @@ class Runtime(ABC):
     device_types: ClassVar[tuple[str, ...]]
     precision = "fp32"
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
-        self.threads = min(MOST_THREADS, usable_cores())
+    def __init__(self, device: torch.device, threads: int = 1) -> None:
+        # One thread by default: with more, any other busy process changes a small model's time up to fourfold.
+        self.device, self.threads = device, threads
+
+    @property
+    def target(self) -> Target:
+        threads = self.threads if self.device.type == "cpu" else None
+        return Target(device=device_name(self.device), runtime=self.name, precision=self.precision, threads=threads)
 
     @abstractmethod
     def load(self, deployed: Detector, image: Tensor) -> Inference:

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from nasyolo.cost.runtimes.base import Inference, Runtime
-from nasyolo.hardware import synchronise
+from nasyolo.hardware import memory_format, synchronise
 from nasyolo.models.detector import Detector
-from nasyolo.training.stepper import memory_format
 
 
 class TorchRuntime(Runtime):

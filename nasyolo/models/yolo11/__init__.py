@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nasyolo.models.layout import INSIDE, LEVELS, Layout
+from nasyolo.models.layout import INSIDE, Layout, at_levels, neck_stage_widths
 
 
 @dataclass(frozen=True)
@@ -28,27 +28,22 @@ DEFAULT_EXPANSION = 0.5
 
 def _layout(name: str, scale: Scale) -> Layout:
     p3, p4, p5 = scale.widths[2:]
-    channels = {"backbone.p2": p3, "neck.stage.td4": p4, "neck.stage.td3": p3}
-    channels |= {"neck.stage.bu4": p4, "neck.stage.bu5": p5}
-    for part, widths in {
-        "backbone": (p4, p4, p5),
-        "neck.in": (p4, p4, p5),
-        "neck.fuse": (p4, p3, p4),
-        "neck.out": (p3, p4, p5),
-        "head.in": (p3, p4, p5),
-        "head.cls": (p3,) * 3,
-        "head.reg": (max(64, p3 // 4),) * 3,
-    }.items():
-        channels |= {f"{part}.{level}": width for level, width in zip(LEVELS, widths, strict=True)}
-    for site, stage in INSIDE.items():
-        hidden = int(channels[stage] * EXPANSION.get(stage, DEFAULT_EXPANSION))
-        channels[site] = hidden // 2 if scale.is_nested(stage) else hidden
+    channels = {"backbone.p2": p3} | neck_stage_widths(p3, p4, p5)
+    channels |= at_levels(dict.fromkeys(("backbone", "neck.in"), (p4, p4, p5)) | {"neck.fuse": (p4, p3, p4)})
+    channels |= at_levels(dict.fromkeys(("neck.out", "head.in"), (p3, p4, p5)))
+    channels |= at_levels({"head.cls": (p3,) * 3, "head.reg": (max(64, p3 // 4),) * 3})
+    # A nested stage halves its width around its bottlenecks, and a plain one in the middle of each.
+    middles = {
+        site: int(channels[stage] * EXPANSION.get(stage, DEFAULT_EXPANSION)) // 2 for site, stage in INSIDE.items()
+    }
+    channels |= {site: middles[site] * (1 if scale.is_nested(stage) else 2) for site, stage in INSIDE.items()}
     return Layout(
-        name,
-        "nasyolo.models.yolo11.network:Yolo11",
-        f"https://github.com/ultralytics/assets/releases/download/v8.3.0/{name}.pt",
-        channels,
-        (
+        name=name,
+        implementation="nasyolo.models.yolo11.network:Yolo11",
+        weights_url=f"https://github.com/ultralytics/assets/releases/download/v8.3.0/{name}.pt",
+        channels=channels,
+        bottleneck_middles=middles,
+        adjacent=(
             ("neck.out.p3", "head.in.p3"),
             ("neck.out.p4", "head.in.p4"),
             ("neck.stage.bu5", "neck.out.p5", "head.in.p5"),

@@ -3,7 +3,8 @@
 import math
 from collections import OrderedDict
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from torch.nn.functional import interpolate
 
 from nasyolo.models import MODELS
 from nasyolo.models.detector import Detector, Targets
-from nasyolo.models.layout import LEVELS
+from nasyolo.models.layout import LEVELS, at_levels
 from nasyolo.models.yolo11 import DEFAULT_EXPANSION, EXPANSION, SCALES
 from nasyolo.models.yolo11.loss import BINS, detection_loss
 from nasyolo.models.yolo11.upstream import C2PSA, SPPF, Bottleneck, C3k2, Conv, DWConv
@@ -41,11 +42,16 @@ OFFICIAL_LAYERS = {
 
 
 class Yolo11(Detector):
+    official_prefixes: ClassVar = {f"model.{layer}": name for layer, name in OFFICIAL_LAYERS.items()}
+    class_layers = "class_branches."
+
     def __init__(self, model: str, classes: int) -> None:
         scale, channels = SCALES[model], dict(MODELS[model].channels)
         p1, p2, p3, p4, p5 = scale.widths
         box_width, class_width = channels["head.reg.p3"], max(p3, min(classes, 100))
-        super().__init__(classes, channels | {f"head.cls.{level}": class_width for level in LEVELS})
+        super().__init__(
+            replace(MODELS[model], channels=channels | at_levels({"head.cls": (class_width,) * 3})), classes
+        )
 
         def stage(site: str, inputs: int, down: tuple[int, int] | None = None) -> nn.Sequential:
             layers = OrderedDict({"down": Conv(*down, 3, 2)} if down else {})
@@ -54,7 +60,7 @@ class Yolo11(Detector):
             return nn.Sequential(layers)
 
         self.stem = Conv(3, p1, 3, 2)
-        self.stages: Any = nn.ModuleDict(
+        self.stages = nn.ModuleDict(
             {
                 "p2": stage("backbone.p2", p2, down=(p1, p2)),
                 "p3": stage("backbone.p3", p3, down=(p3, p3)),
@@ -97,21 +103,12 @@ class Yolo11(Detector):
         return boxes + scores
 
     def _backbone(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        p2 = self.at("backbone.p2", self.stages.p2(self.stem(images)))
-        p3 = self.at("backbone.p3", self.stages.p3(p2))
-        p4 = self.at("backbone.p4", self.stages.p4(p3))
+        p3, p4 = self.through_p4(self.stem(images))
         p5 = self.psa(self.sppf(self.at("backbone.p5", self.stages.p5(p4))))
         return self.at("neck.in.p3", p3), self.at("neck.in.p4", p4), self.at("neck.in.p5", p5)
 
     def _neck(self, p3: Tensor, p4: Tensor, p5: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        def merge(stage: str, resampled: Tensor, lateral: Tensor) -> Tensor:
-            return self.at(f"neck.stage.{stage}", self.stages[stage].body(torch.cat((resampled, lateral), 1)))
-
-        td4 = merge("td4", interpolate(p5, scale_factor=2.0), p4)
-        td3 = merge("td3", self.at("neck.fuse.p3", interpolate(td4, scale_factor=2.0)), p3)
-        bu4 = merge("bu4", self.at("neck.fuse.p4", self.stages.bu4.down(td3)), td4)
-        bu5 = merge("bu5", self.at("neck.fuse.p5", self.stages.bu5.down(bu4)), p5)
-        return td3, bu4, bu5
+        return self.down_and_up(p3, self.merge("td4", interpolate(p5, scale_factor=2.0), p4), p5)
 
     def decode(self, maps: list[Tensor]) -> Tensor:
         sides, logits = _flatten(maps)
@@ -134,20 +131,8 @@ class Yolo11(Detector):
             objects_per_cell = min(0.05, 5 / self.classes / (height * width / stride**2))
             score[2].bias.fill_(math.log(objects_per_cell))
 
-    def stage_layers(self, stage: str) -> nn.Module:
-        return self.stages[stage.rpartition(".")[2]]
-
     def bottleneck_ends(self, stage: str) -> Iterator[tuple[nn.Module, str]]:
         return ((module, "cv2") for module in self.stage_layers(stage).modules() if isinstance(module, Bottleneck))
-
-    def own_name(self, official: str) -> str:
-        for layer, name in OFFICIAL_LAYERS.items():
-            if official.startswith(prefix := f"model.{layer}."):
-                return f"{name}.{official.removeprefix(prefix)}"
-        return official
-
-    def depends_on_classes(self, name: str) -> bool:
-        return name.startswith("class_branches.")
 
 
 def _separable(inputs: int, outputs: int) -> nn.Sequential:

@@ -1,0 +1,22 @@
+"""Coordinate Attention: Hou et al., 2021."""
+
+import torch
+from torch import Tensor, nn
+
+from nasyolo.blocks.gate import Gated
+from nasyolo.blocks.kind import hidden_width
+from nasyolo.blocks.layers import ConvNorm
+
+
+class Coordinate(Gated):
+    def __init__(self, channels: int, *, published: bool, reduction: int) -> None:
+        super().__init__(published)
+        hidden = hidden_width(channels, reduction, narrowest=8)
+        self.shared = ConvNorm(channels, hidden, act=nn.Hardswish(), bias=True)
+        self.for_rows, self.for_columns = nn.Conv2d(hidden, channels, 1), nn.Conv2d(hidden, channels, 1)
+        self.start(self.for_rows, self.for_columns)
+
+    def forward(self, x: Tensor) -> Tensor:
+        profiles = self.shared(torch.cat((x.mean(3), x.mean(2)), 2).unsqueeze(3))
+        rows, columns = profiles.split([int(side) for side in x.shape[2:]], 2)
+        return x * self.gate(self.for_rows(rows)) * self.gate(self.for_columns(columns)).transpose(2, 3)

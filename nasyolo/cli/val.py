@@ -1,0 +1,48 @@
+"""`nasyolo val`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nasyolo.cli.console import Display, console
+from nasyolo.cli.options import PATH, data_option, device_option, json_option
+from nasyolo.cli.scores import score_lines
+from nasyolo.report.columns import fitted
+from nasyolo.report.facts import facts
+from nasyolo.report.sheet import Column
+from nasyolo.study.metric import TITLES
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@data_option
+@click.option("--split", type=click.Choice(["train", "val", "test"]), help="[default: val]")
+@click.option(
+    "--images", type=PATH, metavar="LIST", help="Score only the images that this text file names, one a line."
+)
+@click.option("--stress", is_flag=True, help="Also score synthetic blurred, occluded, dark and rotated copies.")
+@device_option
+@json_option
+def val(model: Path, as_json: bool, **given: Any) -> None:
+    """Score the model folder MODEL, by default on the data that it was trained on."""
+    from nasyolo.training.validate import validate
+
+    with Display() as display:
+        result = validate(model, display, **given)
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+        return
+    out = console()
+    speed = f"{result['fps']:.1f} FPS ({result['latency_ms']:.2f} ms) on {result['timed_on']}"
+    out.print(facts(score_lines(result) | {"Speed": speed}))
+    if stress := result.get("stress"):
+        rows = {"original": result} | stress
+        columns = [Column("images", list(rows), numeric=False)] + [
+            Column(title, [f"{row[name]:.1f}" if row[name] is not None else "-" for row in rows.values()])
+            for name, title in TITLES.items()
+        ]
+        out.print("", *fitted(columns, out.width), sep="\n")
+        out.print("\nThe copies are synthetic, and real hard scenes may score otherwise; list your own with --images.")
+        out.print(facts({name: row["synthetic"] for name, row in stress.items()}))

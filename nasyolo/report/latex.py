@@ -1,0 +1,29 @@
+"""The report as LaTeX tables, for the booktabs package."""
+
+from rich.console import Console
+
+from nasyolo.report.sheet import heading, sheet, text_rows
+from nasyolo.study import Study
+
+ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}"}
+)
+
+
+def render(study: Study, console: Console) -> None:
+    content = sheet(study)
+    caption = [f"{label}: {value}." for label, value in heading(study).items() if label != "Study"] + content.notes
+    lines = [r"% Needs \usepackage{booktabs}", r"\begin{table*}", r"\centering\scriptsize"]
+    lines.append(rf"\caption{{{_escape(' '.join(caption))}}}")
+    for columns in content.tables:
+        titles, *body = (" & ".join(cells) + r" \\" for cells in text_rows(columns, _escape))
+        alignment = "".join("r" if column.numeric else "l" for column in columns)
+        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", titles, r"\midrule", *body, r"\bottomrule"]
+        lines.append(r"\end{tabular}\par\medskip")
+    print("\n".join([*lines, r"\end{table*}"]), file=console.file)
+
+
+def _escape(text: str) -> str:
+    return " ".join(text.split()).translate(ESCAPES)

@@ -1,0 +1,104 @@
+"""An ablation: every row of a space, on the same seeds, at full length."""
+
+from collections.abc import Hashable
+
+from nasyolo.errors import InputError, suggest
+from nasyolo.observer import Observer, duration
+from nasyolo.search import AblationOptions
+from nasyolo.search.plan import Plan, span
+from nasyolo.search.proposer import Proposal
+from nasyolo.search.runner import Runner
+from nasyolo.space import Architecture, Space, read_space
+from nasyolo.space.counting import count_candidates
+from nasyolo.space.words import headline
+from nasyolo.study import Settings, Trial
+from nasyolo.study.study import Survey
+
+MOST_ROWS = 256
+
+
+class AblationPlan(Plan):
+    options: AblationOptions
+
+    def __init__(self, options: AblationOptions, observer: Observer) -> None:
+        space = read_space(options.space)
+        self.rows = _rows(space, str(options.space))
+        super().__init__(options, space, observer, baseline=_baseline(self.rows, options.baseline))
+        self.seeds = range(self.inputs.seed, self.inputs.seed + options.seeds)
+
+    def take_survey(self, settings: Settings) -> Survey:
+        architectures = [row.architecture for row in self.rows]
+        self.meter.calibrate(architectures[:1])
+        return list(zip(architectures, self.meter.measure(architectures, architectures[0]), strict=True))
+
+    def epochs(self, architecture: Architecture) -> int:
+        return self.inputs.full_epochs(architecture.recipe)
+
+    @property
+    def most_trainings(self) -> int:
+        return len(self.rows) * len(self.seeds)
+
+    def describe(self) -> dict[str, str]:
+        done = {(trial.architecture, trial.seed) for trial in self.study.in_state("complete")}
+        to_do = [
+            self.expected_seconds(each, cost)
+            for each, cost in self.study.survey
+            for seed in self.seeds
+            if (each, seed) not in done
+        ]
+        epochs = span(self.epochs(row.architecture) for row in self.rows)
+        return super().describe() | {
+            "Space": f"{self.options.space}, {len(self.rows)} rows; row {self.study.settings.baseline} is the baseline",
+            "Timing on": str(self.study.settings.target),
+            "Length": f"{len(self.seeds)} seeds for each row, {epochs} epochs each",
+            "Time": f"about {duration(max([sum(to_do) / self.workers, *to_do]))}",
+        }
+
+
+class Ablation(Runner):
+    plan: AblationPlan
+
+    def run(self) -> None:
+        # A failed run is tried again, or a passing fault would leave a hole in the table for good.
+        planned = {(trial.architecture, trial.seed) for trial in self.ledger.study.trials if trial.state != "failed"}
+        # Seed by seed, so that an ablation cut short still compares its rows in pairs.
+        for seed in self.plan.seeds:
+            for row, (_, cost) in zip(self.plan.rows, self.ledger.study.survey, strict=True):
+                if (row.architecture, seed) not in planned:
+                    self.ledger.add(row, cost, to_train=True, seed=seed)
+        self.train([trial for trial in self.ledger.study.in_state("pending") if trial.seed in self.plan.seeds])
+
+    def name(self, trial: Trial) -> str:
+        row = [row.architecture for row in self.plan.rows].index(trial.architecture)
+        return f"row {row}, seed {trial.seed}: {trial.variant or headline(trial.architecture)}"
+
+    def tally(self) -> str:
+        study = self.ledger.study
+        return f"{len(study.trials) - len(study.in_state('pending'))}/{len(study.trials)} trainings done"
+
+
+def _rows(space: Space, source: str) -> list[Proposal]:
+    if (count := count_candidates(space)) > MOST_ROWS:
+        raise InputError(
+            f"{source} has {count:,} candidates, and an ablation trains at most {MOST_ROWS} rows. "
+            "Narrow it with `tied` or `variants`, or use `nasyolo search`."
+        )
+    rows: dict[Hashable, Proposal] = {}
+    for variant, architecture in space:
+        rows.setdefault(architecture.identity, Proposal(architecture, variant.name))
+        if len(rows) == count:
+            break
+    return list(rows.values())
+
+
+def _baseline(rows: list[Proposal], given: str | None) -> int:
+    """A variant's first row, a row by its number, or by default the first stock row."""
+    if given is None:
+        return next((number for number, row in enumerate(rows) if row.architecture.is_stock), 0)
+    names = [row.variant for row in rows]
+    if given in names:
+        return names.index(given)
+    if given.isdecimal() and int(given) < len(rows):
+        return int(given)
+    variants = f", or a variant. {suggest(given, dict.fromkeys(filter(None, names)))}" if any(names) else "."
+    raise InputError(f"--baseline {given}: expected a row from 0 to {len(rows) - 1}{variants}")

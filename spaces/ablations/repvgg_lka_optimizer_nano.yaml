@@ -1,0 +1,13 @@
+# The parts of the improved YOLOX-S, at a size that two CPU cores finish on a small dataset within an hour.
+
+model: yolox-nano
+imgsz: 96x128
+start: published
+variants:
+  stock: {}
+  LKA: {attention: &lka {neck.fuse.*: lka}}
+  RepVGG: {repvgg: &repvgg {backbone.*: true, neck.stage.*: true}}
+  both: {attention: *lka, repvgg: *repvgg}
+train:
+  - {optimizer: sgd, epochs: 40}
+  - {optimizer: adamw, epochs: 40}
