@@ -1,5 +1,7 @@
 """Our YOLOX against the published counts and the reference implementation."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from helpers import ROOT, architecture, as_if_trained
@@ -7,12 +9,15 @@ from helpers import ROOT, architecture, as_if_trained
 from nasyolo.blocks.layers import folded
 from nasyolo.blocks.repvgg import RepVGG
 from nasyolo.cost.counts import count
+from nasyolo.data import read_dataset
+from nasyolo.data.cache import TrainingData
 from nasyolo.models.build import build
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.detector import Targets
 from nasyolo.models.weights import resolve_weights
 from nasyolo.models.yolox import SCALES
 from nasyolo.space import Size, read_architecture
+from nasyolo.training.job import Job, run_job
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
@@ -88,6 +93,16 @@ def test_awkward_images_train(case):
         losses[-1].backward()
         optimizer.step()
     assert losses[-1] < losses[0]
+
+
+def test_nano_does_not_stall_from_scratch(real_data):
+    """With BatchNorm biases at zero this seed scores 1."""
+    stock = architecture("model: yolox-nano\nimgsz: 64").lasting(24)
+    data = TrainingData.decoded(read_dataset(real_data / "bccd"), stock.imgsz, Path("cache"))
+    assert (
+        run_job(Job(architecture=stock, data=data, weights=None, seed=0, device=torch.device("cpu"))).metrics["map"]
+        > 18
+    )
 
 
 def test_the_gpus_fixed_shapes_give_the_same_loss(monkeypatch):

@@ -50,7 +50,7 @@ class Detector(nn.Module, ABC):
 
     @abstractmethod
     def set_priors(self, height: int, width: int) -> None:
-        """Start the head's biases at what an untrained detector should expect at this input size."""
+        """Start the biases where an untrained detector learns fastest at this input size."""
 
     @abstractmethod
     def bottleneck_ends(self, stage: str) -> Iterator[tuple[nn.Module, str]]:

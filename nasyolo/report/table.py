@@ -94,8 +94,9 @@ def _conclusion(study: Study, best: Trial) -> dict[str, str]:
         pace = (
             "the same latency" if abs(slower) < TIE else f"{abs(slower):.0%} {'more' if slower > 0 else 'less'} latency"
         )
-        lead = f"{study.score(best) - study.score(baseline):.1f} {title(study.settings.metric)}"
-        verdict += f" It is {lead} above {headline(baseline.architecture)}, at {pace}."
+        gain = round(study.score(best) - study.score(baseline), 1)
+        lead = f"{gain} {title(study.settings.metric)} above" if gain else "level with"
+        verdict += f" It is {lead} {headline(baseline.architecture)}, at {pace}."
     caution = (
         f"Not confirmed: each score is one training of {best.epochs} epochs. Another seed can move it by several points"
     )

@@ -9,5 +9,5 @@ variants:
   RepVGG: {repvgg: &repvgg {backbone.*: true, neck.stage.*: true}}
   both: {attention: *lka, repvgg: *repvgg}
 train:
-  - {optimizer: sgd, epochs: 40}
-  - {optimizer: adamw, epochs: 40}
+  - {optimizer: sgd, epochs: 32}
+  - {optimizer: adamw, epochs: 32}

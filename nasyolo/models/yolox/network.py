@@ -113,6 +113,11 @@ class Yolox(Detector):
 
     @torch.no_grad()
     def set_priors(self, height: int, width: int) -> None:
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                # This starts each SiLU in its nearly straight part. From zero, so deep and thin a network stalls on
+                # some seeds for longer than a trial lasts, and any change to it then looks like a large gain.
+                module.bias.fill_(1)
         for predictor in (*self.cls_preds, *self.obj_preds):
             predictor.bias.fill_(math.log(PRIOR / (1 - PRIOR)))
         for predictor in self.reg_preds:
