@@ -105,7 +105,7 @@ def main(data, epochs, seeds):
     dataset = read_dataset(data)
     with tempfile.TemporaryDirectory() as scratch:
         time_step(dataset, 128, Path(scratch), 9)
-        time_step(dataset, 416, Path(scratch), 3)
+        time_step(dataset, 416, Path(scratch), 9)
         for side, classes in ((128, 3), (416, 3), (640, 80)):
             time_assignment(side, classes)
         if epochs:

@@ -105,6 +105,15 @@ def test_coco_as_roboflow_exports_it():
     assert (list(dataset.classes), contents(dataset)) == (CLASSES, TRUTH)
 
 
+def test_coco_names_lose_stray_spaces_and_an_emptied_split_is_refused():
+    written("coco")
+    edit(TRAIN_JSON, '"cat"', '" cat "')
+    assert list(read_dataset(ROOT).classes) == CLASSES
+    write(ROOT / "annotations/instances_val2017.json", "")
+    with pytest.raises(InputError, match=r"instances_val2017\.json, line 1: this is not valid JSON"):
+        read_dataset(ROOT)
+
+
 def test_voc_with_xml_beside_the_images():
     written("voc")
     for split, images in TRUTH.items():

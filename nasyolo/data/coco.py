@@ -42,7 +42,8 @@ def _split_of(file: Path) -> str | None:
 
 def _load(file: Path) -> dict[str, Any] | None:
     text = read_text(file)
-    if '"images"' not in text:
+    # Other JSON may lie about, but a split's file that is empty or cut short must not be passed over.
+    if '"images"' not in text and not _split_of(file):
         return None
     try:
         content = json.loads(text)
@@ -71,12 +72,16 @@ def _documents(path: Path, root: Path) -> dict[str, tuple[Path, dict[str, Any]]]
     return documents
 
 
+def _name(category: dict[str, Any]) -> str:
+    return str(category["name"]).strip()
+
+
 def _classes(documents: list[dict[str, Any]]) -> list[str]:
     """By name, because each file may number them its own way."""
     names: dict[str, None] = {}
     used, parents = set(), set()
     for content in documents:
-        name_of = {str(c["id"]): str(c["name"]) for c in sorted(content["categories"], key=lambda c: c["id"])}
+        name_of = {str(c["id"]): _name(c) for c in sorted(content["categories"], key=lambda c: c["id"])}
         names |= dict.fromkeys(name_of.values())
         used |= {name_of.get(str(annotation["category_id"])) for annotation in content["annotations"]}
         parents |= {c.get("supercategory") for c in content["categories"] if c.get("supercategory") != c["name"]}
@@ -104,7 +109,7 @@ def _parts(file_name: str) -> list[str]:
 def _entries(root: Path, split: str, file: Path, content: dict[str, Any], classes: list[str]) -> list[Entry]:
     if not content["images"]:
         return []
-    label_of = {str(c["id"]): classes.index(str(c["name"])) for c in content["categories"] if str(c["name"]) in classes}
+    label_of = {str(c["id"]): classes.index(_name(c)) for c in content["categories"] if _name(c) in classes}
     entries: dict[str, Entry] = {}
     try:
         folder, dropped = _image_finder(root, split, file, content["images"][0]["file_name"])

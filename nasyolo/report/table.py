@@ -41,7 +41,7 @@ def _search(study: Study, console: Console) -> None:
         return
     rows = study.front_and_stock
     console.print(_scores(study, rows))
-    if changed := {f"{_label(study, t)} +": "\n".join(_words(t)) for t in rows if _words(t)}:
+    if changed := {_label(study, t): "\n".join(_words(t)) for t in rows if _words(t)}:
         console.print(facts(changed), "")
     console.print(plot(study, console.width), no_wrap=True, overflow="crop")
     console.print()

@@ -10,7 +10,7 @@ from nasyolo.blocks.layers import ConvNorm, folded
 
 
 def unit(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1) -> ConvNorm:
-    return ConvNorm(inputs, outputs, kernel, stride, groups, nn.SiLU(inplace=True))
+    return ConvNorm(inputs, outputs, kernel, stride, groups, nn.SiLU())
 
 
 def spatial(inputs: int, outputs: int, stride: int, depthwise: bool) -> nn.Module:
