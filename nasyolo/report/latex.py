@@ -2,9 +2,10 @@
 
 from rich.console import Console
 
-from nasyolo.report.sheet import heading, sheet, text_rows
+from nasyolo.report.sheet import Column, heading, sheet, text_rows
 from nasyolo.study import Study
 
+LONGEST_LINE = 40
 ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -19,10 +20,16 @@ def render(study: Study, console: Console) -> None:
     lines.append(rf"\caption{{{_escape(' '.join(caption))}}}")
     for columns in content.tables:
         titles, *body = (" & ".join(cells) + r" \\" for cells in text_rows(columns, _escape))
-        alignment = "".join("r" if column.numeric else "l" for column in columns)
+        alignment = "".join(map(_alignment, columns))
         lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", titles, r"\midrule", *body, r"\bottomrule"]
         lines.append(r"\end{tabular}\par\medskip")
     print("\n".join([*lines, r"\end{table*}"]), file=console.file)
+
+
+def _alignment(column: Column) -> str:
+    if any(len(cell) > LONGEST_LINE for cell in column.cells):
+        return r"p{0.45\linewidth}"
+    return "r" if column.numeric else "l"
 
 
 def _escape(text: str) -> str:

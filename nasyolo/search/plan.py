@@ -44,6 +44,8 @@ class Plan(ABC):
     ) -> None:
         self.options, self.space = options, space
         _refuse_erasing_a_choice(space, options.training)
+        # This process only builds and traces networks, and on a busy machine more threads make that crawl.
+        torch.set_num_threads(1)
         inputs = self.inputs = Inputs.resolve(options.training, space.models, observer)
         check_metric(options.metric, inputs.dataset)
         timed_on = (
@@ -123,12 +125,11 @@ class Plan(ABC):
         batch = length.batch_size(self.inputs.full_recipe(self._probed.recipe), self.inputs.images)
         if self.inputs.device.type == "cpu":  # its time grows with the batch, so a few large images tell enough
             batch = min(batch, max(1, PROBED_PIXELS // self._probed.imgsz.pixels))
-        threads = torch.get_num_threads()
         torch.set_num_threads(self.threads)
         try:
             return seconds_per_step(self._probed, len(self.inputs.dataset.classes), batch, self.inputs.device) / batch
         finally:
-            torch.set_num_threads(threads)
+            torch.set_num_threads(1)
 
     def describe(self) -> dict[str, str]:
         rows, finished = self.inputs.describe(), len(self.study.in_state("complete"))
