@@ -251,6 +251,11 @@ def test_every_format_renders_a_study_that_has_barely_begun(search, nasyolo, mon
     assert "fp" in nasyolo("report", "--format", name).stdout
 
 
+def test_stock_is_not_said_to_win_where_nothing_ran_against_it(search):
+    text = " ".join(search(space="model: yolo11n\nimgsz: 64").stdout.split())
+    assert "No candidate has been trained" in text
+
+
 def test_a_newer_study_is_refused_and_not_passed_over(search, nasyolo):
     search("--trials", 1, "--study", "older")
     search("--trials", 1, "--study", "s")

@@ -86,7 +86,8 @@ def _conclusion(study: Study, best: Trial) -> dict[str, str]:
     baseline = study.baseline
     verdict = f"Trial {best.number}, {headline(best.architecture)}: the top score within the budget."
     if best.architecture.is_stock:
-        verdict += " No candidate beat the stock model."
+        tried = any(not trial.architecture.is_stock for trial in study.in_state("complete"))
+        verdict += " No candidate beat the stock model." if tried else " No candidate has been trained."
     elif baseline and not study.fits(baseline.cost):
         verdict += f" No stock model fits; trial {baseline.number} is shown for reference."
     elif baseline:
