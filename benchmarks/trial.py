@@ -21,7 +21,7 @@ import torch
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.hardware import device_name, precision_name, training_dtype, usable_cores
-from nasyolo.models.build import build
+from nasyolo.models.build import build_from
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.search.workers import Failure, Outcome, Workers
 from nasyolo.space import Architecture, Size
@@ -65,7 +65,7 @@ def run_peer(dataset: Dataset, job: Job, trials: int, folder: Path) -> dict:
     if done.returncode:
         sys.exit(done.stderr.decode(errors="replace"))
     runs = json.loads((folder / "runs.json").read_text())
-    networks = (build(job.architecture, len(dataset.classes), read_checkpoint(Path(run["weights"]))) for run in runs)
+    networks = (build_from(read_checkpoint(Path(run["weights"])), job.architecture, dataset.classes) for run in runs)
     return {
         "trials_per_hour": 3600 / mean(run["seconds"] for run in runs),
         "map": [score(network, job)["map"] for network in networks],

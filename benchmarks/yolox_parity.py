@@ -26,6 +26,7 @@ from nasyolo.models.yolox.simota import assign
 from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Size
 from nasyolo.training.job import Job, Outcome, fit_network, run_job, score
+from nasyolo.training.schedule import Cosine
 from nasyolo.training.stepper import Stepper
 
 warnings.filterwarnings("ignore", category=FutureWarning)
@@ -48,7 +49,7 @@ def time_step(dataset, side, folder, rounds):
     train = TrainingData.decoded(dataset, stock.imgsz, folder).train
     batch = Batches(train, stock.recipe, BATCH, 0, CPU).draw(mixing=True)
     networks = Reference(MODEL, classes), build(stock, classes)
-    theirs, ours = (Stepper(network, stock.recipe, 1000, CPU, pretrained=False) for network in networks)
+    theirs, ours = (Stepper(network, Cosine(stock.recipe, 1000), CPU, pretrained=False) for network in networks)
     compare(f"step, {side} px", lambda: theirs.step(*batch), lambda: ours.step(*batch), rounds)
 
 

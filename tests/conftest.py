@@ -68,4 +68,5 @@ def trained(monkeypatch):
     monkeypatch.setattr("nasyolo.search.plan.seconds_per_step", lambda *arguments: 0.001)
     monkeypatch.setattr("nasyolo.search.runner.Workers", standins.InlineWorkers)
     monkeypatch.setattr(standins.InlineWorkers, "trained", [])
+    monkeypatch.setattr(standins.InlineWorkers, "jobs", [])
     return standins.InlineWorkers.trained

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from nasyolo.cost import Cost
 from nasyolo.cost.meter import Meter
+from nasyolo.cost.timing import Timing
+from nasyolo.files import write_text
 from nasyolo.search.workers import Workers
 from nasyolo.training.job import Outcome
 
@@ -29,18 +31,26 @@ class FormulaMeter(Meter):
     def measure(self, architectures, reference):
         return self.calibrate(architectures)
 
+    def measure_again(self, architectures, reference):
+        return self.calibrate(architectures), Timing([])
+
 
 class InlineWorkers(Workers):
-    trained = ()  # a test puts a list here
+    # A test puts lists here: for the architectures that were screened or trained whole, and for every job.
+    trained = jobs = ()
     interrupt_after = None
 
     def run(self, jobs, deadline=None):
         for key, job in jobs.items():
             if len(self.trained) == self.interrupt_after:
                 raise KeyboardInterrupt
-            recipe = replace(job.architecture.recipe, epochs=None)  # as it stands in the space
-            self.trained.append(replace(job.architecture, recipe=recipe))
-            yield key, self.outcome(job)
+            self.jobs.append(job)
+            if job.leg is None or (job.leg.inherit and job.leg.save):
+                recipe = replace(job.architecture.recipe, epochs=None)  # as it stands in the space
+                self.trained.append(replace(job.architecture, recipe=recipe))
+            if isinstance(news := self.outcome(job), Outcome) and job.leg and job.leg.save:
+                write_text(job.leg.save, "")
+            yield key, news
 
     def outcome(self, job):
         return Outcome(dict.fromkeys(["map", "map50"], score(job.architecture)), 1.0)

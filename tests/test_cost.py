@@ -52,7 +52,8 @@ def test_drift_cancels_against_the_reference(monkeypatch):
 
     monkeypatch.setattr(timing.time, "perf_counter", lambda: now)
     timings = timing.without_drift([taking(3), taking(1)], taking(2), 2)
-    assert [timing.summarise(rounds)[0] for rounds in timings] == pytest.approx([3, 1], rel=0.03)
+    assert timings.drift > 0.5
+    assert [timing.summarise(rounds)[0] for rounds in timings.rounds] == pytest.approx([3, 1], rel=0.03)
     assert timing.summarise(timing.interleave([taking(3)], 1)[0])[0] > 9
 
 

@@ -25,7 +25,17 @@ SPACE = "model: yolo11n\nimgsz: [64, 96, 128, 160]\nattention: {neck.out.*: [non
 def search(nasyolo, shapes, trained):
     def run(*options, space=SPACE, budget=3, data=shapes, status=0):
         source = ["--data", data, "--weights", "none"] if data else []
-        return nasyolo("search", write("space.yaml", space), "--budget-ms", budget, *source, *options, status=status)
+        return nasyolo(
+            "search",
+            write("space.yaml", space),
+            "--budget-ms",
+            budget,
+            "--confirm",
+            0,
+            *source,
+            *options,
+            status=status,
+        )
 
     return run
 

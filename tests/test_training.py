@@ -15,6 +15,7 @@ from nasyolo.models.build import build
 from nasyolo.space import Recipe
 from nasyolo.training import length, stepper
 from nasyolo.training.job import Job, fit, run_job
+from nasyolo.training.schedule import Cosine
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -79,7 +80,7 @@ def test_divergence_is_an_error(shapes, monkeypatch):
 
 @pytest.mark.parametrize("steps", [40, 40_000])
 def test_the_schedule_has_one_shape_at_any_length(steps):
-    rates = [stepper.rate_factor(step, steps, 0.1) for step in range(steps)]
+    rates = [Cosine(Recipe(warmup=0.1), steps).rate(step) for step in range(steps)]
     assert np.argmax(rates) / steps == pytest.approx(0.1, abs=0.03)
     assert (rates[steps // 2], rates[-1]) == pytest.approx((0.51, 0.02), abs=0.01)
 

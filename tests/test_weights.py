@@ -41,13 +41,15 @@ def release(tmp_path, monkeypatch):
 
 def test_a_pickled_model_reads_as_its_state_dict(checkpoint):
     path, state = checkpoint
-    torch.testing.assert_close(read_checkpoint(path), dict(state))
+    torch.testing.assert_close(read_checkpoint(path).tensors, dict(state))
 
 
 def test_attaching_loses_no_pretrained_tensor(checkpoint):
     path, state = checkpoint
     filled = architecture("model: yolo11n\nattention: {'*': cot}\nrepvgg: {'*': true}")
-    held = {tensor.numpy().tobytes() for tensor in build(filled, 80, read_checkpoint(path)).state_dict().values()}
+    held = {
+        tensor.numpy().tobytes() for tensor in build(filled, 80, read_checkpoint(path).tensors).state_dict().values()
+    }
     assert all(tensor.numpy().tobytes() in held for tensor in state.values())
 
 

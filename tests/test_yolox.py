@@ -35,7 +35,7 @@ def pair(monkeypatch):
             predictor.bias.data += 1  # boxes large enough for a box to take several cells
         as_if_trained(theirs, torch.rand(2, 3, 64, 96), theirs.maps)
         torch.save({"start_epoch": 300, "model": theirs.network.state_dict(), "optimizer": {}}, "official.pth")
-        tensors = read_checkpoint(resolve_weights(["official.pth"], [model])[model])
+        tensors = read_checkpoint(resolve_weights(["official.pth"], [model])[model]).tensors
         return theirs, build(architecture(f"model: {model}"), classes, tensors).eval()
 
     return make

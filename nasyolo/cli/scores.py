@@ -5,6 +5,10 @@ from typing import Any
 SIZES = ("small", "medium", "large")
 
 
+def main_scores(metrics: dict[str, Any]) -> str:
+    return f"{metrics['map']:.1f} (AP50 {metrics['map50']:.1f}, AP75 {metrics['map75']:.1f})"
+
+
 def score_lines(metrics: dict[str, Any]) -> dict[str, str]:
     def listed(scores: dict[str, float | None]) -> str:
         return ", ".join(f"{name} {score:.1f}" for name, score in scores.items() if score is not None)
@@ -12,7 +16,7 @@ def score_lines(metrics: dict[str, Any]) -> dict[str, str]:
     data = "the DEMO's generated shapes" if metrics["demo"] else metrics["data"]
     return {
         "Scored on": f"{data}, {metrics['split']}, {metrics['images']:,} images",
-        "mAP": f"{metrics['map']:.1f} (AP50 {metrics['map50']:.1f}, AP75 {metrics['map75']:.1f})",
+        "mAP": main_scores(metrics),
         "By size": listed({size: metrics[f"map_{size}"] for size in SIZES}),
         "By class": listed(metrics["per_class"]),
         "Recall": listed({"all": metrics["recall"]} | {size: metrics[f"recall_{size}"] for size in SIZES}),

@@ -24,7 +24,18 @@ CLOSING_SECONDS = 3
     "--proxy-epochs",
     type=COUNT,
     metavar="N",
-    help="Length of each trial. [default: a tenth of --epochs, at least 300 steps]",
+    help="Length of a trial that goes all the way. [default: a tenth of --epochs, at least 300 steps]",
+)
+@click.option(
+    "--confirm",
+    type=click.IntRange(0, 1000),
+    default=SearchOptions.confirm,
+    show_default=True,
+    metavar="SEEDS",
+    help="Fresh seeds for the finalists and stock. A verdict takes at least 2.",
+)
+@click.option(
+    "--confirm-epochs", type=COUNT, metavar="N", help="Length of those trainings. [default: twice --proxy-epochs]"
 )
 @study_options
 def search(limit: float | None, dry_run: bool, **given: Any) -> None:

@@ -8,8 +8,9 @@ import click
 
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import PATH, json_option, training_options
-from nasyolo.cli.scores import score_lines
+from nasyolo.cli.scores import main_scores, score_lines
 from nasyolo.report.facts import facts
+from nasyolo.study.metric import few_boxes
 from nasyolo.training import TrainingOptions
 from nasyolo.training.subject import find_subject
 
@@ -39,7 +40,12 @@ def train(what: str, study: Path | None, out: Path | None, as_json: bool, traini
 
 
 def _summary(metrics: dict[str, Any]) -> dict[str, str]:
-    return score_lines(metrics) | {
+    lines = score_lines(metrics)
+    if caution := few_boxes(metrics["boxes"]):
+        lines["Caution"] = caution
+    if test := metrics["test"]:
+        lines["Test split"] = f"mAP {main_scores(test)} on {test['images']:,} images, which nothing was chosen by"
+    return lines | {
         "Cost": f"{metrics['params_fused'] / 1e6:.2f} M parameters and {metrics['gflops']:.2f} GFLOPs, folded",
         "Model": metrics["folder"],
         "ONNX": "model.onnx there was checked against the torch model",

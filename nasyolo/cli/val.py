@@ -9,9 +9,8 @@ import click
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import PATH, data_option, device_option, json_option
 from nasyolo.cli.scores import score_lines
-from nasyolo.report.columns import fitted
+from nasyolo.report.columns import Column, fitted
 from nasyolo.report.facts import facts
-from nasyolo.report.sheet import Column
 from nasyolo.study.metric import TITLES
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 # Latencies closer than this share cannot be told apart.
 TIE = 0.05
+# A machine whose timings move by more than this share is called noisy.
+NOISY = 0.1
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from functools import partial
 import torch
 
 from nasyolo.blocks.layers import folded
-from nasyolo.cost import TIE, Cost
+from nasyolo.cost import NOISY, TIE, Cost
 from nasyolo.cost.counts import gflops, parameters
 from nasyolo.cost.runtimes.base import Inference, Runtime
-from nasyolo.cost.timing import ROUNDS, Rounds, interleave, summarise, unsteadiness, without_drift
+from nasyolo.cost.timing import ROUNDS, Rounds, Timing, interleave, summarise, without_drift
 from nasyolo.models.build import build
 from nasyolo.observer import Observer
 from nasyolo.space import Architecture
@@ -38,31 +38,41 @@ class Meter:
     def calibrate(self, architectures: Sequence[Architecture]) -> list[Cost]:
         """Costs by the clock alone. Any of these can then be the reference of `measure`."""
         calls = [self._load(architecture)[0] for architecture in architectures]
-        timings = self._steadiest(partial(interleave, calls, 2 * ROUNDS))
-        return [self._record(*pair) for pair in zip(architectures, timings, strict=True)]
+        timing = self._steadiest(lambda: Timing(interleave(calls, 2 * ROUNDS)))
+        return [self._record(*pair) for pair in zip(architectures, timing.rounds, strict=True)]
 
     def measure(self, architectures: Sequence[Architecture], reference: Architecture) -> list[Cost]:
         """Costs as they would have been when the reference was calibrated."""
         new = {key: each for each in architectures if (key := each.deployed_identity) not in self._known}
-        anchor, waiting = reference.deployed_identity, list(new.values())
+        waiting = list(new.values())
         for start in range(0, len(waiting), TIMED_TOGETHER):
-            batch = waiting[start : start + TIMED_TOGETHER]
-            calls = [self._load(each)[0] for each in batch]
-            timings = self._steadiest(
-                partial(without_drift, calls, self._load(reference)[0], self._known[anchor].latency_ms)
-            )
-            for architecture, rounds in zip(batch, timings, strict=True):
-                self._record(architecture, rounds)
-            # All together: freeing one CUDA graph may free a workspace that an older one still uses.
-            self._loaded.clear()
+            self._time_beside(waiting[start : start + TIMED_TOGETHER], reference, ROUNDS)
         return [self._known[architecture.deployed_identity] for architecture in architectures]
 
-    def _steadiest(self, take: Callable[[], list[Rounds]]) -> list[Rounds]:
+    def measure_again(
+        self, architectures: Sequence[Architecture], reference: Architecture
+    ) -> tuple[list[Cost], Timing]:
+        """All in one longer timing, which replaces what was known."""
+        graphs = {each.deployed_identity: each for each in architectures}
+        graphs.pop(reference.deployed_identity, None)
+        timing = self._time_beside(list(graphs.values()), reference, 3 * ROUNDS)
+        return self.measure(architectures, reference), timing
+
+    def _time_beside(self, architectures: Sequence[Architecture], reference: Architecture, rounds: int) -> Timing:
+        calls, known = [self._load(each)[0] for each in architectures], self._known[reference.deployed_identity]
+        timing = self._steadiest(partial(without_drift, calls, self._load(reference)[0], known.latency_ms, rounds))
+        for architecture, own in zip(architectures, timing.rounds, strict=True):
+            self._record(architecture, own)
+        # All together: freeing one CUDA graph may free a workspace that an older one still uses.
+        self._loaded.clear()
+        return timing
+
+    def _steadiest(self, take: Callable[[], Timing]) -> Timing:
         attempts = [take()]
-        while unsteadiness(attempts[-1]) > TIE and len(attempts) < ATTEMPTS:
+        while attempts[-1].unsteadiness > TIE and len(attempts) < ATTEMPTS:
             attempts.append(take())
-        best = min(attempts, key=unsteadiness)
-        if (spread := unsteadiness(best)) > 2 * TIE:
+        best = min(attempts, key=lambda attempt: attempt.unsteadiness)
+        if (spread := best.unsteadiness) > NOISY:
             self.observer.notice(f"Latency varies by {spread:.0%} between rounds. Is something else using the device?")
         return best
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +15,18 @@ Call = Callable[[], object]
 Rounds = list[np.ndarray]
 
 
+@dataclass(frozen=True)
+class Timing:
+    rounds: list[Rounds]  # of each call
+    drift: float = 0.0  # the share by which the reference was slower than its known time
+
+    @property
+    def unsteadiness(self) -> float:
+        """The widest spread among any one call's rounds: the middle half of their medians, as a share of the median."""
+        quartiles = (np.percentile([np.median(runs) for runs in own], [25, 50, 75]) for own in self.rounds)
+        return max((float((high - low) / middle) for low, middle, high in quartiles), default=0.0)
+
+
 def interleave(calls: Sequence[Call], rounds: int = ROUNDS) -> list[Rounds]:
     by_round = [[_burst(call) for call in calls] for _ in range(rounds)]
     return [list(own) for own in zip(*by_round, strict=True)]
@@ -24,20 +37,15 @@ def summarise(rounds: Rounds) -> tuple[float, float]:
     return float(np.median([np.median(runs) for runs in rounds])), float(np.percentile(np.concatenate(rounds), 95))
 
 
-def unsteadiness(timings: Sequence[Rounds]) -> float:
-    """The widest spread among any one call's rounds: the middle half of their medians, as a share of the median."""
-    quartiles = (np.percentile([np.median(runs) for runs in rounds], [25, 50, 75]) for rounds in timings)
-    return max(float((high - low) / middle) for low, middle, high in quartiles)
-
-
-def without_drift(calls: Sequence[Call], reference: Call, reference_ms: float) -> list[Rounds]:
+def without_drift(calls: Sequence[Call], reference: Call, reference_ms: float, rounds: int = ROUNDS) -> Timing:
     """Times each call between two bursts of the reference, and scales it by how far those were from its known time."""
-    timings = interleave([reference, *(each for call in calls for each in (call, reference))])
-    paces = np.array([[np.median(runs) for runs in rounds] for rounds in timings[::2]]) / reference_ms
-    return [
-        [runs / pace for runs, pace in zip(rounds, around, strict=True)]
-        for rounds, around in zip(timings[1::2], (paces[:-1] + paces[1:]) / 2, strict=True)
+    timings = interleave([reference, *(each for call in calls for each in (call, reference))], rounds)
+    paces = np.array([[np.median(runs) for runs in own] for own in timings[::2]]) / reference_ms
+    scaled = [
+        [runs / pace for runs, pace in zip(own, around, strict=True)]
+        for own, around in zip(timings[1::2], (paces[:-1] + paces[1:]) / 2, strict=True)
     ]
+    return Timing(scaled, float(np.median(paces)) - 1)
 
 
 def _burst(call: Call) -> np.ndarray:

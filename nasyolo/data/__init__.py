@@ -13,14 +13,14 @@ __all__ = ["FORMATS", "Dataset", "Sample", "read_dataset"]
 FORMATS = {"yolo": yolo.read, "coco": coco.read, "voc": voc.read}
 
 
-def read_dataset(path: Path, *, to_train: bool = True) -> Dataset:
+def read_dataset(path: Path, *, to_train: bool = True, with_test: bool = True) -> Dataset:
     """A dataset that is only to be scored needs no particular split, and has nothing held out."""
     path = path.expanduser().absolute()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder.")
     for name, read in FORMATS.items():
         if (listing := read(path)) is not None:
-            return assemble(path, name, listing, to_train=to_train)
+            return assemble(path, name, listing, to_train=to_train, with_test=with_test)
     raise InputError(
         f"{path}: no dataset found. Give a YOLO data.yaml, a COCO JSON file, a Pascal VOC folder, "
         "or the folder that holds one of them."

@@ -25,7 +25,7 @@ EMPTY, REPEATED, OUTSIDE = (
 )
 
 
-def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool) -> Dataset:
+def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool, with_test: bool) -> Dataset:
     if not (listing.splits.get("train") if to_train else any(listing.splits.values())):
         raise InputError(f"{source}: no {'training ' * to_train}images were found.")
     if repeated := [name for name, count in Counter(listing.classes).items() if count > 1]:
@@ -34,16 +34,16 @@ def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool
     splits = {
         split: [_sample(entry, flaws) for entry in listing.splits[split]]
         for split in SPLIT_NAMES
-        if listing.splits.get(split)
+        if listing.splits.get(split) and (with_test or split != "test")
     }
-    boxes = sum(len(entry.boxes) for entries in listing.splits.values() for entry in entries)
+    boxes = sum(len(entry.boxes) for split in splits for entry in listing.splits[split])
     if len(flaws[OUTSIDE]) > max(MOST_OUTSIDE * boxes, 5):
         raise InputError(
             f"{source}: {len(flaws[OUTSIDE])} of {boxes} boxes lie mostly outside their image, first in "
             f"{flaws[OUTSIDE][0]}. Were the images resized after labelling? Use the size they were labelled at."
         )
     problems = listing.problems + [f"{flaw}: {len(at)}, first in {at[0]}." for flaw, at in flaws.items() if at]
-    if to_train and "val" not in splits:
+    if held_out := to_train and "val" not in splits:
         splits = {**_hold_out(splits.pop("train")), **splits}
         problems.append(f"There is no validation split, so {len(splits['val'])} training images are held out as one.")
     elif shared := {s.image for s in splits.get("train", ())} & {s.image for s in splits.get("val", ())}:
@@ -56,6 +56,7 @@ def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool
         format=format_name,
         classes=tuple(listing.classes),
         splits=splits,
+        held_out=held_out,
         problems=tuple(problems),
         folders=_folders(source, listing),
     )

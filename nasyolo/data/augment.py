@@ -1,7 +1,7 @@
 """Training batches. Images are pasted on the host; warping, colour and mixing run a batch at a time on the device."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -22,7 +22,9 @@ Rows = np.ndarray
 class Batches:
     """An endless stream of full batches. Each image leads one sample in every pass over the data."""
 
-    def __init__(self, images: CachedImages, recipe: Recipe, batch: int, seed: int, device: torch.device) -> None:
+    def __init__(
+        self, images: CachedImages, recipe: Recipe, batch: int, seed: int | Sequence[int], device: torch.device
+    ) -> None:
         self.images, self.recipe, self.batch, self.device = images, recipe, batch, device
         self.random = np.random.default_rng(seed)
         self.extent = np.array(images.size[::-1], np.float64)  # width, height

@@ -96,6 +96,12 @@ class TrainingData:
         train, val = (CachedImages(dataset.splits[s], size, folder / f"{s}-{size}.rgb") for s in ("train", "val"))
         return cls(dataset.classes, train, val)
 
+    @classmethod
+    def to_score(cls, dataset: Dataset, size: Size, folder: Path) -> "TrainingData":
+        """For a job of no steps, which has no use for the training split."""
+        val = CachedImages(dataset.splits["val"], size, folder / f"val-{size}.rgb")
+        return cls(dataset.classes, val, val)
+
     def close(self) -> None:
         self.train.close()
         self.val.close()

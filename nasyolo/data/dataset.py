@@ -28,12 +28,18 @@ class Dataset:
     format: str
     classes: tuple[str, ...]
     splits: dict[str, list[Sample]]  # train, val, and test where there is one
+    held_out: bool  # the validation split was drawn from the training images
     problems: tuple[str, ...]
     folders: frozenset[Path]  # nothing may be written in or under these
 
     @property
     def name(self) -> str:
         return (self.source if self.source.is_dir() else self.source.parent).resolve().name
+
+    @cached_property
+    def val_boxes(self) -> dict[str, int]:
+        labels = np.concatenate([sample.labels[~sample.ignored] for sample in self.splits["val"]])
+        return dict(zip(self.classes, np.bincount(labels, minlength=len(self.classes)).tolist(), strict=True))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,6 +1,6 @@
 """From an architecture to a network."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pkgutil import resolve_name
 
@@ -9,6 +9,7 @@ from torch import Tensor
 from nasyolo.blocks import BLOCKS
 from nasyolo.errors import InputError
 from nasyolo.models import MODELS
+from nasyolo.models.checkpoint import Checkpoint
 from nasyolo.models.detector import Detector
 from nasyolo.space import Architecture, Block
 
@@ -31,6 +32,24 @@ def build(architecture: Architecture, classes: int, pretrained: Mapping[str, Ten
     for site, block in architecture.attention:
         _attach(network, site, block, published)
     return network
+
+
+def build_from(checkpoint: Checkpoint, architecture: Architecture, classes: Sequence[str]) -> Detector:
+    """Classes that the checkpoint knows by name keep their part of its head, in whatever order they come."""
+    known = {own: checkpoint.classes.index(name) for own, name in enumerate(classes) if name in checkpoint.classes}
+    if not known:
+        return build(architecture, len(classes), checkpoint.tensors)
+    fresh = build(architecture.stock(), len(classes))
+    tensors = {fresh.own_name(name): tensor for name, tensor in checkpoint.tensors.items()}
+    for predictor in fresh.class_predictors:
+        own = fresh.get_submodule(predictor).state_dict(prefix=f"{predictor}.")
+        if all(
+            name in tensors and tensors[name].shape == (len(checkpoint.classes), *own[name].shape[1:]) for name in own
+        ):
+            for name, rows in own.items():
+                rows[list(known)] = tensors[name][list(known.values())]
+        tensors |= own
+    return build(architecture, len(classes), tensors)
 
 
 def _attach(network: Detector, site: str, block: Block, published: bool) -> None:

@@ -3,6 +3,7 @@
 import pickle
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,16 @@ class _Inert:
         self.state = state
 
 
-def read_checkpoint(path: Path) -> dict[str, Tensor]:
-    """The state dict of a pickled model, of a training checkpoint, or of a bare state dict."""
+@dataclass(frozen=True)
+class Checkpoint:
+    tensors: dict[str, Tensor]
+    # Where the file tells them, as Ultralytics' do.
+    classes: tuple[str, ...]
+    imgsz: int | None
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Of a pickled model, a training checkpoint, or a bare state dict."""
     if not path.is_file():
         raise InputError(f"{path}: no such weights file. --weights takes coco, none or a .pt or .pth file.")
     try:
@@ -34,9 +43,20 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
         raise InputError(
             f"{path}: this is not a PyTorch checkpoint that can be read safely, or it is cut short."
         ) from None
+    imgsz = _entry(_entry(content, "train_args"), "imgsz")
     if isinstance(content, dict):
         content = next((content[key] for key in ("ema", "model") if content.get(key) is not None), content)
-    return {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in _tensors(content, "")}
+    names = _entry(getattr(content, "state", None), "names")
+    names = list(names.values()) if isinstance(names, dict) else names
+    return Checkpoint(
+        {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in _tensors(content, "")},
+        tuple(str(name).strip() for name in names) if isinstance(names, list) else (),
+        imgsz if isinstance(imgsz, int) and imgsz > 0 else None,
+    )
+
+
+def _entry(content: object, key: str) -> object:
+    return content.get(key) if isinstance(content, dict) else None
 
 
 def _tensors(item: Any, name: str) -> Iterator[tuple[str, Tensor]]:

@@ -29,6 +29,8 @@ class Detector(nn.Module, ABC):
     official_prefixes: ClassVar[Mapping[str, str]]
     # How the names begin of the tensors whose shape may change with the number of classes.
     class_layers: ClassVar[str]
+    # The names of the convs that have one output for each class.
+    class_predictors: ClassVar[Sequence[str]]
     # p2 to p5, td4, td3, bu4 and bu5. Each has a `body`, and all but td4 and td3 a stride-2 conv, `down`.
     stages: Any
 

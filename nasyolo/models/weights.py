@@ -50,7 +50,7 @@ def _fits(model: str, tensors: Mapping[str, Tensor]) -> bool:
 
 
 def _model_of(path: Path, models: Sequence[str]) -> str:
-    tensors = read_checkpoint(path)
+    tensors = read_checkpoint(path).tensors
     model = next((name for name in dict.fromkeys([*models, *MODELS]) if _fits(name, tensors)), None)
     if model not in models:
         holds = f"weights of {model}" if model else "no stock, unfused detector that nasyolo knows"

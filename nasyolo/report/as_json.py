@@ -6,9 +6,13 @@ from typing import Any
 
 from rich.console import Console
 
+from nasyolo.report.findings import beaten_by, cautions
 from nasyolo.space.words import describe
 from nasyolo.study import Study
-from nasyolo.study.rows import Estimate, Row
+from nasyolo.study.effects import effects
+from nasyolo.study.intervals import Estimate
+from nasyolo.study.records import YourModel
+from nasyolo.study.rows import Row
 
 
 def render(study: Study, console: Console) -> None:
@@ -18,30 +22,34 @@ def render(study: Study, console: Console) -> None:
 def summary(study: Study) -> dict[str, Any]:
     """An ablation's `trials` are its rows."""
     settings = study.settings
-    finished = [trial for trial in study.trials if trial.state != "pending"]
-    entries = study.rows or [Row(t.number, t.architecture, t.variant, t.cost, [t]) for t in finished]
+    entries = study.rows or [study.row(trial) for trial in study.trials]
     return {
         "study": str(study.folder),
         "demo": settings.demo,
         "data": settings.data,
+        "training_images": settings.images,
+        "val_boxes": settings.val_boxes,
         "metric": settings.metric,
         "budget_ms": settings.budget_ms,
         **asdict(settings.target),
         "best": study.best.number if study.best else None,
+        "best_basis": study.basis if study.best else None,
         "baseline": baseline.number if (baseline := study.baseline_row or study.baseline) else None,
         "pending": len(study.in_state("pending")),
+        "cautions": cautions(study),
+        "your_models": [_yours(study, yours) for yours in study.yours],
         "trials": [_entry(study, row) for row in entries if any(trial.state != "pending" for trial in row.trials)],
+        "effects": [asdict(effect) for effect in effects(study)],
     }
 
 
 def _entry(study: Study, row: Row) -> dict[str, Any]:
-    metric, baseline = study.settings.metric, study.baseline_row
+    metric, confirmation = study.settings.metric, study.confirmation
     runs = [trial for trial in row.trials if trial.state != "pending"]
-    complete = [trial for trial in runs if trial.state == "complete"]
-    gain = row.gain_over(baseline, metric) if baseline else None
+    scored = [trial for trial in runs if trial.state in ("stopped", "complete")]
     return {
         "number": row.number,
-        "state": (complete or runs)[0].state,
+        "state": (scored or runs)[0].state,
         "architecture": row.architecture.to_dict(),
         "description": describe(row.architecture),
         "variant": row.variant,
@@ -49,16 +57,35 @@ def _entry(study: Study, row: Row) -> dict[str, Any]:
         "on_front": any(trial.number == row.number for trial in study.front),
         **_estimate("map", row.estimate("map")),
         **_estimate("score", row.estimate(metric)),
-        **_estimate("difference", gain),
-        "seeds": len(complete),
-        "epochs": (complete or runs)[0].epochs,
-        "confirmed": False,
-        "verdict": None,
+        **_difference(study, row),
+        "seeds": len(scored),
+        "epochs": (scored or runs)[0].epochs,
+        "confirmed": row.number in confirmation.rows,
+        "verdict": confirmation.verdict(row.number),
+        "seeds_needed": confirmation.promising.get(row.number),
         **asdict(row.cost),
         "fps": row.cost.fps,
         "seconds": sum(trial.seconds for trial in runs),
-        "runs": [{"seed": trial.seed, **(trial.metrics or {})} for trial in complete],
+        "runs": [{"seed": trial.seed, **(trial.metrics or {})} for trial in scored],
         "error": next((trial.error for trial in runs if trial.error), None),
+    }
+
+
+def _difference(study: Study, row: Row) -> dict[str, Any]:
+    paired, baseline = study.confirmation.paired, study.baseline_row
+    if paired and row.number in paired.scores and row.number != paired.control:
+        return {"difference": paired.difference(row.number), "difference_interval": paired.interval(row.number)}
+    return _estimate("difference", row.gain_over(baseline, study.settings.metric) if baseline else None)
+
+
+def _yours(study: Study, yours: YourModel) -> dict[str, Any]:
+    return {
+        "file": yours.name,
+        "architecture": yours.architecture.to_dict(),
+        "score": study.score_of(yours),
+        "beaten_by": beaten_by(study, yours),
+        **yours.metrics,
+        **asdict(yours.cost),
     }
 
 

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from nasyolo.blocks import BLOCKS
 from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
 from nasyolo.space.block import Block, in_words
+from nasyolo.space.words import sites_in_words
 from nasyolo.study.rows import Row
 
 ABSENT = "-"
@@ -50,12 +51,4 @@ def _merged(by_site: dict[str, list[str]], anywhere: str) -> dict[str, list[str]
         if len(set(cells)) > 1:
             together.setdefault(tuple(cells), []).append(site)
 
-    def name(sites: list[str]) -> str:
-        parts = sites[0].split(".")
-        for depth in reversed(range(len(parts))):
-            prefix = "".join(f"{part}." for part in parts[:depth])
-            if len(sites) > 1 and sites == [site for site in by_site if site.startswith(prefix)]:
-                return f"{prefix}*" if prefix else anywhere
-        return ", ".join(sites)
-
-    return {name(sites): list(cells) for cells, sites in together.items()}
+    return {sites_in_words(sites, by_site) or anywhere: list(cells) for cells, sites in together.items()}

@@ -2,7 +2,9 @@
 
 from rich.console import Console
 
-from nasyolo.report.sheet import Column, heading, sheet, text_rows
+from nasyolo.report.columns import Column, text_rows
+from nasyolo.report.findings import findings
+from nasyolo.report.sheet import heading, sheet
 from nasyolo.study import Study
 
 LONGEST_LINE = 40
@@ -15,10 +17,14 @@ ESCAPES = str.maketrans(
 
 def render(study: Study, console: Console) -> None:
     content = sheet(study)
-    caption = [f"{label}: {value}." for label, value in heading(study).items() if label != "Study"] + content.notes
+    caption = [f"{label}: {value}" for label, value in findings(study).items()]
+    caption += [f"{label}: {value}." for label, value in heading(study).items() if label != "Study"] + content.notes
     lines = [r"% Needs \usepackage{booktabs}", r"\begin{table*}", r"\centering\scriptsize"]
     lines.append(rf"\caption{{{_escape(' '.join(caption))}}}")
-    for columns in content.tables:
+    for section in content.sections:
+        columns = section.columns
+        if section.title:
+            lines.append(rf"\textbf{{{section.title}.}} {_escape(section.caption)}\par\smallskip")
         titles, *body = (" & ".join(cells) + r" \\" for cells in text_rows(columns, _escape))
         alignment = "".join(map(_alignment, columns))
         lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", titles, r"\midrule", *body, r"\bottomrule"]

@@ -9,17 +9,26 @@ from nasyolo.study.metric import title
 
 HEIGHT, MARGIN, WIDEST = 12, 7, 80
 # Later ones are drawn over earlier ones.
-MARKS = {"candidate": ("·", ""), "stock": ("□", "yellow"), "front": ("●", "cyan"), "best": ("★", "bold green")}
+MARKS = {
+    "candidate": ("·", ""),
+    "stock": ("□", "yellow"),
+    "front": ("●", "cyan"),
+    "finalist": ("◆", "magenta"),
+    "confirmed stock": ("■", "yellow"),
+    "best": ("★", "bold green"),
+}
 
 
 def role(study: Study, trial: Trial) -> str:
     if trial is study.best:
         return "best"
+    if study.is_confirmed(trial):
+        return "confirmed stock" if trial.architecture.is_stock else "finalist"
     return "stock" if trial.architecture.is_stock else "front" if trial in study.front else "candidate"
 
 
 def plot(study: Study, width: int) -> Text:
-    trials, budget = study.in_state("complete"), study.settings.budget_ms or 0
+    trials, budget = study.compared, study.settings.budget_ms or 0
     columns = max(30, min(width, WIDEST)) - MARGIN - 1
     xs = _ticks([budget, *(trial.cost.latency_ms for trial in trials)], 6)
     ys = _ticks([study.score(trial) for trial in trials], 4)
@@ -47,8 +56,11 @@ def plot(study: Study, width: int) -> Text:
     for tick in xs:
         label = f"{tick:g}"
         axis = f"{axis} ".ljust(min(MARGIN + column(tick) - len(label) // 2, MARGIN + columns - len(label))) + label
-    legend = (part for name, mark in reversed(MARKS.items()) for part in (mark, f" {name}   "))
-    lines += [Text(axis, "dim"), Text.assemble(" " * MARGIN, *legend, ("┊", "red"), " budget")]
+    roles = {role(study, trial) for trial in trials}
+    legend = (part for name, mark in reversed(MARKS.items()) if name in roles for part in (mark, f" {name}  "))
+    lines += [Text(axis, "dim"), Text.assemble("  ", *legend, ("┊", "red"), " budget")]
+    if study.confirmation.rows and any(trial.epochs < study.finals.epochs for trial in trials):
+        lines.append(Text("  The confirmed ones trained longer, so compare them only with each other.", "dim"))
     return Text("\n").join(lines)
 
 

@@ -1,42 +1,31 @@
 """A study as a table of plain text, which the terminal, Markdown and LaTeX each set in their own way."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nasyolo.cost import Cost
 from nasyolo.files import shown
+from nasyolo.report.columns import NOTHING, Column, signed
 from nasyolo.report.factors import factor_columns
+from nasyolo.report.findings import cautions
+from nasyolo.report.sections import Section, cost_columns, effects_section, score_sections
 from nasyolo.space.words import describe
-from nasyolo.study import Study
+from nasyolo.study import Study, Trial
+from nasyolo.study.intervals import CONFIDENCE, Estimate
 from nasyolo.study.metric import CLASS, RECALL_TITLES, TITLES, every_score, title
-from nasyolo.study.rows import CONFIDENCE, Estimate
-
-NOTHING = "-"
-
-
-@dataclass(frozen=True)
-class Column:
-    title: str
-    cells: list[str]
-    numeric: bool = True
 
 
 @dataclass(frozen=True)
 class Sheet:
-    tables: list[list[Column]]  # each begins with the same key column
+    sections: list[Section]
     notes: list[str]
 
 
-def text_rows(columns: list[Column], escape: Callable[[str], str]) -> list[list[str]]:
-    """The titles, and then each row."""
-    return [list(map(escape, row)) for row in zip(*((each.title, *each.cells) for each in columns), strict=True)]
-
-
 def heading(study: Study) -> dict[str, str]:
-    settings, complete = study.settings, study.in_state("complete")
+    settings, complete = study.settings, study.in_state("stopped", "complete")
     stock = 0 if study.is_ablation else sum(trial.architecture.is_stock for trial in complete)
     counts = {
         "trained" if study.is_ablation else "candidates trained": len(complete) - stock,
+        "of them stopped early": sum(not trial.architecture.is_stock for trial in study.in_state("stopped")),
         "stock": stock,
         "over the budget": len(study.in_state("over_budget")),
         "failed": len(study.in_state("failed")),
@@ -61,16 +50,13 @@ def sheet(study: Study) -> Sheet:
 
 
 def _of_search(study: Study) -> Sheet:
-    trials = study.front_and_stock
-    columns = [
-        Column("trial", [f"{trial.number}{' (best)' * (trial is study.best)}" for trial in trials], numeric=False),
-        Column("architecture", [describe(trial.architecture) for trial in trials], numeric=False),
-        Column(title(study.settings.metric), [f"{study.score(trial):.1f}" for trial in trials]),
-        Column("epochs", [str(trial.epochs) for trial in trials]),
-        Column("ms", [f"{t.cost.latency_ms:.2f}{' (over)' * (not study.fits(t.cost))}" for t in trials]),
-        *_costs([trial.cost for trial in trials]),
-    ]
-    return Sheet([columns], ["Best is the top score within the budget, and is not confirmed: each score is one seed."])
+    def naming(trials: Sequence[Trial]) -> list[Column]:
+        return [
+            Column("trial", [f"{trial.number}{' (best)' * (trial is study.best)}" for trial in trials], numeric=False),
+            Column("architecture", [describe(trial.architecture) for trial in trials], numeric=False),
+        ]
+
+    return Sheet([*score_sections(study, naming), *filter(None, [effects_section(study)])], cautions(study))
 
 
 def _of_ablation(study: Study) -> Sheet:
@@ -97,7 +83,8 @@ def _of_ablation(study: Study) -> Sheet:
         ),
         *([Column("seeds", list(map(str, seeds)))] if len(set(seeds)) > 1 else []),
         *means(list(TITLES)),
-        *_costs([row.cost for row in rows]),
+        *cost_columns([row.cost for row in rows]),
+        Column("FPS", [f"{row.cost.fps:.{0 if row.cost.fps >= 100 else 1}f}" for row in rows]),
     ]
     details = means([*RECALL_TITLES, *(name for name in defined if name.startswith(CLASS))])
     epochs = " or ".join(map(str, sorted({trial.epochs for trial in complete}))) or "all its"
@@ -114,7 +101,8 @@ def _of_ablation(study: Study) -> Sheet:
             if t.state == "failed" and t.seed not in r.by_seed(metric)
         ),
     ]
-    return Sheet([main, [key, *details]] if details else [main], notes)
+    tables = [main, [key, *details]] if details else [main]
+    return Sheet([Section("", "", columns) for columns in tables], notes + cautions(study))
 
 
 def _spread(estimate: Estimate | None) -> str:
@@ -124,15 +112,4 @@ def _spread(estimate: Estimate | None) -> str:
 
 
 def _gain(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return NOTHING
-    interval = estimate.interval
-    return f"{estimate.mean:+.1f}" + (f" [{interval[0]:+.1f}, {interval[1]:+.1f}]" if interval else "")
-
-
-def _costs(costs: list[Cost]) -> list[Column]:
-    return [
-        Column("params", [f"{cost.params / 1e6:.2f} M" for cost in costs]),
-        Column("GFLOPs", [f"{cost.gflops:.3g}" for cost in costs]),
-        Column("FPS", [f"{cost.fps:.{0 if cost.fps >= 100 else 1}f}" for cost in costs]),
-    ]
+    return signed(estimate.mean, estimate.interval) if estimate else NOTHING

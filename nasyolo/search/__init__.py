@@ -25,6 +25,8 @@ class SearchOptions(StudyOptions):
     budget_ms: float
     trials: int | None = None
     proxy_epochs: int | None = None
+    confirm: int = 3
+    confirm_epochs: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

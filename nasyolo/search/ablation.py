@@ -7,7 +7,7 @@ from nasyolo.observer import Observer, duration
 from nasyolo.search import AblationOptions
 from nasyolo.search.plan import Plan, span
 from nasyolo.search.proposer import Proposal
-from nasyolo.search.runner import Runner
+from nasyolo.search.runner import Runner, Task
 from nasyolo.space import Architecture, Space, read_space
 from nasyolo.space.counting import count_candidates
 from nasyolo.space.words import headline
@@ -41,7 +41,7 @@ class AblationPlan(Plan):
     def describe(self) -> dict[str, str]:
         done = {(trial.architecture, trial.seed) for trial in self.study.in_state("complete")}
         to_do = [
-            self.expected_seconds(each, cost)
+            self.expected_seconds(cost, self.epochs(each))
             for each, cost in self.study.survey
             for seed in self.seeds
             if (each, seed) not in done
@@ -51,7 +51,7 @@ class AblationPlan(Plan):
             "Space": f"{self.options.space}, {len(self.rows)} rows; row {self.study.settings.baseline} is the baseline",
             "Timing on": str(self.study.settings.target),
             "Length": f"{len(self.seeds)} seeds for each row, {epochs} epochs each",
-            "Time": f"about {duration(max([sum(to_do) / self.workers, *to_do]))}",
+            "Time": f"about {duration(self.wall_seconds(to_do))}",
         }
 
 
@@ -66,11 +66,21 @@ class Ablation(Runner):
             for row, (_, cost) in zip(self.plan.rows, self.ledger.study.survey, strict=True):
                 if (row.architecture, seed) not in planned:
                     self.ledger.add(row, cost, to_train=True, seed=seed)
-        self.train([trial for trial in self.ledger.study.in_state("pending") if trial.seed in self.plan.seeds])
+        pending = [trial for trial in self.ledger.study.in_state("pending") if trial.seed in self.plan.seeds]
+        self.train([self._task(trial) for trial in pending], "training")
 
-    def name(self, trial: Trial) -> str:
+    def _task(self, trial: Trial) -> Task:
         row = [row.architecture for row in self.plan.rows].index(trial.architecture)
-        return f"row {row}, seed {trial.seed}: {trial.variant or headline(trial.architecture)}"
+        return Task(
+            name=f"row {row}, seed {trial.seed}: {trial.variant or headline(trial.architecture)}",
+            architecture=trial.architecture,
+            cost=trial.cost,
+            epochs=self.plan.epochs(trial.architecture),
+            seed=trial.seed,
+            record=lambda run: self.ledger.update(
+                trial.number, state="failed" if run.error else "complete", **vars(run)
+            ),
+        )
 
     def tally(self) -> str:
         study = self.ledger.study

@@ -1,4 +1,4 @@
-"""Runs a search in waves: time a batch of candidates while nothing trains, then train those that fit."""
+"""Runs a search: screens candidates in waves, trains the promising ones on, and confirms the finalists."""
 
 import math
 from collections.abc import Sequence
@@ -6,63 +6,115 @@ from functools import cached_property
 
 from nasyolo.errors import InputError, RunError
 from nasyolo.observer import duration
+from nasyolo.search.finalists import Finalists
+from nasyolo.search.legs import Legs, name_of
 from nasyolo.search.proposer import RANDOM_TRIALS, Proposal, Proposer
-from nasyolo.search.runner import Runner
+from nasyolo.search.runner import Runner, Task
 from nasyolo.search.search_plan import SearchPlan
+from nasyolo.search.yours import unscored_models
 from nasyolo.space import Architecture
-from nasyolo.space.words import headline
 from nasyolo.study import Trial
 
 # Give up on a space once this many candidates in a row have missed the budget.
 MOST_MISSES = 60
+# On the time that is set aside for later phases.
+SAFETY = 1.15
 
 
 class Search(Runner):
     plan: SearchPlan
+    _phase = "screening"
 
     @cached_property
     def proposer(self) -> Proposer:
         return Proposer(self.plan.space, self.plan.open_forms, self.plan.inputs.seed)
 
-    def run(self) -> None:
-        self._add_baselines()
-        more = True
-        while self.time_left() > 0:
-            more = more and self._fill_wave()
-            if not (wave := self.ledger.study.in_state("pending")):
-                break
-            self.train(self._in_order(wave))
-        study = self.ledger.study
-        if self.time_left() <= 0 or (more and self._candidates() < self.plan.trials):
-            self.observer.notice("The time is up. The same command goes on from here.")
-        if study.best is None:
-            if failed := study.in_state("failed"):
-                raise RunError(f"No training within the budget succeeded: {failed[0].error}")
-            raise InputError(
-                f"No training finished within --time; one takes about {duration(self.plan.typical_seconds)}. "
-                "Allow more time, or lower --proxy-epochs."
-            )
+    @cached_property
+    def legs(self) -> Legs:
+        return Legs(self.plan, self.ledger)
 
-    def name(self, trial: Trial) -> str:
-        return f"trial {trial.number}: {headline(trial.architecture)}"
+    def run(self) -> None:
+        finalists = Finalists(self.plan, self.ledger)
+        # What an earlier run left of its confirmation goes before any new candidate.
+        begun = finalists.missing_runs()
+        self._enter("confirming", begun)
+        self._enter("screening", unscored_models(self.plan, self.ledger))
+        cut_short = self._screen()
+        cut_short |= self._promote()
+        self._require_a_score()
+        if self.time_left() > 0:
+            self.report("timing the finalists")
+            finalists.settle()
+            tried = {task.name for task in begun}
+            self._enter("confirming", [task for task in finalists.missing_runs() if task.name not in tried])
+        if cut_short or self.time_left() <= 0:
+            self.observer.notice("The time is up. The same command goes on from here.")
 
     def tally(self) -> str:
         pending = sum(not trial.architecture.is_stock for trial in self.ledger.study.in_state("pending"))
         total = "" if math.isinf(self.plan.trials) else f"/{self.plan.trials}"
-        return f"{self._candidates() - pending}{total} candidates done"
+        return f"{self._candidates() - pending}{total} candidates"
 
-    def trials_to_come(self) -> float:
-        return max(0, self.plan.trials - self._candidates())
+    def seconds_to_come(self) -> float:
+        if self._phase != "screening":
+            return self._confirming_seconds() if self._phase == "finishing" else 0
+        wanted = max(0, self.plan.trials - self._candidates())
+        return wanted * self.slowdown * self.plan.candidate_seconds + self._closing_seconds()
+
+    def _enter(self, phase: str, tasks: Sequence[Task]) -> None:
+        self._phase = phase
+        spared = {"screening": self._closing_seconds, "finishing": self._confirming_seconds}
+        self.train(tasks, phase, sparing=lambda: SAFETY * spared[phase]() if phase in spared else 0)
+
+    def _screen(self) -> bool:
+        """True if the time ended it."""
+        self._add_baselines()
+        more = True
+        while self.time_left() > 0:
+            more = more and self._fill_wave()
+            if not (wave := self._in_order(self.ledger.study.in_state("pending"))):
+                return more and self._candidates() < self.plan.trials
+            self._enter("screening", self.legs.parents(wave))
+            self._enter("screening", [self.legs.screening(trial) for trial in wave if self.legs.can_start(trial)])
+            self.legs.remove_checkpoints(keep_promising=True)
+            if self.ledger.study.in_state("pending"):
+                break
+        return True
+
+    def _promote(self) -> bool:
+        """True if the time ended it."""
+        # A failure frees a place for the next in line.
+        while trials := self.legs.to_finish():
+            self._enter("finishing", self.legs.parents(trials))
+            self._enter("finishing", [self.legs.finishing(trial) for trial in trials if self.legs.can_start(trial)])
+            if any(self.ledger.study.trials[trial.number].state == "stopped" for trial in trials):
+                return True
+        self.legs.remove_checkpoints(keep_promising=False)
+        return False
+
+    def _require_a_score(self) -> None:
+        if self.ledger.study.best is None:
+            if failed := self.ledger.study.in_state("failed"):
+                raise RunError(f"No training within the budget succeeded: {failed[0].error}")
+            raise InputError(
+                f"No training finished within --time; the first takes about {duration(self.plan.first_seconds)}. "
+                "Allow more time, or lower --proxy-epochs."
+            )
+
+    def _confirming_seconds(self) -> float:
+        return self.slowdown * self.plan.confirming_seconds(self.plan.confirming)
+
+    def _closing_seconds(self) -> float:
+        """What the search would still need if it screened no more."""
+        finishing = [self.plan.leg_seconds(trial.cost)[2] for trial in self.legs.to_finish()]
+        return self.slowdown * self.plan.wall_seconds(finishing) + self._confirming_seconds()
 
     def _in_order(self, wave: list[Trial]) -> list[Trial]:
         """Slowest stock model first, each followed by its candidates, so that a search cut short can compare."""
-        stock_ms = {
-            (each.model, each.imgsz): cost.latency_ms for each, cost in self.ledger.study.survey if each.is_stock
-        }
 
         def place(trial: Trial) -> tuple[float, bool, float]:
             each = trial.architecture
-            return -stock_ms[each.model, each.imgsz], not each.is_stock, -self.expected(trial)
+            return -self.plan.stock_cost(each).latency_ms, not each.is_stock, -trial.cost.latency_ms
 
         return sorted(wave, key=place)
 
@@ -70,14 +122,14 @@ class Search(Runner):
         return sum(t.state != "over_budget" and not t.architecture.is_stock for t in self.ledger.study.trials)
 
     def _add_baselines(self) -> None:
-        """Each model's slowest form that fits is trained, and its first that does not is recorded."""
+        """Every stock form that fits is trained, and each model's first that does not is recorded."""
         study, plan = self.ledger.study, self.plan
         for model in plan.space.models:
             timed = [(form, cost) for form, cost in study.survey if form.model == model and form.is_stock]
-            for fitting in (True, False):
-                nearest = next((form for form, cost in timed if study.fits(cost) == fitting), None)
+            missing = [form for form, cost in timed if not study.fits(cost)]
+            for surveyed in [form for form, _ in timed if form not in missing[1:]]:
                 for form in plan.space.stock_forms():
-                    if nearest and form.deployed_identity == nearest.deployed_identity:
+                    if form.deployed_identity == surveyed.deployed_identity:
                         self._add_stock(form)
 
     def _add_stock(self, form: Architecture) -> None:
@@ -90,14 +142,18 @@ class Search(Runner):
 
     def _wave_room(self) -> int:
         """How many more candidates this wave takes."""
-        plan, pending = self.plan, len(self.ledger.study.in_state("pending"))
-        # TPE needs results to learn from, so the random start goes in one wave, and later waves are short.
-        size = 2 * plan.workers if self.ledger.study.in_state("complete") else RANDOM_TRIALS
-        rounds = min(math.ceil(size / plan.workers), max(0.0, self.time_left() / plan.typical_seconds))
-        room = int(rounds) * plan.workers - pending
+        plan, study = self.plan, self.ledger.study
+        pending = sum(not trial.architecture.is_stock for trial in study.in_state("pending"))
         wanted = plan.trials - self._candidates()
-        # A last wave too small to occupy the workers is better joined to this one.
-        return int(wanted if wanted - room < plan.workers and math.isinf(self.time_left()) else min(room, wanted))
+        # TPE needs results to learn from, so the random start goes in one wave, and later waves are short.
+        size = 2 * plan.workers if study.in_state("stopped", "complete") else RANDOM_TRIALS
+        room = math.ceil(size / plan.workers) * plan.workers - pending
+        if math.isinf(self.time_left()):
+            # A last wave too small to occupy the workers is better joined to this one.
+            return int(wanted if wanted - room < plan.workers else room)
+        spare = self.time_left() - SAFETY * self._closing_seconds()
+        affordable = spare // (self.slowdown * plan.candidate_seconds) - pending
+        return int(min(room, wanted, max(affordable, plan.workers - self._candidates())))
 
     def _fill_wave(self) -> bool:
         """False once the space has nothing more to offer."""
@@ -124,5 +180,5 @@ class Search(Runner):
             if not proposal.architecture.is_stock:
                 trial = self.ledger.add(proposal, cost, to_train=fits)
                 if not fits:
-                    self.announce(trial, "over the budget, not trained")
+                    self.announce(name_of(trial), cost, "over the budget, not trained")
         return any(map(self.ledger.study.fits, costs))

@@ -17,19 +17,19 @@ from nasyolo.files import read_text, write_text
 from nasyolo.search.proposer import DIRECTIONS, Proposal
 from nasyolo.space import Space
 from nasyolo.study import Study, Trial
-from nasyolo.study.exports import write_architectures
 from nasyolo.study.locate import check_usable, mark_latest
-from nasyolo.study.study import DATABASE, MANIFEST, RECORD, SPACE
+from nasyolo.study.records import YourModel
+from nasyolo.study.study import DATABASE, FINALS, LATER, MANIFEST, RECORD, SPACE, YOURS
 
 NAME = "nasyolo"
 
 
 class Ledger:
-    def __init__(self, study: Study, storage: optuna.storages.RDBStorage, optuna_study: optuna.Study) -> None:
-        self.study, self._storage, self._optuna = study, storage, optuna_study
-        for frozen in optuna_study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
+    def __init__(self, study: Study, storage: optuna.storages.BaseStorage) -> None:
+        self.study, self._storage = study, storage
+        self._optuna = optuna.create_study(storage=storage, study_name=NAME, directions=DIRECTIONS, load_if_exists=True)
+        for frozen in self._optuna.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
             self._tell(study.trials[frozen.number])  # in case a run was killed between its two writes
-        write_architectures(self.study)
 
     @property
     def history(self) -> list[FrozenTrial]:
@@ -57,20 +57,32 @@ class Ledger:
         self.study = replace(self.study, trials=[*self.study.trials, trial])
         return trial
 
-    def finish(self, number: int, **outcome: Any) -> Trial:
+    def update(self, number: int, **changes: Any) -> Trial:
         trials = list(self.study.trials)
-        trial = trials[number] = replace(trials[number], **outcome)
-        study_id = self._storage.get_study_id_from_name(NAME)
-        trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
-        self._storage.set_trial_user_attr(trial_id, RECORD, trial.to_dict())
-        self._tell(trial)
+        was_pending = trials[number].state == "pending"
+        trial = trials[number] = replace(trials[number], **changes)
+        if was_pending:
+            study_id = self._storage.get_study_id_from_name(NAME)
+            trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
+            self._storage.set_trial_user_attr(trial_id, RECORD, trial.to_dict())
+            self._tell(trial)
+        else:
+            self._optuna.set_user_attr(f"{LATER}{number}", trial.to_dict())
         self.study = replace(self.study, trials=trials)
-        write_architectures(self.study)
         return trial
 
+    def update_finals(self, **changes: Any) -> None:
+        self.study = replace(self.study, finals=replace(self.study.finals, **changes))
+        self._optuna.set_user_attr(FINALS, vars(self.study.finals))
+
+    def add_yours(self, model: YourModel) -> None:
+        self._optuna.set_user_attr(f"{YOURS}.{model.architecture.model}", model.to_dict())
+        self.study = replace(self.study, yours=[*self.study.yours, model])
+
     def _tell(self, trial: Trial) -> None:
-        if trial.state == "complete":
-            self._optuna.tell(trial.number, [self.study.score(trial), trial.cost.latency_ms])
+        """The sampler learns from each trial's first score, so that all it sees are of one fidelity."""
+        if trial.state in ("stopped", "complete"):
+            self._optuna.tell(trial.number, [self.study.score_of(trial), trial.cost.latency_ms])
         elif trial.state == "failed":
             self._optuna.tell(trial.number, state=TrialState.FAIL)
 
@@ -92,14 +104,11 @@ def open_ledger(planned: Study, space: Space, space_file: Path) -> Iterator[Ledg
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         storage = optuna.storages.RDBStorage(URL.create("sqlite", database=str(folder / DATABASE)).render_as_string())
         try:
-            optuna_study = optuna.create_study(
-                storage=storage, study_name=NAME, directions=DIRECTIONS, load_if_exists=True
-            )
             if not (folder / MANIFEST).exists():
                 write_text(folder / SPACE, read_text(space_file))
             planned.write_manifest()  # last, because it is what makes the folder a study
             mark_latest(folder)
-            yield Ledger(Study.open(folder), storage, optuna_study)
+            yield Ledger(Study.open(folder), storage)
         finally:
             storage.engine.dispose()
     finally:

@@ -1,8 +1,9 @@
 """What is settled before a study trains or writes anything, whether it is a search or an ablation."""
 
 import math
+import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from nasyolo.search import StudyOptions
 from nasyolo.space import Architecture, Space
 from nasyolo.study import Settings, Study
 from nasyolo.study.locate import folder_for
+from nasyolo.study.metric import few_boxes
 from nasyolo.study.study import MANIFEST, Survey
 from nasyolo.training import TrainingOptions, length
 from nasyolo.training.inputs import Inputs
@@ -27,6 +29,8 @@ from nasyolo.training.probe import seconds_per_step
 
 MOST_WORKERS = 16
 PROBED_PIXELS = 500_000
+# Building and loading a network, and what scoring an image takes beside training on one.
+BUILD_SECONDS, SCORING_SHARE = 0.3, 0.7
 # A CPU worker's memory: a fixed part, and a part for each GFLOP in a batch.
 WORKER_BYTES, BYTES_PER_GFLOP = 1.2e9, 5e7
 
@@ -48,6 +52,8 @@ class Plan(ABC):
         torch.set_num_threads(1)
         inputs = self.inputs = Inputs.resolve(options.training, space.models, observer)
         check_metric(options.metric, inputs.dataset)
+        if caution := few_boxes(inputs.dataset.val_boxes):
+            observer.notice(caution)
         timed_on = (
             choose_device(options.latency_device, "--latency-device") if options.latency_device else inputs.device
         )
@@ -57,6 +63,9 @@ class Plan(ABC):
             data_name=inputs.data_name,
             weights={model: str(file) for model, file in inputs.weights.items()},
             baseline=baseline,
+            images=inputs.images,
+            val_boxes=inputs.dataset.val_boxes,
+            held_out=inputs.dataset.held_out,
             demo=inputs.demo,
             data_fingerprint=inputs.dataset.fingerprint,
             weights_digests={model: file_digest(file) for model, file in inputs.weights.items()},
@@ -107,14 +116,20 @@ class Plan(ABC):
     def threads(self) -> int:
         return max(1, usable_cores() // self.workers)
 
-    def expected_seconds(self, architecture: Architecture, cost: Cost) -> float:
-        """For one training, taking its time to grow as its latency does."""
-        images = self.epochs(architecture) * self.inputs.images
-        return images * self._seconds_per_image * cost.latency_ms / self.study.survey[0][1].latency_ms
+    @property
+    def typical_cost(self) -> Cost:
+        return self.study.survey[0][1]
 
-    @cached_property
-    def typical_seconds(self) -> float:
-        return self.expected_seconds(self._probed, self.study.survey[0][1])
+    def expected_seconds(self, cost: Cost, epochs: float) -> float:
+        """For one training and its scoring, taking its time to grow as its latency does."""
+        images = epochs * self.inputs.images + SCORING_SHARE * len(self.inputs.dataset.splits["val"])
+        return BUILD_SECONDS + images * self._seconds_per_image * cost.latency_ms / self.typical_cost.latency_ms
+
+    def wall_seconds(self, trainings: Sequence[float]) -> float:
+        """For trainings of these lengths on all the workers."""
+        if not trainings:
+            return 0
+        return max(*trainings, math.ceil(len(trainings) / self.workers) * statistics.fmean(trainings))
 
     @cached_property
     def _probed(self) -> Architecture:
@@ -132,13 +147,10 @@ class Plan(ABC):
             torch.set_num_threads(1)
 
     def describe(self) -> dict[str, str]:
-        rows, finished = self.inputs.describe(), len(self.study.in_state("complete"))
+        rows, finished = self.inputs.describe(), len(self.study.in_state("stopped", "complete"))
         rows["Training on"] += f", {self.workers} worker{'s' * (self.workers > 1)}"
         resuming = f", resuming after {finished} trainings" if self.study.trials else ""
         return {"Study": shown(self.study.folder) + resuming} | rows
-
-    def seconds_for(self, trainings: float) -> float:
-        return math.ceil(trainings / self.workers) * self.typical_seconds
 
 
 def _refuse_erasing_a_choice(space: Space, options: TrainingOptions) -> None:

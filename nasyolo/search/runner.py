@@ -1,24 +1,52 @@
-"""Trains a study's pending trials on the workers, and records how each one ends."""
+"""Runs a study's trainings on the workers, records how each one ends, and keeps track of the time."""
 
 import math
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 
+from nasyolo.cost import Cost
 from nasyolo.data.cache import TrainingData
 from nasyolo.errors import RunError
 from nasyolo.observer import Observer
 from nasyolo.search.ledger import Ledger, open_ledger
 from nasyolo.search.plan import Plan
 from nasyolo.search.workers import Failure, Workers
-from nasyolo.space import Size
-from nasyolo.study import Study, Trial
-from nasyolo.study.metric import title
+from nasyolo.space import Architecture, Size
+from nasyolo.study import Study
+from nasyolo.study.exports import write_architectures
+from nasyolo.study.metric import every_score, title
+from nasyolo.study.records import Run
 from nasyolo.training.job import Job, Outcome
+from nasyolo.training.schedule import Leg
 
 IMAGE_CACHE = ".images"
 MOST_FAILURES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    name: str
+    architecture: Architecture
+    cost: Cost
+    epochs: int
+    seed: int
+    leg: Leg | None = None
+    record: Callable[[Run], object]
+
+    @property
+    def epochs_to_run(self) -> float:
+        return self.epochs * (self.leg.last - self.leg.first) / self.leg.whole if self.leg else self.epochs
+
+    def ending(self, news: Outcome | Failure) -> Run:
+        short = self.leg and self.leg.last < self.leg.whole
+        epochs = round(self.epochs * self.leg.last / self.leg.whole, 1) if self.leg and short else self.epochs
+        if isinstance(news, Failure):
+            return Run(seed=self.seed, epochs=epochs, error=news.reason)
+        return Run(seed=self.seed, epochs=epochs, seconds=news.seconds, metrics=news.metrics)
 
 
 class Runner(ABC):
@@ -26,8 +54,8 @@ class Runner(ABC):
         self.plan, self.ledger, self.workers, self.observer = plan, ledger, workers, observer
         self._data: dict[Size, TrainingData] = {}
         self._start = time.monotonic()
-        # The expected seconds of training that this run has done of each trial.
-        self._done: dict[int, float] = {}
+        # The seconds that the finished trainings took, and that the plan gave them.
+        self._took = self._expected = 0.0
 
     @classmethod
     def carry_out(cls, plan: Plan, observer: Observer) -> Study:
@@ -36,6 +64,7 @@ class Runner(ABC):
                 with Workers(plan.workers, plan.threads) as workers:
                     cls(plan, ledger, workers, observer).run()
             finally:
+                write_architectures(ledger.study)
                 shutil.rmtree(plan.study.folder / IMAGE_CACHE, ignore_errors=True)
             return ledger.study
 
@@ -43,62 +72,79 @@ class Runner(ABC):
     def run(self) -> None: ...
 
     @abstractmethod
-    def name(self, trial: Trial) -> str: ...
-
-    @abstractmethod
     def tally(self) -> str:
         """How far the study has come, in a few words."""
 
-    def trials_to_come(self) -> float:
-        """Those that are not in the study yet."""
+    def seconds_to_come(self) -> float:
+        """After the tasks that are running."""
         return 0
 
     def time_left(self) -> float:
         deadline = self.plan.options.deadline
         return math.inf if deadline is None else deadline - time.monotonic()
 
-    def train(self, wave: Sequence[Trial]) -> None:
+    @property
+    def slowdown(self) -> float:
+        """Of the trainings so far against the plan, whose own pace counts for a few seconds."""
+        return (self._took + 5) / (self._expected + 5)
+
+    def train(self, tasks: Sequence[Task], activity: str, *, sparing: Callable[[], float] = lambda: 0) -> None:
+        """Once the study has a score to show, it stops with `sparing()` seconds of --time left."""
+        if not tasks or self._must_stop(sparing):
+            return
         self.report("decoding images")
-        for unused in self._data.keys() - {trial.architecture.imgsz for trial in wave}:
+        for unused in self._data.keys() - {task.architecture.imgsz for task in tasks}:
             self._data.pop(unused).delete()
-        jobs, ledger = {trial.number: self._job(trial) for trial in wave}, self.ledger
-        failures: dict[int, str] = {}
-        for number, news in self.workers.run(jobs, self.plan.options.deadline):
-            trial = ledger.study.trials[number]
-            self._done[number] = self.expected(trial) * (news if isinstance(news, float) else 1)
-            if isinstance(news, Outcome):
-                trial = ledger.finish(number, state="complete", epochs=jobs[number].epochs, **vars(news))
-                self.announce(trial, f"{ledger.study.score(trial):.1f} {title(ledger.study.settings.metric)}")
-            elif isinstance(news, Failure):
-                failures[number] = news.reason
-                self.announce(trial, f"failed: {news.reason}")
-            # Until one training succeeds the fault may be the machine's, so the trials stay open for the next run.
-            if ledger.study.in_state("complete"):
-                while failures:
-                    failed, reason = failures.popitem()
-                    ledger.finish(failed, state="failed", error=reason)
-            elif len(failures) == min(MOST_FAILURES, len(jobs)):
-                raise RunError(f"Every training so far has failed: {failures[number]}")
-            self.report("training")
+        jobs = {key: self._job(task) for key, task in enumerate(tasks)}
+        expected = [self.plan.expected_seconds(task.cost, task.epochs_to_run) for task in tasks]
+        to_do, failures = dict(enumerate(expected)), dict[int, Run]()
+        with closing(self.workers.run(jobs, self.plan.options.deadline)) as stream:
+            for key, news in stream:
+                if isinstance(news, float):
+                    to_do[key] = expected[key] * (1 - news)
+                else:
+                    del to_do[key]
+                    self._end(tasks, key, tasks[key].ending(news), failures)
+                if isinstance(news, Outcome):
+                    self._took, self._expected = self._took + news.seconds, self._expected + expected[key]
+                if self._must_stop(sparing):
+                    break
+                self.report(activity, self.slowdown * self.plan.wall_seconds(list(to_do.values())))
+        write_architectures(self.ledger.study)
 
-    def expected(self, trial: Trial) -> float:
-        return self.plan.expected_seconds(trial.architecture, trial.cost)
+    def announce(self, name: str, cost: Cost, outcome: str) -> None:
+        self.observer.notice(f"{name}, {cost.latency_ms:.2f} ms, {outcome}")
 
-    def announce(self, trial: Trial, outcome: str) -> None:
-        self.observer.notice(f"{self.name(trial)}, {trial.cost.latency_ms:.2f} ms, {outcome}")
-
-    def report(self, activity: str) -> None:
-        plan, pending = self.plan, self.ledger.study.in_state("pending")
-        elapsed, done = time.monotonic() - self._start, sum(self._done.values())
-        to_do = sum(self.expected(trial) - self._done.get(trial.number, 0) for trial in pending)
-        to_do += self.trials_to_come() * plan.typical_seconds
-        # The plan's pace counts for a few trainings, and the pace seen so far for the rest.
-        prior = 2 * plan.typical_seconds
-        left = max(0, min(self.time_left(), to_do * (elapsed + prior) / (done + prior * plan.workers)))
+    def report(self, activity: str, running_seconds: float = 0) -> None:
+        elapsed = time.monotonic() - self._start
+        left = max(0, min(self.time_left(), running_seconds + self.seconds_to_come()))
         self.observer.progress(f"{self.tally()}, {activity}", elapsed / (elapsed + left + 1e-9), left)
 
-    def _job(self, trial: Trial) -> Job:
-        plan, size = self.plan, trial.architecture.imgsz
-        if size not in self._data:
-            self._data[size] = TrainingData.decoded(plan.inputs.dataset, size, plan.study.folder / IMAGE_CACHE)
-        return plan.inputs.job(trial.architecture, self._data[size], plan.epochs(trial.architecture), trial.seed)
+    def _must_stop(self, sparing: Callable[[], float]) -> bool:
+        if math.isinf(left := self.time_left()):
+            return False
+        return left <= 0 or (bool(self.ledger.study.in_state("stopped", "complete")) and left <= sparing())
+
+    def _end(self, tasks: Sequence[Task], key: int, run: Run, failures: dict[int, Run]) -> None:
+        task, metric = tasks[key], self.plan.options.metric
+        if run.metrics is None:
+            failures[key] = run
+            self.announce(task.name, task.cost, f"failed: {run.error}")
+        else:
+            task.record(run)
+            after = f" after {run.epochs:g} epochs" if run.epochs else ""
+            self.announce(task.name, task.cost, f"{every_score(run.metrics)[metric]:.1f} {title(metric)}{after}")
+        # Until one training succeeds the fault may be the machine's, so the trials stay open for the next run.
+        if run.metrics or self._took or self.ledger.study.in_state("stopped", "complete"):
+            while failures:
+                failed, failure = failures.popitem()
+                tasks[failed].record(failure)
+        elif len(failures) == min(MOST_FAILURES, len(tasks)):
+            raise RunError(f"Every training so far has failed: {run.error}")
+
+    def _job(self, task: Task) -> Job:
+        inputs, size, folder = self.plan.inputs, task.architecture.imgsz, self.plan.study.folder / IMAGE_CACHE
+        if task.epochs_to_run and size not in self._data:
+            self._data[size] = TrainingData.decoded(inputs.dataset, size, folder)
+        data = self._data.get(size) or TrainingData.to_score(inputs.dataset, size, folder)
+        return replace(inputs.job(task.architecture, data, task.epochs, task.seed), leg=task.leg)

@@ -2,22 +2,38 @@
 
 import math
 import time
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from nasyolo.cost import Cost
 from nasyolo.observer import Observer, duration
 from nasyolo.search import SearchOptions
+from nasyolo.search.ladder import PROMOTED_SHARE, Ladder
 from nasyolo.search.plan import Plan, span
 from nasyolo.search.survey import take_survey
 from nasyolo.space import Architecture, Size, read_space
 from nasyolo.space.counting import count_candidates
 from nasyolo.study import Settings
 from nasyolo.study.metric import title
+from nasyolo.study.records import Run
 from nasyolo.study.study import Survey
 from nasyolo.training import length
 
 DEFAULT_TRIALS, DEMO_TRIALS = 24, 8
-# Proposing, exporting and timing, for each candidate that is trained.
-SCREENING_SECONDS = 3
+FINALISTS, DEMO_FINALISTS = 3, 2
+BASELINES, DEMO_BASELINES = 2, 1
+# Proposing, exporting and timing, for each candidate that is trained or timed again.
+TIMING_SECONDS = 2
+# The most of --time that confirmation takes, and that its smallest form may take.
+CONFIRMING_SHARE, UTMOST_SHARE = 0.5, 0.7
+
+
+@dataclass(frozen=True)
+class Confirming:
+    finalists: int
+    baselines: int
+    seeds: int
+    epochs: int
 
 
 class SearchPlan(Plan):
@@ -39,6 +55,19 @@ class SearchPlan(Plan):
         """The models and sizes at which something fits the budget. Blocks only add to the time, so no other can."""
         return {(each.model, each.imgsz) for each, cost in self.study.survey if self.study.fits(cost)}
 
+    @cached_property
+    def open_stock(self) -> list[Architecture]:
+        return [form for form in self.space.stock_forms() if (form.model, form.imgsz) in self.open_forms]
+
+    def parent_of(self, architecture: Architecture) -> Architecture:
+        """The stock model with the same recipe, at the largest size that is searched."""
+        sizes = [size for model, size in self.open_forms if model == architecture.model] or [architecture.imgsz]
+        return replace(architecture.stock(), imgsz=max(sizes, key=lambda size: (size.pixels, size)))
+
+    def stock_cost(self, architecture: Architecture) -> Cost:
+        form = architecture.model, architecture.imgsz
+        return next((cost for each, cost in self.study.survey if (each.model, each.imgsz) == form), self.typical_cost)
+
     @property
     def trials(self) -> float:
         if self.options.trials is None and self.options.deadline is not None:
@@ -47,7 +76,58 @@ class SearchPlan(Plan):
 
     @property
     def most_trainings(self) -> float:
-        return self.trials + 1
+        return max(self.trials + len(self.open_stock), 2 * self.options.confirm)
+
+    @property
+    def most_finalists(self) -> int:
+        return DEMO_FINALISTS if self.inputs.demo else FINALISTS
+
+    @cached_property
+    def confirming(self) -> Confirming:
+        """As much of it as --time allows: first with fewer models, and then shorter."""
+        proxy, options = max(map(self.epochs, self.open_stock)), self.options
+        full = max(self.inputs.full_epochs(form.recipe) for form in self.open_stock)
+        # Fresh seeds that the study already has fix the length, unless the user names another.
+        fixed = options.confirm_epochs or (any(t.runs for t in self.study.trials) and self.study.finals.epochs)
+        usual = fixed or length.confirm_epochs(proxy, full, demo=self.inputs.demo)
+        wanted = Confirming(
+            self.most_finalists, DEMO_BASELINES if self.inputs.demo else BASELINES, options.confirm, usual
+        )
+        if options.deadline is None:
+            return wanted
+        left = options.deadline - time.monotonic()
+        for finalists, baselines, epochs, share in (
+            (wanted.finalists, wanted.baselines, usual, CONFIRMING_SHARE),
+            (2, 1, usual, CONFIRMING_SHARE),
+            (2, 1, fixed or proxy, CONFIRMING_SHARE),
+            (1, 1, fixed or proxy, CONFIRMING_SHARE),
+            (1, 1, fixed or math.ceil(proxy / 2), UTMOST_SHARE),
+        ):
+            if (
+                self.confirming_seconds(smaller := Confirming(finalists, baselines, wanted.seeds, epochs))
+                < share * left
+            ):
+                return smaller
+        # What is begun is still carried on, as far as the time goes.
+        return Confirming(1, 1, wanted.seeds if any(t.runs for t in self.study.trials) else 0, usual)
+
+    def confirming_seconds(self, confirming: Confirming) -> float:
+        models = min(confirming.finalists, self._most_candidates) + min(confirming.baselines, len(self.open_stock))
+        each = self.expected_seconds(self.typical_cost, confirming.epochs)
+        return self.wall_seconds([each] * int(models * confirming.seeds)) + models * TIMING_SECONDS
+
+    def leg_seconds(self, cost: Cost) -> tuple[float, float, float]:
+        """For a parent, a screening and a finishing."""
+        ladder, epochs = Ladder(), self.epochs(self.open_stock[0])
+        shares = ladder.inherited, ladder.screened + ladder.decay, 1 - ladder.inherited - ladder.screened
+        parent, screening, finishing = (self.expected_seconds(cost, share * epochs) for share in shares)
+        return parent, screening, finishing
+
+    @cached_property
+    def candidate_seconds(self) -> float:
+        """Of the clock, on average, for one more candidate."""
+        _, screening, finishing = self.leg_seconds(self.typical_cost)
+        return TIMING_SECONDS + (screening + PROMOTED_SHARE * finishing) / self.workers
 
     def describe(self) -> dict[str, str]:
         forms, settings = self.space.stock_forms(), self.study.settings
@@ -57,22 +137,51 @@ class SearchPlan(Plan):
             if (own := [size for each, size in self.open_forms if each == model])
         )
         wanted = "as many candidates as time allows" if math.isinf(self.trials) else f"{self.trials} candidates"
-        full = span(self.inputs.full_epochs(form.recipe) for form in forms)
+        ladder, epochs = Ladder(), span(map(self.epochs, forms))
         return super().describe() | {
             "Space": f"{self.options.space}, {count_candidates(self.space):,} candidates",
             "Goal": f"the highest {title(settings.metric)}",
             "Budget": f"{settings.budget_ms:g} ms on {settings.target}",
             "Within it": sizes,
-            "Length": f"{wanted} and stock, {span(map(self.epochs, forms))} epochs each; `train` then runs {full}",
+            "Trials": f"{wanted} and stock, up to {epochs} epochs: {ladder.inherited:.0%} of them in a shared parent, "
+            f"{ladder.screened + ladder.decay:.0%} for each, and the rest for stock and the promising third",
+            "Confirming": self._confirming_in_words(),
+            "Then": f"`train` runs {span(self.inputs.full_epochs(form.recipe) for form in forms)} epochs",
             "Time": self._time_estimate(),
         }
 
+    @cached_property
+    def _most_candidates(self) -> float:
+        return min(self.trials, count_candidates(self.space))
+
+    def _confirming_in_words(self) -> str:
+        confirming = self.confirming
+        if not confirming.seeds:
+            return f"none{', for which --time is too short' * bool(self.options.confirm)}: the best may be seed noise"
+        return (
+            f"up to {confirming.finalists} finalists and {confirming.baselines} stock, on {confirming.seeds} fresh "
+            f"seeds of {confirming.epochs} epochs; about {duration(self.confirming_seconds(confirming))}"
+        )
+
     def _time_estimate(self) -> str:
-        finished = [trial.architecture.is_stock for trial in self.study.trials if trial.state in ("complete", "failed")]
-        candidates = max(0, min(self.trials, count_candidates(self.space)) - finished.count(False))
-        open_stock = sum((form.model, form.imgsz) in self.open_forms for form in self.space.stock_forms())
-        baselines = max(0, min(open_stock - finished.count(True), candidates + len(self.space.models) * (not finished)))
-        seconds = self.seconds_for(candidates + baselines) + candidates * SCREENING_SECONDS
+        tried = self.study.in_state("stopped", "complete", "failed")
+        candidates = max(0, self._most_candidates - sum(not trial.architecture.is_stock for trial in tried))
+        seconds = candidates * self.candidate_seconds
+        if not tried:
+            parents = {self.parent_of(form) for form in self.open_stock}
+            seconds += self.wall_seconds([self.leg_seconds(self.stock_cost(each))[0] for each in parents])
+        stock = [form for form in self.open_stock if all(trial.architecture != form for trial in tried)]
+        seconds += self.wall_seconds([sum(self.leg_seconds(self.stock_cost(form))[1:]) for form in stock])
+        confirming = self.confirming
+        done = 0 if candidates else sum(run.epochs == confirming.epochs for run in self._fewest_runs())
+        seconds += self.confirming_seconds(replace(confirming, seeds=max(0, confirming.seeds - done)))
         if self.options.deadline is not None and seconds > (left := self.options.deadline - time.monotonic()):
-            return f"{duration(max(0, left))} left of --time; one training takes about {duration(self.typical_seconds)}"
+            return f"{duration(max(0, left))} left of --time; a first score takes about {duration(self.first_seconds)}"
         return f"about {duration(seconds)}"
+
+    @property
+    def first_seconds(self) -> float:
+        return sum(self.leg_seconds(self.typical_cost)[:2])
+
+    def _fewest_runs(self) -> tuple[Run, ...]:
+        return min((trial.runs for trial in self.study.trials if trial.finalist), key=len, default=())

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
@@ -39,7 +39,7 @@ class Workers:
 
     def run(
         self, jobs: Mapping[int, Job], deadline: float | None = None
-    ) -> Iterator[tuple[int, float | Outcome | Failure]]:
+    ) -> Generator[tuple[int, float | Outcome | Failure], None, None]:
         """Starts the jobs in order. Yields a job's key with the share of it that is done, and at last with its end."""
         waiting, busy = list(jobs), dict[Connection, int]()
         try:

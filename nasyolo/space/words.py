@@ -1,9 +1,10 @@
 """An architecture in words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from nasyolo.space.architecture import STARTS, Architecture
 from nasyolo.space.block import Block, in_words
+from nasyolo.space.recipe import Recipe
 
 # The wording for one site, and for several.
 PLACES = {
@@ -38,9 +39,23 @@ def changes(architecture: Architecture) -> list[str]:
         phrases.append(f"RepVGG {_where(architecture.repvgg, REPVGG_PLACES)}")
     if architecture.start != STARTS[0]:
         phrases.append("started as published")
-    if settings := architecture.recipe.to_dict():
-        phrases.append("trained with " + ", ".join(f"{name} {in_words(value)}" for name, value in settings.items()))
+    if settings := recipe_in_words(architecture.recipe):
+        phrases.append(f"trained with {settings}")
     return phrases
+
+
+def recipe_in_words(recipe: Recipe) -> str:
+    return ", ".join(f"{name} {in_words(value)}" for name, value in recipe.to_dict().items())
+
+
+def sites_in_words(sites: Sequence[str], among: Iterable[str]) -> str:
+    """As a pattern where one names exactly these. Empty for several that are all there is."""
+    parts = sites[0].split(".")
+    for depth in reversed(range(len(parts))):
+        prefix = "".join(f"{part}." for part in parts[:depth])
+        if len(sites) > 1 and list(sites) == [site for site in among if site.startswith(prefix)]:
+            return prefix and f"{prefix}*"
+    return ", ".join(sites)
 
 
 def describe(architecture: Architecture) -> str:

@@ -1,5 +1,8 @@
 """The architecture files that a study keeps for its user."""
 
+import re
+from pathlib import Path
+
 from nasyolo.files import write_text
 from nasyolo.space import Architecture
 from nasyolo.space.words import describe
@@ -9,32 +12,38 @@ from nasyolo.study.study import Study
 
 
 def write_architectures(study: Study) -> None:
-    """`best.yaml` and the front, or an ablation's rows. Only `best.yaml` is overwritten, when the best changes."""
+    """`best.yaml` and the front, or an ablation's rows. An edited file stays, unless another trial becomes best."""
     for row in study.rows:
         if not (file := study.folder / "rows" / f"row{row.number}.yaml").exists():
             write_text(file, _text(study, row.architecture, f"Row {row.number}"))
     if study.best is None:
         return
     best = study.folder / "best.yaml"
-    if not best.exists() or f"# Trial {study.best.number}:" not in best.read_text("utf-8"):
+    if _is_ours(best, study.best) or f"# Trial {study.best.number}:" not in best.read_text("utf-8"):
         write_text(best, _trial_text(study, study.best))
     front = {trial.number for trial in study.front}
-    for trial in study.in_state("complete"):
-        file = study.folder / "front" / f"trial{trial.number}.yaml"
-        if trial.number in front and not file.exists():
-            write_text(file, _trial_text(study, trial))
-        # A file that the user has edited is theirs now.
-        elif trial.number not in front and file.exists() and file.read_text("utf-8") == _trial_text(study, trial):
-            file.unlink()
+    for trial in study.trials:
+        if _is_ours(file := study.folder / "front" / f"trial{trial.number}.yaml", trial):
+            if trial.number in front:
+                write_text(file, _trial_text(study, trial))
+            else:
+                file.unlink(missing_ok=True)
+
+
+def _is_ours(file: Path, trial: Trial) -> bool:
+    """Missing, or unedited below its heading."""
+    return not file.exists() or re.sub(r"\A(#.*\n)*", "", file.read_text("utf-8")) == trial.architecture.to_yaml()
 
 
 def _trial_text(study: Study, trial: Trial) -> str:
+    runs, verdict = study.row(trial).trials, study.confirmation.verdict(trial.number)
+    seeds = f"The mean of {len(runs)} fresh seeds" if study.is_confirmed(trial) else "One seed, not confirmed"
     return _text(
         study,
         trial.architecture,
         f"Trial {trial.number}",
-        f"{study.score(trial):.1f} {title(study.settings.metric)} after {trial.epochs} epochs",
-        "One seed, not confirmed",
+        f"{study.score(trial):.1f} {title(study.settings.metric)} after {runs[0].epochs:g} epochs",
+        seeds + (f"; against stock: {verdict}" if verdict else ""),
         f"{trial.cost.latency_ms:.2f} ms on {study.settings.target}",
     )
 

@@ -17,6 +17,10 @@ class Settings:
     data_name: str
     weights: dict[str, str]  # each model's file; empty from scratch
     baseline: int | None  # the row that an ablation compares with
+    # Format 1 has none of these three.
+    images: int | None = None  # in the training split
+    val_boxes: dict[str, int] = field(default_factory=dict)
+    held_out: bool = False  # the validation split was drawn from the training images
     demo: bool = _must_match("data")
     data_fingerprint: str = _must_match("data")
     weights_digests: dict[str, str] = _must_match("--weights")
@@ -40,22 +44,76 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
-    number: int
-    state: Literal["pending", "complete", "over_budget", "failed"]
-    architecture: Architecture
-    variant: str | None
-    cost: Cost
+class Run:
+    """How one training ended."""
+
     seed: int
-    epochs: int = 0
+    epochs: float
     seconds: float = 0.0
     metrics: dict[str, Any] | None = None
     error: str | None = None
 
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    number: int
+    # A stopped trial was screened and has not been trained on.
+    state: Literal["pending", "stopped", "complete", "over_budget", "failed"]
+    architecture: Architecture
+    variant: str | None
+    cost: Cost  # from its latest timing
+    seed: int
+    epochs: float = 0
+    seconds: float = 0.0
+    metrics: dict[str, Any] | None = None
+    error: str | None = None
+    screening: Run | None = None
+    first_ms: float | None = None  # its latency before it was timed again
+    finalist: bool = False  # stock baselines too
+    runs: tuple[Run, ...] = ()  # on fresh seeds
+
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "architecture": self.architecture.to_dict(), "cost": asdict(self.cost)}
+        return _plain(self) | {
+            "screening": self.screening and vars(self.screening),
+            "runs": [vars(run) for run in self.runs],
+        }
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> "Trial":
-        architecture = architecture_from_dict(content["architecture"])
-        return replace(cls(**content), architecture=architecture, cost=Cost(**content["cost"]))
+        screening = content.get("screening")
+        runs = tuple(Run(**run) for run in content.get("runs", ()))
+        return replace(cls(**_typed(content)), screening=screening and Run(**screening), runs=runs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finals:
+    """What holds for all finalists."""
+
+    epochs: int = 0  # only runs of this length count
+    unsteadiness: float = 0.0  # of their timing: the spread among its rounds
+    drift: float = 0.0  # how much slower the reference then ran than when the study began
+
+
+@dataclass(frozen=True, kw_only=True)
+class YourModel:
+    """A `--weights` file that was already trained on the data's classes, scored and timed as it is."""
+
+    name: str
+    architecture: Architecture
+    cost: Cost
+    metrics: dict[str, Any]
+
+    def to_dict(self) -> dict[str, Any]:
+        return _plain(self)
+
+    @classmethod
+    def from_dict(cls, content: dict[str, Any]) -> "YourModel":
+        return cls(**_typed(content))
+
+
+def _plain(record: Trial | YourModel) -> dict[str, Any]:
+    return {**vars(record), "architecture": record.architecture.to_dict(), "cost": asdict(record.cost)}
+
+
+def _typed(content: dict[str, Any]) -> dict[str, Any]:
+    return content | {"architecture": architecture_from_dict(content["architecture"]), "cost": Cost(**content["cost"])}

@@ -1,42 +1,13 @@
-"""An ablation's trials, gathered into rows and compared seed by seed."""
+"""The trainings of one architecture on several seeds, as a row of a report."""
 
-import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nasyolo.cost import Cost
 from nasyolo.space import Architecture
+from nasyolo.study.intervals import Estimate
 from nasyolo.study.metric import every_score
 from nasyolo.study.records import Trial
-
-CONFIDENCE = 0.95
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """Of a mean over seeds."""
-
-    values: Sequence[float]
-
-    @property
-    def mean(self) -> float:
-        return statistics.fmean(self.values)
-
-    @property
-    def deviation(self) -> float | None:
-        return statistics.stdev(self.values) if len(self.values) > 1 else None
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        """Student's."""
-        if self.deviation is None:
-            return None
-        from scipy.special import stdtrit  # slow to import, and most reports have no use for it
-
-        seeds = len(self.values)
-        reach = float(stdtrit(seeds - 1, (1 + CONFIDENCE) / 2)) * self.deviation / math.sqrt(seeds)
-        return self.mean - reach, self.mean + reach
 
 
 @dataclass(frozen=True)
@@ -47,8 +18,12 @@ class Row:
     cost: Cost
     trials: Sequence[Trial]
 
+    @classmethod
+    def of(cls, trial: Trial) -> "Row":
+        return cls(trial.number, trial.architecture, trial.variant, trial.cost, [trial])
+
     def by_seed(self, metric: str) -> dict[int, float]:
-        scores = {trial.seed: every_score(trial.metrics or {}).get(metric) for trial in self.trials}
+        scores = {t.seed: every_score(t.metrics or {}).get(metric) for t in self.trials if t.state != "failed"}
         return {seed: score for seed, score in scores.items() if score is not None}
 
     def estimate(self, metric: str) -> Estimate | None:

@@ -4,22 +4,26 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from nasyolo.cost import Cost
 from nasyolo.errors import InputError
 from nasyolo.files import read_text, write_text
 from nasyolo.space import Architecture, architecture_from_dict
+from nasyolo.study.confirmation import Confirmation
 from nasyolo.study.metric import every_score
-from nasyolo.study.records import Settings, Trial
+from nasyolo.study.records import Finals, Run, Settings, Trial, YourModel
 from nasyolo.study.rows import Row, gather_rows
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, DATABASE, SPACE = "study.json", "optuna.db", "space.yaml"
 # The user attribute of an Optuna trial that holds our whole record of it.
 RECORD = "nasyolo"
+# User attributes of the Optuna study. Optuna freezes a scored trial, so its later records are kept here too.
+FINALS, YOURS, LATER = "nasyolo.finals", "nasyolo.yours", "nasyolo.trial."
 
 Survey = Sequence[tuple[Architecture, Cost]]
 
@@ -30,6 +34,8 @@ class Study:
     settings: Settings
     survey: Survey  # what was timed before any training; the first is the reference of all later timings
     trials: Sequence[Trial] = ()
+    finals: Finals = field(default_factory=Finals)
+    yours: Sequence[YourModel] = ()
 
     @classmethod
     def open(cls, folder: Path, *, with_trials: bool = True) -> "Study":
@@ -42,8 +48,8 @@ class Study:
                     f"{folder} has study format {manifest['format']}, but this nasyolo reads {FORMAT}. Upgrade it."
                 )
             survey = [(architecture_from_dict(architecture), Cost(**cost)) for architecture, cost in manifest["survey"]]
-            trials = _read_trials(folder / DATABASE) if with_trials else ()
-            return cls(folder, Settings.from_dict(manifest["settings"]), survey, trials)
+            results = _read_results(folder / DATABASE) if with_trials else {}
+            return cls(folder, Settings.from_dict(manifest["settings"]), survey, **results)
         except (ValueError, KeyError, TypeError, FileNotFoundError, sqlite3.DatabaseError) as error:
             raise InputError(f"{folder}: this study's files are damaged ({error!r}).") from None
 
@@ -52,15 +58,30 @@ class Study:
         manifest = {"format": FORMAT, "settings": asdict(self.settings), "survey": survey}
         write_text(self.folder / MANIFEST, json.dumps(manifest, indent=2))
 
-    def in_state(self, state: str) -> list[Trial]:
-        return [trial for trial in self.trials if trial.state == state]
+    def in_state(self, *states: str) -> list[Trial]:
+        return [trial for trial in self.trials if trial.state in states]
 
     def fits(self, cost: Cost) -> bool:
         return self.settings.budget_ms is None or cost.latency_ms <= self.settings.budget_ms
 
+    def score_of(self, training: Trial | Run | YourModel) -> float:
+        """The study's metric in one training. A trial's is the one that the search itself saw last."""
+        return every_score(training.metrics or {})[self.settings.metric]
+
     def score(self, trial: Trial) -> float:
-        """A complete trial's value of the study's metric."""
-        return every_score(trial.metrics or {})[self.settings.metric]
+        """As it is reported: a confirmed trial's comes from its fresh seeds alone."""
+        return self.confirmation.estimate(trial.number).mean if self.is_confirmed(trial) else self.score_of(trial)
+
+    def row(self, trial: Trial) -> Row:
+        """With the trainings that its reported score comes from."""
+        return self.confirmation.rows.get(trial.number) or Row.of(trial)
+
+    def is_confirmed(self, trial: Trial) -> bool:
+        return trial.number in self.confirmation.rows
+
+    @cached_property
+    def confirmation(self) -> Confirmation:
+        return Confirmation.of(self.trials, self.finals.epochs, self.settings.metric, self.settings.budget_ms or 0)
 
     @property
     def is_ablation(self) -> bool:
@@ -76,9 +97,16 @@ class Study:
         return next((row for row in self.rows if row.number == self.settings.baseline), None)
 
     @cached_property
+    def compared(self) -> list[Trial]:
+        """The trials that went all the way or, in a search cut short before any did, those that were screened."""
+        scored = self.in_state("stopped", "complete")
+        finished = [trial for trial in scored if trial.state == "complete" or self.is_confirmed(trial)]
+        return finished if any(self.fits(trial.cost) for trial in finished) else scored
+
+    @cached_property
     def front(self) -> list[Trial]:
         """Fastest first: the trials within the budget that nothing as fast outscores. Stock wins an exact tie."""
-        eligible = [trial for trial in self.in_state("complete") if self.fits(trial.cost) and not self.is_ablation]
+        eligible = [trial for trial in self.compared if self.fits(trial.cost) and not self.is_ablation]
         front: list[Trial] = []
         for trial in sorted(eligible, key=lambda t: (t.cost.latency_ms, -self.score(t), not t.architecture.is_stock)):
             if not front or self.score(trial) > self.score(front[-1]):
@@ -86,25 +114,39 @@ class Study:
         return front
 
     @property
-    def front_and_stock(self) -> list[Trial]:
-        """What a report lists, slowest first."""
-        stock = [trial for trial in self.in_state("complete") if trial.architecture.is_stock]
-        listed = {trial.number: trial for trial in (*self.front, *stock)}
-        return sorted(listed.values(), key=lambda trial: (-trial.cost.latency_ms, -self.score(trial)))
+    def best(self) -> Trial | None:
+        if confirmed := self.confirmation.best:
+            return self.trials[confirmed.number]
+        return self.front[-1] if self.front else None
 
     @property
-    def best(self) -> Trial | None:
-        return self.front[-1] if self.front else None
+    def basis(self) -> str:
+        """Why the best trial is best."""
+        confirmation = self.confirmation
+        if confirmation.best and confirmation.baseline:
+            return confirmation.verdict(confirmation.best.number) or "stock"
+        return "no_stock" if self.baseline and not self.fits(self.baseline.cost) else "unconfirmed"
 
     @cached_property
     def baseline(self) -> Trial | None:
         """The best stock model within the budget or, where none fits, the one trained for reference."""
-        stock = [trial for trial in self.in_state("complete") if trial.architecture.is_stock]
-        return max(stock, key=lambda trial: (self.fits(trial.cost), self.score(trial)), default=None)
+        if confirmed := self.confirmation.baseline:
+            return self.trials[confirmed.number]
+        stock = [trial for trial in self.in_state("stopped", "complete") if trial.architecture.is_stock]
+        return max(stock, key=lambda t: (self.fits(t.cost), t.state == "complete", self.score(t)), default=None)
 
 
-def _read_trials(database: Path) -> list[Trial]:
-    # Straight from Optuna's table: loading its storage layer would take most of a report's time.
+def _read_results(database: Path) -> dict[str, Any]:
+    # Straight from Optuna's tables: loading its storage layer would take most of a report's time.
+    query = (
+        "SELECT key, value_json FROM trial_user_attributes UNION ALL SELECT key, value_json FROM study_user_attributes"
+    )
     with closing(sqlite3.connect(database.resolve(strict=True), timeout=30)) as connection:
-        rows = connection.execute("SELECT value_json FROM trial_user_attributes WHERE key = ?", [RECORD]).fetchall()
-    return sorted((Trial.from_dict(json.loads(row)) for (row,) in rows), key=lambda trial: trial.number)
+        rows = [(key, json.loads(value)) for key, value in connection.execute(query)]
+    records = {value["number"]: value for key, value in rows if key == RECORD}
+    records |= {value["number"]: value for key, value in rows if key.startswith(LATER)}
+    return {
+        "trials": [Trial.from_dict(records[number]) for number in sorted(records)],
+        "finals": Finals(**dict(rows).get(FINALS, {})),
+        "yours": [YourModel.from_dict(value) for key, value in rows if key.startswith(YOURS)],
+    }

@@ -47,7 +47,7 @@ class FullTraining:
     ) -> "FullTraining":
         if out and (out.is_file() or any(out.glob("*"))):
             raise InputError(f"{out} already exists and is never overwritten. Give --out a new or empty folder.")
-        inputs = Inputs.resolve(subject.inherit(options), [subject.architecture.model], observer)
+        inputs = Inputs.resolve(subject.inherit(options), [subject.architecture.model], observer, with_test=True)
         out = out or first_free(MODELS / subject.name)
         inputs.dataset.refuse_writing_in(out, "--out")
         if subject.study and subject.study.settings.data_fingerprint != inputs.dataset.fingerprint:
@@ -75,7 +75,9 @@ class FullTraining:
                 data = TrainingData.decoded(inputs.dataset, architecture.imgsz, Path(scratch))
                 with closing(data):
                     job = inputs.job(architecture, data, inputs.full_epochs(architecture.recipe), inputs.seed)
-                    metrics = self._finish(fit(job, _reporter(job, observer)), job)
+                    network = fit(job, _reporter(job, observer))
+                    metrics = self._finish(network, job)
+                    metrics["test"] = self._on_test(network, job, observer)
         except BaseException:
             with suppress(OSError):
                 self.out.rmdir()  # only if nothing was saved
@@ -103,12 +105,29 @@ class FullTraining:
                 "data_path": str(inputs.dataset.source),
                 "split": "val",
                 "images": len(job.data.val),
+                "boxes": inputs.dataset.val_boxes,
                 "epochs": job.epochs,
                 "seed": job.seed,
                 "onnx_difference": _onnx_difference(model, self.out / ONNX, job.data.val),
                 "nasyolo": __version__,
             }
         )
+
+    def _on_test(self, network: Detector, job: Job, observer: Observer) -> dict[str, Any] | None:
+        splits = self.inputs.dataset.splits
+        if not (test := splits.get("test")):
+            return None
+        try:
+            if all(sample.ignored.all() for sample in test):
+                raise InputError("it has no labelled object.")
+            if shared := {s.image for s in test} & {s.image for s in (*splits["train"], *splits["val"])}:
+                raise InputError(f"{len(shared)} of its images are also in training or validation.")
+            images = CachedImages(test, job.architecture.imgsz, job.data.val.file.with_name("test.rgb"))
+        except InputError as error:  # the model is sound all the same
+            observer.notice(f"The test split is not scored: {error}")
+            return None
+        with closing(images):
+            return score(network, job, images) | {"images": len(test)}
 
 
 def _reporter(job: Job, observer: Observer) -> OnProgress:

@@ -25,11 +25,13 @@ class Inputs:
     device: torch.device
 
     @classmethod
-    def resolve(cls, options: TrainingOptions, models: Sequence[str], observer: Observer) -> "Inputs":
+    def resolve(
+        cls, options: TrainingOptions, models: Sequence[str], observer: Observer, *, with_test: bool = False
+    ) -> "Inputs":
         device = choose_device(options.device)
         if options.device is None and (advice := unusable_gpu()):
             observer.notice(advice)
-        dataset = read_dataset(options.data or demo_dataset())
+        dataset = read_dataset(options.data or demo_dataset(), with_test=with_test)
         for problem in dataset.problems:
             observer.notice(problem)
         weights = resolve_weights(options.weights or ["coco" if options.data else "none"], models)
@@ -54,6 +56,10 @@ class Inputs:
     @property
     def trained_on(self) -> str:
         return f"{device_name(self.device)}, {precision_name(training_dtype(self.device))}"
+
+    def is_own(self, weights: Path) -> bool:
+        """Named by the user as a file, where others are the official ones."""
+        return any(Path(word).expanduser().resolve() == weights for word in self.options.weights)
 
     def full_recipe(self, recipe: Recipe) -> Recipe:
         """With the command line's settings over the file's."""

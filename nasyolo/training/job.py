@@ -7,17 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from safetensors.torch import load_file, save_file
 
 from nasyolo.data.augment import Batches
-from nasyolo.data.cache import TrainingData
+from nasyolo.data.cache import CachedImages, TrainingData
 from nasyolo.errors import RunError
-from nasyolo.models.build import build
+from nasyolo.files import staged
+from nasyolo.models.build import build, build_from
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.detector import Detector
 from nasyolo.space import Architecture
 from nasyolo.training.detect import detect_all
 from nasyolo.training.length import batch_size, steps_in
 from nasyolo.training.metrics import coco_metrics
+from nasyolo.training.schedule import Cosine, Leg, Schedule
 from nasyolo.training.stepper import Stepper
 
 REPORT_SECONDS = 0.5
@@ -33,6 +36,7 @@ class Job:
     weights: Path | None
     seed: int
     device: torch.device
+    leg: Leg | None = None  # a part of the training, in place of the whole
 
     @property
     def epochs(self) -> int:
@@ -40,8 +44,16 @@ class Job:
         return self.architecture.recipe.epochs
 
     @property
-    def steps(self) -> int:
+    def whole_steps(self) -> int:
         return steps_in(self.epochs, self.architecture.recipe, len(self.data.train))
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.leg or Cosine(self.architecture.recipe, self.whole_steps)
+
+    @property
+    def steps(self) -> int:
+        return self.schedule.last - self.schedule.first
 
 
 @dataclass(frozen=True)
@@ -50,40 +62,63 @@ class Outcome:
     seconds: float
 
 
-def fit(job: Job, on_progress: OnProgress | None = None) -> Detector:
+def starting_network(job: Job) -> Detector:
+    """On one seed, all candidates of a model start with the same values in the layers that they share."""
+    leg, classes = job.leg, job.data.classes
     torch.manual_seed(job.seed)
-    network = build(job.architecture, len(job.data.classes), read_checkpoint(job.weights) if job.weights else None)
-    return fit_network(network, job, on_progress)
+    if leg and leg.resume:
+        network = build(job.architecture, len(classes))
+        network.load_state_dict(load_file(leg.resume))
+        return network
+    if leg and leg.inherit:
+        return build(job.architecture, len(classes), load_file(leg.inherit))
+    if job.weights:
+        return build_from(read_checkpoint(job.weights), job.architecture, classes)
+    return build(job.architecture, len(classes))
+
+
+def fit(job: Job, on_progress: OnProgress | None = None) -> Detector:
+    network = starting_network(job)
+    return fit_network(network, job, on_progress) if job.steps else network
 
 
 def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = None) -> Detector:
-    recipe, images, steps = job.architecture.recipe, job.data.train, job.steps
-    stepper = Stepper(network, recipe, steps, job.device, pretrained=job.weights is not None)
-    batches = Batches(images, recipe, batch_size(recipe, len(images)), job.seed, job.device)
+    recipe, images, schedule = job.architecture.recipe, job.data.train, job.schedule
+    stepper = Stepper(network, schedule, job.device, pretrained=job.weights is not None)
+    # Every candidate sees the same batches, and a later leg does not repeat those of an earlier one.
+    batches = Batches(images, recipe, batch_size(recipe, len(images)), (job.seed, schedule.first), job.device)
     losses, reported, phase = [], time.monotonic(), None
-    for step in range(1, steps + 1):
+    for taken in range(schedule.first, schedule.last):
         # In tenths of an epoch, because a short run's warm-up may be shorter than one.
-        now = (step - 1) * job.epochs * 10 // steps / 10, step <= recipe.mosaic_until * steps
+        now = taken * job.epochs * 10 // job.whole_steps / 10, schedule.mixing(taken)
         if now != phase:
             phase = now
             network.enter_phase(now[0], mixing=now[1])
         losses.append(stepper.step(*batches.draw(mixing=now[1])))
         # Reading the loss waits for the device, so it is not done at every step.
-        if step == steps or time.monotonic() - reported > REPORT_SECONDS:
-            loss = torch.stack(losses).nanmean().item()
+        if stepper.taken == schedule.last or time.monotonic() - reported > REPORT_SECONDS:
+            loss, step = torch.stack(losses).nanmean().item(), stepper.taken - schedule.first
             if not math.isfinite(loss):
-                raise RunError(f"the loss diverged by step {step} of {steps}; lower `lr` under `train`")
+                raise RunError(f"the loss diverged by step {step} of {job.steps}; lower `lr` under `train`")
             if on_progress:
                 on_progress(step, loss)
             losses, reported = [], time.monotonic()
+        if job.leg and job.leg.save and stepper.taken == job.leg.fork:
+            _save(stepper.checked(), job.leg.save)
     network.enter_phase(math.inf, mixing=False)
     return stepper.finish()
 
 
-def score(network: Detector, job: Job) -> dict:
-    val = job.data.val
-    detections = detect_all(network, val, job.architecture.recipe.batch, job.device)
-    return coco_metrics(val.samples, detections, job.data.classes)
+def _save(network: Detector, file: Path) -> None:
+    with staged(file) as draft:
+        save_file({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}, draft)
+
+
+def score(network: Detector, job: Job, images: CachedImages | None = None) -> dict:
+    """On the validation split, unless other images are given."""
+    images = images or job.data.val
+    detections = detect_all(network, images, job.architecture.recipe.batch, job.device)
+    return coco_metrics(images.samples, detections, job.data.classes)
 
 
 def run_job(job: Job, on_progress: OnProgress | None = None) -> Outcome:

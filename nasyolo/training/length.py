@@ -29,5 +29,9 @@ def proxy_epochs(recipe: Recipe, images: int, *, demo: bool) -> int:
     return min(full, wanted)
 
 
+def confirm_epochs(proxy: int, full: int, *, demo: bool) -> int:
+    return proxy if demo else max(proxy, min(full, 2 * proxy))
+
+
 def _epochs_for(steps: int, recipe: Recipe, images: int) -> int:
     return math.ceil(steps * batch_size(recipe, images) / images)

@@ -8,6 +8,7 @@ from nasyolo.hardware import synchronise
 from nasyolo.models.build import build
 from nasyolo.models.detector import Targets
 from nasyolo.space import Architecture
+from nasyolo.training.schedule import Cosine
 from nasyolo.training.stepper import Stepper
 
 # For what a probe leaves out: augmentation, fuller images and scoring.
@@ -15,7 +16,7 @@ OVERHEAD = 1.15
 
 
 def seconds_per_step(architecture: Architecture, classes: int, batch: int, device: torch.device) -> float:
-    stepper = Stepper(build(architecture, classes), architecture.recipe, 100, device, pretrained=False)
+    stepper = Stepper(build(architecture, classes), Cosine(architecture.recipe, 100), device, pretrained=False)
     images = torch.rand(batch, 3, *architecture.imgsz, device=device)
     boxes = torch.tensor([8.0, 8, 56, 56], device=device).expand(batch, 1, 4)
     present = torch.ones(batch, 1, dtype=torch.bool, device=device)

@@ -1,33 +1,23 @@
 """One optimisation step, with the schedule and the weight average that go with it."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
 from nasyolo.errors import RunError
 from nasyolo.hardware import memory_format, training_dtype
 from nasyolo.models.detector import Detector, Targets
-from nasyolo.space import Recipe
+from nasyolo.training.schedule import Schedule
 
-FINAL_RATE = 0.02
 MAX_GRADIENT_NORM = 10.0
 # The weight average looks back over this share of the steps taken so far.
 AVERAGE_SPAN = 0.04
 
 
-def rate_factor(step: int, steps: int, warmup: float) -> float:
-    """Linear warm-up, then a cosine down to FINAL_RATE."""
-    rising = min(1.0, (step + 1) / max(1.0, warmup * steps))
-    return rising * (FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * step / steps)) / 2)
-
-
 class Stepper:
-    def __init__(
-        self, network: Detector, recipe: Recipe, steps: int, device: torch.device, *, pretrained: bool
-    ) -> None:
+    def __init__(self, network: Detector, schedule: Schedule, device: torch.device, *, pretrained: bool) -> None:
+        recipe, steps = schedule.recipe, schedule.last - schedule.first
         self.network = network.to(device, memory_format=memory_format(device)).train()  # type: ignore[call-overload]
-        self.recipe, self.steps, self.device, self.taken = recipe, steps, device, 0
+        self.schedule, self.device, self.taken = schedule, device, schedule.first
         self.dtype = training_dtype(device)
         self.scaler = torch.amp.GradScaler(device.type, init_scale=256, enabled=self.dtype == torch.float16)
         self.rate, decay = recipe.rates(pretrained)
@@ -57,7 +47,7 @@ class Stepper:
 
     def _step(self, images: Tensor, targets: Targets) -> Tensor:
         for group in self.optimizer.param_groups:
-            group["lr"] = self.rate * rate_factor(self.taken, self.steps, self.recipe.warmup)
+            group["lr"] = self.rate * self.schedule.rate(self.taken)
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             maps = self.network.maps(images.contiguous(memory_format=memory_format(self.device)))
         loss = self.network.loss(maps, targets)
@@ -69,14 +59,19 @@ class Stepper:
         self.scaler.update()
         self.taken += 1
         if self._average is not None:
-            torch._foreach_lerp_(self._average, self._live, 1 / max(1.0, AVERAGE_SPAN * self.taken))
+            torch._foreach_lerp_(
+                self._average, self._live, 1 / max(1.0, AVERAGE_SPAN * (self.taken - self.schedule.first))
+            )
         return loss.detach() / len(images)
 
     def finish(self) -> Detector:
         """The network with its averaged weights, ready for inference."""
         if self._average is not None:
             torch._foreach_copy_(self._live, self._average)
+        self.optimizer.zero_grad()
+        return self.checked().eval()
+
+    def checked(self) -> Detector:
         if not torch.stack([tensor.isfinite().all() for tensor in self._live]).all():
             raise RunError("the weights diverged; lower `lr` under `train`")
-        self.optimizer.zero_grad()
-        return self.network.eval()
+        return self.network

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nasyolo.errors import InputError
 from nasyolo.files import shown
+from nasyolo.report.findings import STANDINGS
 from nasyolo.space import Architecture, read_architecture
 from nasyolo.study import Study
 from nasyolo.study.locate import latest_study
@@ -52,7 +53,7 @@ def find_subject(word: str, study_folder: Path | None) -> Subject:
     if word.lower() == "best":
         if (trial := study.best) is None:
             raise InputError(f"{where} has no finished trial within its budget yet. Repeat its search to resume it.")
-        origin = f"trial {trial.number} of {where}: the top score within the budget, not confirmed"
+        origin = f"trial {trial.number} of {where}: {STANDINGS[study.basis]}"
     else:
         number = int(word.removeprefix("#"))
         if number >= len(study.trials):

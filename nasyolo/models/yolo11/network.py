@@ -44,6 +44,7 @@ OFFICIAL_LAYERS = {
 class Yolo11(Detector):
     official_prefixes: ClassVar = {f"model.{layer}": name for layer, name in OFFICIAL_LAYERS.items()}
     class_layers = "class_branches."
+    class_predictors = tuple(f"class_branches.{index}.2" for index in range(len(LEVELS)))
 
     def __init__(self, model: str, classes: int) -> None:
         scale, channels = SCALES[model], dict(MODELS[model].channels)

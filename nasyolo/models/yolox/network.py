@@ -38,6 +38,7 @@ PRIOR = 0.01
 class Yolox(Detector):
     official_prefixes = OFFICIAL_PREFIXES
     class_layers = "cls_preds."
+    class_predictors = tuple(f"cls_preds.{index}" for index in range(len(LEVELS)))
 
     def __init__(self, model: str, classes: int) -> None:
         super().__init__(MODELS[model], classes)

@@ -1,0 +1,113 @@
+"""Trains a set's architectures as a search would, and in the other ways that were tried beside it."""
+
+import copy
+import tempfile
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from unittest import mock
+
+import torch
+from proxy_truth import Trialset, full_epochs, outcomes
+
+from nasyolo.data.augment import Batches
+from nasyolo.data.cache import TrainingData
+from nasyolo.models.detector import Detector
+from nasyolo.search.ladder import Ladder, promoted, shortfalls
+from nasyolo.search.workers import Workers
+from nasyolo.space import Architecture, Recipe
+from nasyolo.training import length
+from nasyolo.training.inputs import Inputs
+from nasyolo.training.job import Job, OnProgress, Outcome, fit, score
+from nasyolo.training.stepper import Stepper
+
+UNCHANGED = Recipe(mosaic=0, fliplr=0, scale=0, translate=0, hue=0, saturation=0, brightness=0)
+RECALIBRATION_BATCHES = 6
+
+
+@dataclass(frozen=True)
+class Variant:
+    ladder: Ladder = field(default_factory=Ladder)
+    promotes: bool = False
+    shares_seed: bool = True
+
+
+VARIANTS = {
+    "default": Variant(promotes=True),
+    # About the default's steps, spent evenly and with no parent.
+    "no-parent": Variant(Ladder(inherited=0, screened=0.24, decay=0.12)),
+    "own-seeds": Variant(shares_seed=False),
+}
+
+
+def scored_four_ways(job: Job, on_progress: OnProgress) -> Outcome:
+    start, last_weights, finish = time.process_time(), [], Stepper.finish
+
+    def keeping_the_last(stepper: Stepper) -> Detector:
+        last_weights.append(copy.deepcopy(stepper.network))
+        return finish(stepper)
+
+    with mock.patch.object(Stepper, "finish", keeping_the_last):
+        network = fit(job, on_progress)
+    trained = time.process_time()
+    metrics = {"map": score(network, job)["map"], "scoring_seconds": time.process_time() - trained}
+    metrics["map_unaveraged"] = score(last_weights[0], job)["map"] if last_weights else metrics["map"]
+    metrics["val_loss"] = val_loss(network, job)
+    clean = Batches(job.data.train, UNCHANGED, 16, 0, job.device)
+    torch.optim.swa_utils.update_bn((clean.draw(mixing=False) for _ in range(RECALIBRATION_BATCHES)), network)
+    return Outcome(metrics | {"map_recalibrated": score(network, job)["map"]}, trained - start)
+
+
+@torch.no_grad()
+def val_loss(network: Detector, job: Job) -> float:
+    batches = Batches(job.data.val, UNCHANGED, 16, 0, job.device)
+    drawn = (batches.draw(mixing=False) for _ in range(len(job.data.val) // 16))
+    return torch.stack([network.loss(network.maps(images), targets) for images, targets in drawn]).mean().item() / 16
+
+
+def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, workers: int) -> None:
+    variant, architectures = VARIANTS[name], trialset.architectures
+    ladder, rows = variant.ladder, []
+    epochs = length.proxy_epochs(Recipe(epochs=full_epochs(inputs)), inputs.images, demo=False)
+    shape = Recipe(), length.steps_in(epochs, Recipe(), inputs.images)
+    with tempfile.TemporaryDirectory() as scratch, Workers(workers, 1, scored_four_ways) as pool:
+        folder = Path(scratch)
+        data = {each.imgsz: TrainingData.decoded(inputs.dataset, each.imgsz, folder) for each in architectures}
+
+        def job(each: Architecture, number: int) -> Job:
+            return inputs.job(each, data[each.imgsz], epochs, seed + 100 * (number + 1) * (not variant.shares_seed))
+
+        def run(stage: str, jobs: dict[int, Job]) -> dict[int, float]:
+            ends = {list(jobs)[index]: outcome for index, outcome in outcomes(pool, list(jobs.values()))}
+            for number, end in sorted(ends.items()):
+                figures = {key: round(value, 3) for key, value in ({"seconds": end.seconds} | end.metrics).items()}
+                rows.append({"stage": stage, "number": number, "steps": jobs[number].steps, **figures})
+            return {number: ends[number].metrics["map"] for number in jobs}
+
+        # As in a search, each model's parent is its largest size.
+        by_size = sorted(range(len(architectures)), key=lambda number: architectures[number].imgsz.pixels)
+        largest = {architectures[number].model: number for number in by_size if ladder.inherited}
+        parents = {model: folder / model for model in largest}
+        run(
+            "parent",
+            {
+                n: replace(job(architectures[n].stock(), -1), leg=ladder.parent(*shape, parents[model]))
+                for model, n in largest.items()
+            },
+        )
+        first_legs = {
+            n: replace(job(each, n), leg=ladder.screening(*shape, parents.get(each.model), folder / str(n)))
+            for n, each in enumerate(architectures)
+        }
+        scores = list(run("screening", first_legs).values())
+        if variant.promotes:
+            latencies = [float(row["latency_ms"]) for row in trialset.read("architectures")]
+            run(
+                "finishing",
+                {
+                    n: replace(first_legs[n], leg=ladder.finishing(*shape, None, folder / str(n)))
+                    for n in promoted(shortfalls(latencies, scores), scores, least=1)
+                },
+            )
+    for row in rows:
+        trialset.append("proxies", variant=name, seed=seed, **row)

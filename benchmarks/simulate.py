@@ -1,0 +1,139 @@
+"""How often a search calls seed noise a win, and how often it finds a real one.
+
+The real plan, sampler, promotion, confirmation and verdicts run on stand-ins for training and timing. Every candidate
+truly equals stock in score and latency, but for one that gains the stated number of noise deviations.
+"""
+
+import random
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from unittest import mock
+
+import click
+import optuna
+
+from nasyolo.cost import Cost
+from nasyolo.cost.meter import Meter
+from nasyolo.cost.timing import Timing
+from nasyolo.data.demo import write_shapes
+from nasyolo.observer import Observer
+from nasyolo.search import SearchOptions
+from nasyolo.search.driver import Search
+from nasyolo.search.ledger import Ledger
+from nasyolo.search.search_plan import SearchPlan
+from nasyolo.search.workers import Outcome, Workers
+from nasyolo.space import Architecture
+from nasyolo.study import Study
+from nasyolo.training import TrainingOptions
+
+# Stock and 24 candidates, all of which a default search trains.
+SPACE = """
+model: yolo11n
+imgsz: 64
+attention:
+  neck.out.p3: [none, se, eca, ca, lka]
+  neck.out.p4: [none, se, eca, ca, lka]
+"""
+GAINER = ("se", "lka")
+STOCK_SCORE, STOCK_MS = 40.0, 2.0
+# Deviations: of one training, of what a seed does to every model alike, and of a timing as a share.
+NOISE, SEED_EFFECT, TIMING_NOISE = 1.0, 1.0, 0.02
+
+
+@dataclass
+class World:
+    seed: int
+    gain: float
+
+    def truth(self, architecture: Architecture) -> float:
+        return STOCK_SCORE + self.gain * NOISE * (tuple(block.name for _, block in architecture.attention) == GAINER)
+
+    def training(self, job) -> float:
+        own = random.Random(f"{self.seed}/{job.seed}/{job.architecture}/{job.schedule.last}").gauss(0, NOISE)
+        return self.truth(job.architecture) + own + random.Random(f"{self.seed}/{job.seed}").gauss(0, SEED_EFFECT)
+
+    def meter(self) -> type[Meter]:
+        draws = random.Random(self.seed)
+
+        class NoisyMeter(Meter):
+            def glance(self, architecture):
+                return STOCK_MS
+
+            def calibrate(self, architectures):
+                return [Cost(STOCK_MS * draws.gauss(1, TIMING_NOISE), STOCK_MS, 1, 1) for _ in architectures]
+
+            def measure(self, architectures, reference):
+                return self.calibrate(architectures)
+
+            def measure_again(self, architectures, reference):
+                return self.calibrate(architectures), Timing([])
+
+        return NoisyMeter
+
+    def workers(self) -> Workers:
+        def run(jobs, deadline):
+            for key, job in jobs.items():
+                if job.leg and job.leg.save:
+                    job.leg.save.parent.mkdir(exist_ok=True, parents=True)
+                    job.leg.save.touch()
+                yield key, Outcome({"map": self.training(job)}, 1.0)
+
+        return mock.Mock(run=run)
+
+
+def prepare(folder: Path) -> SearchOptions:
+    write_shapes(folder / "data", {"train": 8, "val": 2})
+    (folder / "space.yaml").write_text(SPACE)
+    training = TrainingOptions(data=folder / "data", weights=["none"], device="cpu")
+    return SearchOptions(space=folder / "space.yaml", budget_ms=2 * STOCK_MS, workers=8, training=training)
+
+
+def search(world: World, options: SearchOptions) -> Study:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch("nasyolo.search.plan.Meter", world.meter()),
+        mock.patch("nasyolo.search.plan.seconds_per_step", return_value=0.001),
+        mock.patch("nasyolo.search.runner.write_architectures"),
+    ):
+        seeded = replace(options, study=Path(folder), training=replace(options.training, seed=world.seed))
+        plan = SearchPlan(seeded, Observer())
+        ledger = Ledger(plan.study, optuna.storages.InMemoryStorage())
+        Search(plan, ledger, world.workers(), Observer()).run()
+    return ledger.study
+
+
+def tally(gain: float, searches: int, options: SearchOptions) -> dict[str, float]:
+    """Shares of the searches, and for `score covered` of the confirmed models."""
+    counts, scores = Counter[str](), []
+    for seed in range(searches):
+        world = World(seed + round(1e6 * gain), gain)
+        study = search(world, options)
+        paired, truths = study.confirmation.paired, [world.truth(trial.architecture) for trial in study.trials]
+        counts["false win"] += not study.best.architecture.is_stock and truths[study.best.number] == STOCK_SCORE
+        counts["found"] += truths[study.best.number] > STOCK_SCORE
+        top = max(study.in_state("complete"), key=study.score_of)
+        counts["false win, unconfirmed"] += not top.architecture.is_stock and truths[top.number] == STOCK_SCORE
+        counts["all differences covered"] += all(
+            paired.interval(n)[0] <= truths[n] - STOCK_SCORE <= paired.interval(n)[1] for n in paired.scores
+        )
+        spans = {number: study.confirmation.estimate(number).interval for number in paired.scores}
+        scores += [low <= truths[number] <= high for number, (low, high) in spans.items()]
+    return {name: count / searches for name, count in counts.items()} | {"score covered": sum(scores) / len(scores)}
+
+
+@click.command(help=__doc__)
+@click.option("--searches", default=1000, show_default=True, help="For each gain.")
+@click.option("--gain", "gains", type=float, multiple=True, default=(0, 1, 2, 3), show_default=True)
+def main(searches: int, gains: tuple[float, ...]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        options = prepare(Path(folder))
+        for gain in gains:
+            shares = ", ".join(f"{name} {share:.1%}" for name, share in tally(gain, searches, options).items())
+            print(f"gain {gain:g}: {shares}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""What a search found, and what its reader must know before trusting it, in sentences."""
+
+from nasyolo.cost import NOISY, TIE
+from nasyolo.space.words import headline
+from nasyolo.study import Study, Trial
+from nasyolo.study.confirmation import MARGIN
+from nasyolo.study.intervals import MOST_SEEDS
+from nasyolo.study.metric import few_boxes, title
+from nasyolo.study.records import YourModel
+
+STANDINGS = {
+    "better": "confirmed better than stock",
+    "no_worse": "confirmed no worse than stock, and faster",
+    "stock": "stock, which no finalist was shown to beat",
+    "no_stock": "the top score within the budget, which no stock model fits",
+    "unconfirmed": "the top score within the budget, not confirmed",
+}
+# Below this score, a margin of one point means nothing.
+BARELY_LEARNT = 5
+
+
+def findings(study: Study) -> dict[str, str]:
+    if (best := study.best) is None:
+        return {}
+    lines = {
+        "Your model": " ".join(_on_yours(study, yours, best) for yours in study.yours),
+        "Best": _on_best(study, best),
+        "Undecided": " ".join(_on_promising(study, *entry) for entry in study.confirmation.promising.items()),
+    }
+    return {label: text for label, text in lines.items() if text}
+
+
+def cautions(study: Study) -> list[str]:
+    settings, finals, best = study.settings, study.finals, study.best
+    found = [few_boxes(settings.val_boxes)]
+    if study.yours and settings.held_out:
+        found.append(
+            "The validation images were drawn from the training split, so your model has likely trained on them. "
+            "That flatters it and every trial that starts from it. Give the data a validation split that it never saw."
+        )
+    if best and study.score(best) < BARELY_LEARNT:
+        found.append(
+            "The best model has barely learnt, so this ranking says little. Train longer, or start pretrained."
+        )
+    if finals.unsteadiness > NOISY:
+        found.append(f"The machine was noisy: the finalists' latency varied by {finals.unsteadiness:.0%} among rounds.")
+    if abs(finals.drift) > NOISY:
+        found.append(
+            f"When the finalists were timed, the reference model took {_more_or_less(finals.drift)} time than at "
+            "the start. Latencies are scaled to the start, so check the budget on a quiet machine."
+        )
+    found += [
+        f"Trial {trial.number} has no verdict, because it failed on seed {failed.seed}: {failed.error}"
+        for trial in study.trials
+        if (failed := next((run for run in trial.runs if run.error and run.epochs == finals.epochs), None))
+    ]
+    return [each for each in found if each]
+
+
+def beaten_by(study: Study, yours: YourModel) -> list[int]:
+    return [row.number for row in study.confirmation.above(study.score_of(yours))]
+
+
+def _on_best(study: Study, best: Trial) -> str:
+    name, baseline, basis = f"Trial {best.number}, {headline(best.architecture)}", study.baseline, study.basis
+    tried = any(not trial.architecture.is_stock for trial in study.in_state("stopped", "complete"))
+    if best.architecture.is_stock and not tried:
+        text = f"{name}. No candidate has been trained."
+    elif basis == "stock":
+        text = f"Stock wins. {name}: no finalist was shown to be better, or faster and no worse."
+    elif best.architecture.is_stock:
+        text = f"No candidate beat the stock model. {name}: {STANDINGS[basis]}."
+    else:
+        text = f"{name}: {STANDINGS[basis]}."
+        if baseline and study.fits(baseline.cost):
+            text += f" {_against(study, best, baseline)}"
+        elif baseline:
+            text += f" Trial {baseline.number} is shown for reference."
+    if not study.is_confirmed(best):
+        text += " Another seed can move its score by several points. Repeat the search with --confirm 3 to find out."
+    return text
+
+
+def _against(study: Study, best: Trial, baseline: Trial) -> str:
+    slower, gain = best.cost.latency_ms / baseline.cost.latency_ms - 1, study.score(best) - study.score(baseline)
+    pace = "the same latency" if abs(slower) < TIE else f"{_more_or_less(slower)} latency"
+    span = ""
+    if (paired := study.confirmation.paired) and study.is_confirmed(best):
+        low, high = paired.interval(best.number)
+        span = f" ({low:+.1f} to {high:+.1f})"
+    return (
+        f"It scores {gain:+.1f} {title(study.settings.metric)}{span} over {headline(baseline.architecture)}, at {pace}."
+    )
+
+
+def _on_promising(study: Study, number: int, seeds: int | None) -> str:
+    paired = study.confirmation.paired
+    hope = "better" if paired and paired.difference(number) > 0 else f"faster and within {MARGIN:g} point"
+    needed = (
+        f"About {seeds} seeds would tell (--confirm {seeds})" if seeds else f"That would take over {MOST_SEEDS} seeds"
+    )
+    return f"Trial {number} may be {hope}. {needed}; `nasyolo train {number}` trains it anyway."
+
+
+def _on_yours(study: Study, yours: YourModel, best: Trial) -> str:
+    metric, winners = title(study.settings.metric), beaten_by(study, yours)
+    over = "" if study.fits(yours.cost) else ", over the budget"
+    theirs = f"{yours.name} ({study.score_of(yours):.1f} {metric}, {yours.cost.latency_ms:.2f} ms{over})"
+    shown = best if best.number in winners or not winners else study.trials[winners[0]]
+    epochs = study.row(shown).trials[0].epochs
+    ours = f"{study.score(shown):.1f} at {shown.cost.latency_ms:.2f} ms after {epochs:g} epochs"
+    if winners:
+        return f"Trial {shown.number} beat {theirs}, with {ours}."
+    return f"Nothing was shown to beat {theirs}. The best trial has {ours}."
+
+
+def _more_or_less(share: float) -> str:
+    return f"{abs(share):.0%} {'more' if share > 0 else 'less'}"

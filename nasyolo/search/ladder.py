@@ -1,0 +1,49 @@
+"""The fidelities of a search: how a trial's training is cut into legs, and which trials go on to the last one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nasyolo.cost import TIE
+from nasyolo.space import Recipe
+from nasyolo.training.schedule import Leg
+
+PROMOTED_SHARE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """In shares of a whole trial."""
+
+    inherited: float = 0.55  # trained once, on the stock parent
+    screened: float = 0.08  # then by every candidate, at a constant rate
+    decay: float = 0.08  # before each scoring
+
+    def parent(self, recipe: Recipe, whole: int, save: Path) -> Leg:
+        end = max(1, round(self.inherited * whole))
+        return Leg(recipe=recipe, first=0, fork=end, last=end, whole=whole, save=save)
+
+    def screening(self, recipe: Recipe, whole: int, parent: Path | None, save: Path | None) -> Leg:
+        first = min(whole - 1, round(self.inherited * whole))
+        fork = first + max(1, round(self.screened * whole))
+        last = min(whole, fork + round(self.decay * whole))
+        return Leg(recipe=recipe, first=first, fork=fork, last=last, whole=whole, inherit=parent, save=save)
+
+    def finishing(self, recipe: Recipe, whole: int, parent: Path | None, own: Path | None) -> Leg:
+        """From its own checkpoint or, where that is gone, from the parent's again."""
+        screening = self.screening(recipe, whole, parent, None)
+        first = screening.fork if own else screening.first
+        return replace(screening, first=first, fork=whole - (screening.last - screening.fork), last=whole, resume=own)
+
+
+def shortfalls(latencies: Sequence[float], scores: Sequence[float]) -> list[float]:
+    """How far each score lies below the best one at no higher latency. Ties in latency count as no higher."""
+    points = list(zip(latencies, scores, strict=True))
+    return [max(other for ms, other in points if ms <= own_ms * (1 + TIE)) - own for own_ms, own in points]
+
+
+def promoted(gaps: Sequence[float], scores: Sequence[float], least: int, share: float = PROMOTED_SHARE) -> list[int]:
+    """The indices of those nearest to the front, and of all that are on it."""
+    count = max(least, math.ceil(share * len(gaps)), sum(gap == 0 for gap in gaps))
+    return sorted(range(len(gaps)), key=lambda index: (gaps[index], -scores[index]))[:count]

@@ -1,0 +1,120 @@
+"""The trainings that take a trial up the ladder, and the checkpoints between them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from nasyolo.search.ladder import Ladder, promoted, shortfalls
+from nasyolo.search.ledger import Ledger
+from nasyolo.search.runner import Task
+from nasyolo.search.search_plan import SearchPlan
+from nasyolo.space import Architecture, Recipe
+from nasyolo.space.words import headline
+from nasyolo.study import Trial
+from nasyolo.study.records import Run
+from nasyolo.training import length
+from nasyolo.training.schedule import Leg
+
+CHECKPOINTS = ".checkpoints"
+# Later trials may still lift one just outside the promoted share into it.
+KEPT_SHARE = 0.5
+
+
+def name_of(trial: Trial) -> str:
+    return f"trial {trial.number}: {headline(trial.architecture)}"
+
+
+class Legs:
+    def __init__(self, plan: SearchPlan, ledger: Ledger) -> None:
+        self.plan, self.ledger, self.ladder = plan, ledger, Ladder()
+        self.folder = plan.study.folder / CHECKPOINTS
+
+    def parents(self, trials: Sequence[Trial]) -> list[Task]:
+        """Those that these trials start from, and that are not on disk."""
+        parents = dict.fromkeys(self.plan.parent_of(trial.architecture) for trial in trials)
+        return [
+            Task(
+                name=f"parent: {headline(parent)}",
+                architecture=parent,
+                cost=self.plan.stock_cost(parent),
+                epochs=self.plan.epochs(parent),
+                seed=self.plan.inputs.seed,
+                leg=self.ladder.parent(*self._shape(parent), self._parent_file(parent)),
+                record=partial(self._record_parent, parent, trials),
+            )
+            for parent in parents
+            if not self._parent_file(parent).exists()
+        ]
+
+    def screening(self, trial: Trial) -> Task:
+        each = trial.architecture
+        leg = self.ladder.screening(*self._shape(each), self._parent_file(each), self._own_file(trial))
+        return self._task(trial, leg, "stopped")
+
+    def finishing(self, trial: Trial) -> Task:
+        each, own = trial.architecture, self._own_file(trial)
+        leg = self.ladder.finishing(*self._shape(each), self._parent_file(each), own if own.exists() else None)
+        return self._task(trial, leg, "complete")
+
+    def can_start(self, trial: Trial) -> bool:
+        return (
+            self.ledger.study.trials[trial.number].state != "failed" and self._parent_file(trial.architecture).exists()
+        )
+
+    def to_finish(self) -> list[Trial]:
+        """Every stock model, and the candidates that could still reach the front. The best stock one leads."""
+        study = self.ledger.study
+        waiting = sorted((t for t in self._nearest() if t.state == "stopped"), key=lambda t: -study.score_of(t))
+        return sorted(waiting, key=lambda trial: trial is not study.baseline)
+
+    def remove_checkpoints(self, *, keep_promising: bool) -> None:
+        """The parents stay, for a search that is extended."""
+        kept = [t for t in self._nearest(share=KEPT_SHARE) if t.state == "stopped"] if keep_promising else []
+        for file in set(self.folder.glob("*trial*")) - {self._own_file(trial) for trial in kept}:
+            file.unlink()
+
+    def _nearest(self, **share: float) -> list[Trial]:
+        """By first timings and first scores, so that the answer changes only when there are new trials."""
+        study = self.ledger.study
+        screened = {t.number: study.score_of(t.screening) for t in study.in_state("stopped", "complete") if t.screening}
+        trials, scores = [study.trials[number] for number in screened], list(screened.values())
+        gaps = shortfalls([trial.first_ms or trial.cost.latency_ms for trial in trials], scores)
+        own = [index for index, trial in enumerate(trials) if not trial.architecture.is_stock]
+        chosen = promoted([gaps[i] for i in own], [scores[i] for i in own], self.plan.most_finalists, **share)
+        return [trial for trial in trials if trial.architecture.is_stock] + [trials[own[index]] for index in chosen]
+
+    def _task(self, trial: Trial, leg: Leg, state: str) -> Task:
+        return Task(
+            name=name_of(trial),
+            architecture=trial.architecture,
+            cost=trial.cost,
+            epochs=self.plan.epochs(trial.architecture),
+            seed=trial.seed,
+            leg=leg,
+            record=partial(self._record, trial, state),
+        )
+
+    def _record(self, trial: Trial, state: str, run: Run) -> None:
+        if run.error:
+            self.ledger.update(trial.number, state="failed", error=run.error)
+        else:
+            total = vars(replace(run, seconds=trial.seconds + run.seconds))
+            self.ledger.update(trial.number, state=state, screening=trial.screening or run, **total)
+
+    def _record_parent(self, parent: Architecture, trials: Sequence[Trial], run: Run) -> None:
+        for trial in trials if run.error else ():
+            if self.plan.parent_of(trial.architecture) == parent:
+                self.ledger.update(trial.number, state="failed", error=f"in its stock parent, {run.error}")
+
+    def _shape(self, architecture: Architecture) -> tuple[Recipe, int]:
+        recipe = self.plan.inputs.full_recipe(architecture.recipe)
+        return recipe, length.steps_in(self.plan.epochs(architecture), recipe, self.plan.inputs.images)
+
+    def _own_file(self, trial: Trial) -> Path:
+        return self.folder / f"trial{trial.number}.safetensors"
+
+    def _parent_file(self, architecture: Architecture) -> Path:
+        recipe = hashlib.sha256(repr(architecture.recipe.to_dict()).encode()).hexdigest()[:8]
+        return self.folder / f"{architecture.model}-{recipe}.safetensors"

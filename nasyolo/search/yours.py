@@ -1,0 +1,42 @@
+"""The user's own fine-tuned models among the `--weights`, scored and timed as they are."""
+
+import math
+from functools import partial
+
+from nasyolo.cost import Cost
+from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.search.ledger import Ledger
+from nasyolo.search.plan import Plan
+from nasyolo.search.runner import Task
+from nasyolo.space import Architecture, Size
+from nasyolo.space.parser import DEFAULT_SIZE, MAX_SIDE, STRIDE
+from nasyolo.study.records import Run, YourModel
+from nasyolo.training.schedule import Leg
+
+
+def unscored_models(plan: Plan, ledger: Ledger) -> list[Task]:
+    def record(name: str, architecture: Architecture, cost: Cost, run: Run) -> None:
+        if run.metrics:
+            ledger.add_yours(YourModel(name=name, architecture=architecture, cost=cost, metrics=run.metrics))
+
+    tasks, scored = [], {yours.architecture.model for yours in ledger.study.yours}
+    for model, file in plan.inputs.weights.items():
+        if model in scored or not plan.inputs.is_own(file):
+            continue
+        checkpoint = read_checkpoint(file)
+        if sorted(checkpoint.classes) != sorted(plan.inputs.dataset.classes):
+            continue
+        side = min(MAX_SIDE, STRIDE * math.ceil((checkpoint.imgsz or DEFAULT_SIZE.width) / STRIDE))
+        architecture = Architecture(model=model, imgsz=Size(side, side))
+        [cost] = plan.meter.measure([architecture], plan.reference)
+        task = Task(
+            name=f"your model: {file.name} at {side} px",
+            architecture=architecture,
+            cost=cost,
+            epochs=1,
+            seed=0,
+            leg=Leg(recipe=architecture.recipe, first=0, fork=0, last=0, whole=1),
+            record=partial(record, file.name, architecture, cost),
+        )
+        tasks.append(task)
+    return tasks

@@ -1,0 +1,109 @@
+"""What mattered: least squares over a search's trials, for the effect of each block, site, size and model."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from nasyolo.blocks import BLOCKS
+from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
+from nasyolo.space import Architecture
+from nasyolo.space.words import recipe_in_words, sites_in_words
+from nasyolo.study.intervals import student
+from nasyolo.study.study import Study
+
+LEAST_FREEDOM = 3
+
+Features = dict[str, Callable[[Architecture], float]]
+
+
+@dataclass(frozen=True)
+class Slope:
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Effect:
+    kind: str
+    name: str
+    trials: int
+    score: Slope  # in points
+    latency: Slope | None  # in percent
+
+
+def effects(study: Study) -> list[Effect]:
+    """From the screening scores, which all trials have and no promotion has picked among."""
+    scored = [(trial.architecture, study.score_of(trial.screening)) for trial in study.trials if trial.screening]
+    timed = [(trial.architecture, math.log(trial.cost.latency_ms)) for trial in study.trials]
+    if not scored or study.baseline is None:
+        return []
+    found = []
+    for kind, features, held in _questions([each for each, _ in timed], study.baseline.architecture):
+        latencies = _slopes(timed, features, held)
+        for name, slope in _slopes(scored, features, held).items():
+            share = latencies.get(name)
+            percent = share and Slope(*(100 * math.expm1(value) for value in vars(share).values()))
+            found.append(Effect(kind, name, sum(features[name](each) > 0 for each, _ in scored), slope, percent))
+    return found
+
+
+def _questions(seen: Sequence[Architecture], baseline: Architecture) -> list[tuple[str, Features, Features]]:
+    """For each kind of factor: its features, and those that are held equal meanwhile."""
+
+    def levels(describe: Callable[[Architecture], str], among: Sequence[Architecture] = seen) -> Features:
+        def indicator(level: str) -> Callable[[Architecture], float]:
+            return lambda each: describe(each) == level
+
+        others = dict.fromkeys(level for level in map(describe, among) if level != describe(baseline))
+        return {level: indicator(level) for level in others}
+
+    def count_of(block: str) -> Callable[[Architecture], float]:
+        return lambda each: sum(own.name == block for _, own in each.attention)
+
+    blocks = {kind.title: count_of(name) for name, kind in BLOCKS.items()} | {"RepVGG": lambda each: bool(each.repvgg)}
+    sites = _sites(seen, "", ATTENTION_SITES, lambda each: [site for site, _ in each.attention])
+    sites |= _sites(seen, "RepVGG ", REPVGG_SITES, lambda each: each.repvgg)
+    forms = levels(lambda each: repr(each.stock()))
+    settings = {
+        "size": levels(lambda each: f"{each.imgsz} px", sorted(seen, key=lambda each: each.imgsz.pixels)),
+        "model": levels(lambda each: each.model),
+        "recipe": levels(lambda each: recipe_in_words(each.recipe) or "default"),
+    }
+    rest: Features = {"blocks": lambda each: len(each.attention)}
+    rest |= {name: feature for own in settings.values() for name, feature in own.items()}
+    return [("block", blocks, forms), ("site", sites, forms), *((kind, own, rest) for kind, own in settings.items())]
+
+
+def _sites(
+    seen: Sequence[Architecture], prefix: str, sites: Sequence[str], filled: Callable[[Architecture], Sequence[str]]
+) -> Features:
+    """Sites that were always filled together cannot be told apart, and count as one."""
+    together: dict[tuple[bool, ...], list[str]] = {}
+    for site in sites:
+        together.setdefault(tuple(site in filled(each) for each in seen), []).append(site)
+
+    def indicator(site: str) -> Callable[[Architecture], float]:
+        return lambda each: site in filled(each)
+
+    return {prefix + (sites_in_words(own, sites) or "*"): indicator(own[0]) for own in together.values()}
+
+
+def _slopes(points: Sequence[tuple[Architecture, float]], features: Features, held: Features) -> dict[str, Slope]:
+    """Only those that the points determine."""
+    import numpy as np  # slow to import, and the other commands' start would wait for it
+
+    columns = [*features.values(), *(feature for name, feature in held.items() if name not in features)]
+    design = np.array([[*(feature(each) for feature in columns), 1] for each, _ in points], float)
+    values, freedom = np.array([value for _, value in points]), len(points) - int(np.linalg.matrix_rank(design))
+    if freedom < LEAST_FREEDOM:
+        return {}
+    inverse = np.linalg.pinv(design, 1e-10)
+    slopes, determined = inverse @ values, np.isclose(np.diag(inverse @ design), 1)
+    deviation = np.linalg.norm(values - design @ slopes) / math.sqrt(freedom)
+    reaches = student(freedom) * deviation * np.linalg.norm(inverse, axis=1)
+    return {
+        name: Slope(float(slope), float(slope - reach), float(slope + reach))
+        for name, slope, reach, known in zip(features, slopes, reaches, determined, strict=False)
+        if known
+    }

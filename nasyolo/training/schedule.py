@@ -1,0 +1,52 @@
+"""The learning rate over a whole training, and over one leg of a training that may go on later."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from nasyolo.space import Recipe
+
+FINAL_RATE = 0.02
+# A checkpoint holds weights alone, so the optimiser gets this many steps to find its moments again.
+RESTART_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Cosine:
+    """A whole training: a linear warm-up, then a cosine down to FINAL_RATE."""
+
+    recipe: Recipe
+    last: int
+    first = 0
+
+    def rate(self, taken: int) -> float:
+        rising = min(1.0, (taken + 1) / max(1.0, self.recipe.warmup * self.last))
+        return rising * (FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * taken / self.last)) / 2)
+
+    def mixing(self, taken: int) -> bool:
+        return taken + 1 <= self.recipe.mosaic_until * self.last
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leg:
+    """A constant rate up to `fork`, where a later leg can take over, and a short decay from there to be scored."""
+
+    recipe: Recipe
+    first: int  # the steps that are behind it
+    fork: int
+    last: int
+    whole: int  # the steps of a training that goes all the way
+    inherit: Path | None = None  # a stock parent's weights
+    resume: Path | None = None  # this architecture's own
+    save: Path | None = None  # for the weights at the fork
+
+    def rate(self, taken: int) -> float:
+        warmup = RESTART_STEPS if self.first else max(1.0, self.recipe.warmup * self.whole)
+        falling = (self.last - taken) / (self.last - self.fork + 1) if taken >= self.fork else 1.0
+        return min(1.0, (taken - self.first + 1) / warmup) * falling
+
+    def mixing(self, taken: int) -> bool:
+        return taken < self.fork and taken + 1 <= self.recipe.mosaic_until * self.whole
+
+
+Schedule = Cosine | Leg
