@@ -15,6 +15,7 @@ from scipy.stats import rankdata
 
 from nasyolo.hardware import usable_cores
 from nasyolo.observer import Observer
+from nasyolo.study.intervals import Paired
 from nasyolo.training import TrainingOptions
 from nasyolo.training.inputs import Inputs
 
@@ -37,7 +38,9 @@ def spearman(pairs: Pairs, chosen: np.ndarray) -> np.ndarray:
 
 def with_interval(statistic: Callable[[np.ndarray], np.ndarray], size: int) -> str:
     """By resampling the architectures."""
-    low, high = np.nanpercentile(statistic(np.random.default_rng(0).integers(size, size=(RESAMPLES, size))), [2.5, 97.5])
+    low, high = np.nanpercentile(
+        statistic(np.random.default_rng(0).integers(size, size=(RESAMPLES, size))), [2.5, 97.5]
+    )
     return f"{statistic(np.arange(size)[None])[0]:5.2f} [{low:5.2f}, {high:5.2f}]"
 
 
@@ -61,24 +64,31 @@ def rankings(rows: list[dict[str, str]], variant: str, size: int) -> dict[str, n
         variant: np.where(np.isnan(last), first + np.nanmean(last - first, 1, keepdims=True), last),
         "  screening alone": first,
         "  without weight averaging": column(screening, "map_unaveraged", size),
-        "  BatchNorm recalibrated": column(screening, "map_recalibrated", size),
+        "  without recalibration": column(screening, "map_uncalibrated", size),
         "  validation loss": (loss := -column(screening, "val_loss", size)),
         "  score and loss together": rankdata(first, axis=1) + rankdata(loss, axis=1),
     }
+
+
+def paired_deviation(scores: np.ndarray) -> float:
+    """What a seed does to one architecture's score beyond what it does to all."""
+    return Paired(dict(enumerate(scores.T.tolist())), 0).deviation
 
 
 def report(trialset: Trialset) -> None:
     size, runs = trialset.size, trialset.read("truth")
     seeds = column(runs, "map", size)
     truth, full_steps = seeds.mean(0, keepdims=True), int(runs[0]["steps"])
-    noise = np.sqrt(seeds.var(0, ddof=1).mean())
-    print(f"\n{trialset.name}: mAP {truth.min():.1f} to {truth.max():.1f}, seed deviation {noise:.2f}")
+    unpaired = np.sqrt(seeds.var(0, ddof=1).mean())
+    print(f"\n{trialset.name}: mAP {truth.min():.1f} to {truth.max():.1f}, seed deviation {unpaired:.2f}")
 
     def line(name: str, pairs: Pairs, remark: str = "") -> None:
         print(f"{name:<28}{with_interval(lambda chosen: spearman(pairs, chosen), size)}  {remark}".rstrip())
 
     flops = np.array([[float(row["gflops"]) for row in trialset.read("architectures")]]), truth
-    line("one full training", (seeds, (seeds.sum(0) - seeds) / (len(seeds) - 1)), "against the other seeds")
+    line(
+        "one full training", (seeds, (seeds.sum(0) - seeds) / (len(seeds) - 1)), f"noise {paired_deviation(seeds):.2f}"
+    )
     line("FLOPs", flops)
     for variant in VARIANTS:
         if not (rows := [row for row in trialset.read("proxies") if row["variant"] == variant]):
@@ -88,9 +98,12 @@ def report(trialset: Trialset) -> None:
         scoring = sum(float(row["scoring_seconds"]) for row in rows) / sum(float(row["seconds"]) for row in rows)
         for name, ranking in rankings(rows, variant, size).items():
             cost = f"{steps:.1%} of the steps, {steps * (1 + scoring):.1%} with scoring; {repeats} seeds"
-            line(name, (ranking, truth), cost * (name == variant))
+            noise = f"noise {paired_deviation(ranking):.2f}  " if repeats > 1 and "loss" not in name else ""
+            line(name, (ranking, truth), noise + cost * (name == variant))
             if name == "default":
-                lead = with_interval(lambda chosen, own=ranking: spearman((own, truth), chosen) - spearman(flops, chosen), size)
+                lead = with_interval(
+                    lambda chosen, own=ranking: spearman((own, truth), chosen) - spearman(flops, chosen), size
+                )
                 print(f"{'  less FLOPs':<28}{lead}")
 
 

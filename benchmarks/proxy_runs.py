@@ -10,7 +10,7 @@ from unittest import mock
 import torch
 from proxy_truth import Trialset, full_epochs, outcomes
 
-from nasyolo.data.augment import Batches
+from nasyolo.data.augment import UNAUGMENTED, Batches
 from nasyolo.data.cache import TrainingData
 from nasyolo.models.detector import Detector
 from nasyolo.search.ladder import Ladder, promoted, shortfalls
@@ -18,11 +18,8 @@ from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Recipe
 from nasyolo.training import length
 from nasyolo.training.inputs import Inputs
-from nasyolo.training.job import Job, OnProgress, Outcome, fit, score
+from nasyolo.training.job import Job, OnProgress, Outcome, fit, recalibrate, score
 from nasyolo.training.stepper import Stepper
-
-UNCHANGED = Recipe(mosaic=0, fliplr=0, scale=0, translate=0, hue=0, saturation=0, brightness=0)
-RECALIBRATION_BATCHES = 6
 
 
 @dataclass(frozen=True)
@@ -35,32 +32,35 @@ class Variant:
 VARIANTS = {
     "default": Variant(promotes=True),
     # About the default's steps, spent evenly and with no parent.
-    "no-parent": Variant(Ladder(inherited=0, screened=0.24, decay=0.12)),
+    "no-parent": Variant(Ladder(inherited=0, screened=0.23, decay=0.11)),
     "own-seeds": Variant(shares_seed=False),
 }
 
 
-def scored_four_ways(job: Job, on_progress: OnProgress) -> Outcome:
-    start, last_weights, finish = time.process_time(), [], Stepper.finish
+def scored_every_way(job: Job, on_progress: OnProgress) -> Outcome:
+    """As the product scores it, and from the same training in the ways that were tried beside that."""
+    start, kept, finish = time.process_time(), {}, Stepper.finish
 
-    def keeping_the_last(stepper: Stepper) -> Detector:
-        last_weights.append(copy.deepcopy(stepper.network))
-        return finish(stepper)
+    def keeping_copies(stepper: Stepper) -> Detector:
+        kept["last"] = copy.deepcopy(stepper.network)
+        kept["averaged"] = copy.deepcopy(finish(stepper))
+        return stepper.network
 
-    with mock.patch.object(Stepper, "finish", keeping_the_last):
+    with mock.patch.object(Stepper, "finish", keeping_copies):
         network = fit(job, on_progress)
     trained = time.process_time()
+    # This takes as long as the product's own recalibration, which counts as scoring.
+    unaveraged = recalibrate(kept["last"], job)
+    recalibrating = time.process_time() - trained
     metrics = {"map": score(network, job)["map"], "scoring_seconds": time.process_time() - trained}
-    metrics["map_unaveraged"] = score(last_weights[0], job)["map"] if last_weights else metrics["map"]
-    metrics["val_loss"] = val_loss(network, job)
-    clean = Batches(job.data.train, UNCHANGED, 16, 0, job.device)
-    torch.optim.swa_utils.update_bn((clean.draw(mixing=False) for _ in range(RECALIBRATION_BATCHES)), network)
-    return Outcome(metrics | {"map_recalibrated": score(network, job)["map"]}, trained - start)
+    metrics["map_unaveraged"] = score(unaveraged, job)["map"]
+    metrics["map_uncalibrated"] = score(kept["averaged"], job)["map"]
+    return Outcome(metrics | {"val_loss": val_loss(network, job)}, trained - start - recalibrating)
 
 
 @torch.no_grad()
 def val_loss(network: Detector, job: Job) -> float:
-    batches = Batches(job.data.val, UNCHANGED, 16, 0, job.device)
+    batches = Batches(job.data.val, UNAUGMENTED, 16, 0, job.device)
     drawn = (batches.draw(mixing=False) for _ in range(len(job.data.val) // 16))
     return torch.stack([network.loss(network.maps(images), targets) for images, targets in drawn]).mean().item() / 16
 
@@ -70,7 +70,7 @@ def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, worker
     ladder, rows = variant.ladder, []
     epochs = length.proxy_epochs(Recipe(epochs=full_epochs(inputs)), inputs.images, demo=False)
     shape = Recipe(), length.steps_in(epochs, Recipe(), inputs.images)
-    with tempfile.TemporaryDirectory() as scratch, Workers(workers, 1, scored_four_ways) as pool:
+    with tempfile.TemporaryDirectory() as scratch, Workers(workers, 1, scored_every_way) as pool:
         folder = Path(scratch)
         data = {each.imgsz: TrainingData.decoded(inputs.dataset, each.imgsz, folder) for each in architectures}
 

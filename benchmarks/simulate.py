@@ -7,7 +7,7 @@ truly equals stock in score and latency, but for one that gains the stated numbe
 import random
 import tempfile
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from unittest import mock
 
@@ -22,21 +22,13 @@ from nasyolo.observer import Observer
 from nasyolo.search import SearchOptions
 from nasyolo.search.driver import Search
 from nasyolo.search.ledger import Ledger
-from nasyolo.search.search_plan import SearchPlan
+from nasyolo.search.search_plan import DEFAULT_TRIALS, SearchPlan
 from nasyolo.search.workers import Outcome, Workers
 from nasyolo.space import Architecture
 from nasyolo.study import Study
 from nasyolo.training import TrainingOptions
 
-# Stock and 24 candidates, all of which a default search trains.
-SPACE = """
-model: yolo11n
-imgsz: 64
-attention:
-  neck.out.p3: [none, se, eca, ca, lka]
-  neck.out.p4: [none, se, eca, ca, lka]
-"""
-GAINER = ("se", "lka")
+SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.*: [none, se, eca, ca, lka, cot, cbam, triplet]}"
 STOCK_SCORE, STOCK_MS = 40.0, 2.0
 # Deviations: of one training, of what a seed does to every model alike, and of a timing as a share.
 NOISE, SEED_EFFECT, TIMING_NOISE = 1.0, 1.0, 0.02
@@ -46,9 +38,15 @@ NOISE, SEED_EFFECT, TIMING_NOISE = 1.0, 1.0, 0.02
 class World:
     seed: int
     gain: float
+    met: list = field(default_factory=list)
 
     def truth(self, architecture: Architecture) -> float:
-        return STOCK_SCORE + self.gain * NOISE * (tuple(block.name for _, block in architecture.attention) == GAINER)
+        """The candidate that gains is one of those that the search trains, at a place that goes with the seed."""
+        if architecture.is_stock:
+            return STOCK_SCORE
+        if architecture.attention not in self.met:
+            self.met.append(architecture.attention)
+        return STOCK_SCORE + self.gain * NOISE * (self.met.index(architecture.attention) == self.seed % DEFAULT_TRIALS)
 
     def training(self, job) -> float:
         own = random.Random(f"{self.seed}/{job.seed}/{job.architecture}/{job.schedule.last}").gauss(0, NOISE)

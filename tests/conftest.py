@@ -6,6 +6,7 @@ import pytest
 import standins
 import torch
 from click.testing import CliRunner
+from helpers import write
 from hypothesis import settings
 
 from nasyolo.cli import cli
@@ -70,3 +71,15 @@ def trained(monkeypatch):
     monkeypatch.setattr(standins.InlineWorkers, "trained", [])
     monkeypatch.setattr(standins.InlineWorkers, "jobs", [])
     return standins.InlineWorkers.trained
+
+
+@pytest.fixture
+def search(nasyolo, shapes, trained):
+    """With the stand-ins, and without confirmation unless the options ask for it."""
+
+    def run(*options, space=standins.SPACE, budget=3, data=shapes, weights="none", status=0):
+        source = ["--data", data, "--weights", weights] if data else []
+        file = write("space.yaml", space)
+        return nasyolo("search", file, "--budget-ms", budget, "--confirm", 0, *source, *options, status=status)
+
+    return run

@@ -44,3 +44,8 @@ def assert_same_output(actual, expected):
     actual, expected = torch.as_tensor(actual), torch.as_tensor(expected)
     torch.testing.assert_close(actual[:, :4], expected[:, :4], atol=0.05, rtol=1e-3)
     torch.testing.assert_close(actual[:, 4:], expected[:, 4:], atol=1e-4, rtol=1e-2)
+
+
+def words(text):
+    """Without the line breaks and padding that a terminal's width gave it."""
+    return " ".join(text.split())

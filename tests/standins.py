@@ -11,6 +11,8 @@ from nasyolo.files import write_text
 from nasyolo.search.workers import Workers
 from nasyolo.training.job import Outcome
 
+SPACE = "model: yolo11n\nimgsz: [64, 96, 128, 160]\nattention: {neck.out.*: [none, se, lka, cot]}\n"
+
 
 def latency(architecture):
     """Stock takes 1 ms at 64 px, 2.25 at 96 and 4 at 128, and each block adds 0.3."""

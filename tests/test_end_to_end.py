@@ -63,9 +63,11 @@ def test_search_report_train(shapes, tmp_path, device):
         assert "Warning" not in done.stderr
         return done.stdout
 
-    assert "Next: nasyolo train best" in run("search", *search_options(shapes, 2), "--batch", 8, "--device", device)
+    assert "Next: nasyolo train best" in run(
+        "search", *search_options(shapes, 2), "--batch", 8, "--device", device, "--confirm", 2, "--confirm-epochs", 1
+    )
     report = json.loads(run("report", "--format", "json"))
-    assert [trial["state"] for trial in report["trials"]] == ["complete"] * 3
+    assert [(trial["state"], trial["confirmed"]) for trial in report["trials"]] == [("complete", True)] * 3
     metrics = json.loads(run("train", "best", "--epochs", 16, "--json", "--device", device))
     assert metrics["map"] > 30
     assert metrics["per_class"].keys() == {"disc", "square", "triangle"}

@@ -9,7 +9,7 @@ import standins
 from datasets import edit
 from filelock import FileLock
 from helpers import ROOT, write
-from standins import InlineWorkers, latency, score
+from standins import SPACE, InlineWorkers, latency, score
 
 from nasyolo.report import FORMATS
 from nasyolo.search.workers import Failure, Outcome, Workers
@@ -17,27 +17,6 @@ from nasyolo.space import architecture_from_dict, read_architecture
 from nasyolo.study import Study
 from nasyolo.training import TrainingOptions
 from nasyolo.training.subject import find_subject
-
-SPACE = "model: yolo11n\nimgsz: [64, 96, 128, 160]\nattention: {neck.out.*: [none, se, lka, cot]}\n"
-
-
-@pytest.fixture
-def search(nasyolo, shapes, trained):
-    def run(*options, space=SPACE, budget=3, data=shapes, status=0):
-        source = ["--data", data, "--weights", "none"] if data else []
-        return nasyolo(
-            "search",
-            write("space.yaml", space),
-            "--budget-ms",
-            budget,
-            "--confirm",
-            0,
-            *source,
-            *options,
-            status=status,
-        )
-
-    return run
 
 
 def candidates(trained):
@@ -184,7 +163,7 @@ def test_if_all_fail_it_stops_with_the_reason_and_tries_them_again_later(search,
     with monkeypatch.context() as patch:
         patch.setattr(InlineWorkers, "outcome", lambda self, job: Failure("no memory"))
         assert "no memory" in search(status=1).stderr
-    assert len(trained) == 4
+    assert len(InlineWorkers.jobs) == 1
     search()
     assert "failed" not in {trial["state"] for trial in report()["trials"]}
 
@@ -270,7 +249,7 @@ def test_a_newer_study_is_refused_and_not_passed_over(search, nasyolo):
     search("--trials", 1, "--study", "older")
     search("--trials", 1, "--study", "s")
     assert Study.open(Path("s")).best
-    edit("s/study.json", '"format": 1', '"format": 99')
+    edit("s/study.json", '"format": 2', '"format": 99')
     assert "format 99" in nasyolo("report", status=2).stderr
 
 

@@ -13,6 +13,7 @@ from nasyolo.models.detector import Targets
 from nasyolo.space import Recipe
 
 LEAST_VISIBLE = 0.2
+UNAUGMENTED = Recipe(mosaic=0, fliplr=0, scale=0, translate=0, hue=0, saturation=0, brightness=0)
 LUMA = np.array([0.299, 0.587, 0.114])
 
 # An image's objects travel as rows of: left, top, right, bottom, label, ignored.

@@ -12,7 +12,7 @@ STANDINGS = {
     "better": "confirmed better than stock",
     "no_worse": "confirmed no worse than stock, and faster",
     "stock": "stock, which no finalist was shown to beat",
-    "no_stock": "the top score within the budget, which no stock model fits",
+    "no_stock": "the top score within the budget, with no stock model to compare",
     "unconfirmed": "the top score within the budget, not confirmed",
 }
 # Below this score, a margin of one point means nothing.
@@ -75,7 +75,7 @@ def _on_best(study: Study, best: Trial) -> str:
         if baseline and study.fits(baseline.cost):
             text += f" {_against(study, best, baseline)}"
         elif baseline:
-            text += f" Trial {baseline.number} is shown for reference."
+            text += f" No stock model fits; trial {baseline.number} is shown for reference."
     if not study.is_confirmed(best):
         text += " Another seed can move its score by several points. Repeat the search with --confirm 3 to find out."
     return text

@@ -16,8 +16,8 @@ PROMOTED_SHARE = 1 / 3
 class Ladder:
     """In shares of a whole trial."""
 
-    inherited: float = 0.55  # trained once, on the stock parent
-    screened: float = 0.08  # then by every candidate, at a constant rate
+    inherited: float = 0.6  # trained once, on the stock parent
+    screened: float = 0.06  # then by every candidate, at a constant rate
     decay: float = 0.08  # before each scoring
 
     def parent(self, recipe: Recipe, whole: int, save: Path) -> Leg:
@@ -39,7 +39,8 @@ class Ladder:
 
 def shortfalls(latencies: Sequence[float], scores: Sequence[float]) -> list[float]:
     """How far each score lies below the best one at no higher latency. Ties in latency count as no higher."""
-    points = list(zip(latencies, scores, strict=True))
+    # Of equal scores the first leads, or trainings too short to score at all would all be on the front.
+    points = [(ms, score - 1e-9 * index) for index, (ms, score) in enumerate(zip(latencies, scores, strict=True))]
     return [max(other for ms, other in points if ms <= own_ms * (1 + TIE)) - own for own_ms, own in points]
 
 

@@ -14,6 +14,7 @@ import torch
 from nasyolo import __version__
 from nasyolo.blocks.layers import folded
 from nasyolo.cost.counts import count
+from nasyolo.data import read_dataset
 from nasyolo.data.cache import CachedImages, TrainingData
 from nasyolo.errors import InputError, RunError
 from nasyolo.files import first_free, shown, write_text
@@ -47,7 +48,7 @@ class FullTraining:
     ) -> "FullTraining":
         if out and (out.is_file() or any(out.glob("*"))):
             raise InputError(f"{out} already exists and is never overwritten. Give --out a new or empty folder.")
-        inputs = Inputs.resolve(subject.inherit(options), [subject.architecture.model], observer, with_test=True)
+        inputs = Inputs.resolve(subject.inherit(options), [subject.architecture.model], observer)
         out = out or first_free(MODELS / subject.name)
         inputs.dataset.refuse_writing_in(out, "--out")
         if subject.study and subject.study.settings.data_fingerprint != inputs.dataset.fingerprint:
@@ -114,10 +115,11 @@ class FullTraining:
         )
 
     def _on_test(self, network: Detector, job: Job, observer: Observer) -> dict[str, Any] | None:
-        splits = self.inputs.dataset.splits
-        if not (test := splits.get("test")):
-            return None
+        """It is first read here, so that nothing before can depend on it."""
         try:
+            splits = read_dataset(self.inputs.dataset.source).splits
+            if not (test := splits.get("test")):
+                return None
             if all(sample.ignored.all() for sample in test):
                 raise InputError("it has no labelled object.")
             if shared := {s.image for s in test} & {s.image for s in (*splits["train"], *splits["val"])}:

@@ -25,13 +25,11 @@ class Inputs:
     device: torch.device
 
     @classmethod
-    def resolve(
-        cls, options: TrainingOptions, models: Sequence[str], observer: Observer, *, with_test: bool = False
-    ) -> "Inputs":
+    def resolve(cls, options: TrainingOptions, models: Sequence[str], observer: Observer) -> "Inputs":
         device = choose_device(options.device)
         if options.device is None and (advice := unusable_gpu()):
             observer.notice(advice)
-        dataset = read_dataset(options.data or demo_dataset(), with_test=with_test)
+        dataset = read_dataset(options.data or demo_dataset(), with_test=False)
         for problem in dataset.problems:
             observer.notice(problem)
         weights = resolve_weights(options.weights or ["coco" if options.data else "none"], models)

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
+from torch.optim.swa_utils import update_bn
 
-from nasyolo.data.augment import Batches
+from nasyolo.data.augment import UNAUGMENTED, Batches
 from nasyolo.data.cache import CachedImages, TrainingData
 from nasyolo.errors import RunError
 from nasyolo.files import staged
+from nasyolo.hardware import memory_format
 from nasyolo.models.build import build, build_from
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.detector import Detector
@@ -24,6 +26,7 @@ from nasyolo.training.schedule import Cosine, Leg, Schedule
 from nasyolo.training.stepper import Stepper
 
 REPORT_SECONDS = 0.5
+RECALIBRATION_IMAGES = 128
 
 # Called with the steps taken so far and the recent loss.
 OnProgress = Callable[[int, float], None]
@@ -106,7 +109,19 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
         if job.leg and job.leg.save and stepper.taken == job.leg.fork:
             _save(stepper.checked(), job.leg.save)
     network.enter_phase(math.inf, mixing=False)
-    return stepper.finish()
+    network = stepper.finish()
+    return recalibrate(network, job) if job.leg else network
+
+
+def recalibrate(network: Detector, job: Job) -> Detector:
+    """A short leg's BatchNorm statistics are those of its last few batches, which moves its score by a point or two."""
+    size = batch_size(job.architecture.recipe, len(job.data.train))
+    batches = Batches(job.data.train, UNAUGMENTED, size, job.seed, job.device)
+    draws = range(math.ceil(RECALIBRATION_IMAGES / size))
+    update_bn(
+        (batches.draw(mixing=False)[0].contiguous(memory_format=memory_format(job.device)) for _ in draws), network
+    )
+    return network
 
 
 def _save(network: Detector, file: Path) -> None:
