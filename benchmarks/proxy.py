@@ -63,7 +63,7 @@ def rankings(rows: list[dict[str, str]], variant: str, size: int) -> dict[str, n
     return {
         variant: np.where(np.isnan(last), first + np.nanmean(last - first, 1, keepdims=True), last),
         "  screening alone": first,
-        "  without weight averaging": column(screening, "map_unaveraged", size),
+        "  scored without averaging": column(screening, "map_unaveraged", size),
         "  without recalibration": column(screening, "map_uncalibrated", size),
         "  validation loss": (loss := -column(screening, "val_loss", size)),
         "  score and loss together": rankdata(first, axis=1) + rankdata(loss, axis=1),

@@ -85,14 +85,14 @@ def test_a_crippled_candidate_is_worse_and_last(world):
 
 
 def test_more_seeds_add_only_the_missing_runs_and_settle_an_unclear_finalist(world):
-    setting = {"gains": {"se": 1.2, "lka": -5, "cot": -5}, "noise": 1.5}
+    setting = {"gains": {"se": 3, "lka": -9, "cot": -9}, "noise": 4}
     best, rows, text = world(**setting)
     needed = rows["se"]["seeds_needed"]
     assert (best, rows["se"]["verdict"]) == ("stock", "unclear")
     assert f"(--confirm {needed}); `nasyolo train {rows['se']['number']}`" in text
     InlineWorkers.jobs.clear()
-    assert world(**setting, seeds=40)[0] == "se"
-    assert sorted(job.seed for job in InlineWorkers.jobs) == sorted([*range(4, 41)] * 4)
+    assert world(**setting, seeds=50)[0] == "se"
+    assert sorted(job.seed for job in InlineWorkers.jobs) == sorted([*range(4, 51)] * 4)
 
 
 def test_an_interrupted_confirmation_goes_on(world, search, nasyolo, monkeypatch):
@@ -167,6 +167,79 @@ def test_the_baseline_is_the_stock_model_that_does_best_on_fresh_seeds(search, r
     search("--confirm", 3, "--trials", 12, space=standins.SPACE.replace("yolo11n", "[yolo11n, yolox-nano]"))
     result = report()
     assert result["trials"][result["baseline"]]["architecture"] == {"model": "yolox-nano", "imgsz": 96}
+
+
+def test_a_finalist_gets_no_credit_for_a_size_at_which_stock_was_unlucky(search, report, monkeypatch):
+    def outcome(self, job):
+        each = job.architecture
+        luck = {128: -2.5 * each.is_stock, 96: 2 * each.is_stock, 64: 3 * each.is_stock}[each.imgsz.width]
+        return Outcome({"map": 40 + each.imgsz.width / 32 + luck * bool(job.leg)}, 1.0)
+
+    monkeypatch.setattr(InlineWorkers, "outcome", outcome)
+    search("--confirm", 3, budget=5, space=SPACE.replace("64", "[64, 96, 128]"))
+    assert report()["trials"][report()["best"]]["architecture"] == {"model": "yolo11n", "imgsz": 128}
+
+
+def test_a_block_gets_no_credit_where_the_smaller_stock_model_is_no_worse_too(search, report, monkeypatch):
+    monkeypatch.setattr(standins, "score", lambda each: 40 + (each.imgsz.width == 96) * 0.5)
+    assert words(search("--confirm", 3, "--trials", 20).stdout).startswith("Best Stock wins")
+    assert report()["trials"][report()["best"]]["architecture"] == {"model": "yolo11n", "imgsz": 64}
+
+
+def test_recipes_that_would_give_the_same_runs_are_confirmed_once(search):
+    search("--confirm", 2, space=SPACE + "train: {epochs: [200, 300]}")
+    assert len({(job.architecture, job.seed) for job in fresh_jobs()}) == len(fresh_jobs()) == 8
+
+
+@pytest.mark.parametrize("change", [["--confirm-epochs", 7], ["--trials", 30]])
+def test_verdicts_stand_until_as_many_seeds_replace_them(search, report, monkeypatch, change):
+    search("--confirm", 4, "--trials", 2)
+    before, sound = report(), InlineWorkers.outcome
+
+    def outcome(self, job):
+        if job.seed == 4:
+            raise KeyboardInterrupt
+        return sound(self, job)
+
+    monkeypatch.setattr(InlineWorkers, "outcome", outcome)
+    search("--confirm", 4, "--trials", 2, *change, status=130)
+    then, now = (
+        [(t["number"], t["seeds"], t["epochs"]) for t in r["trials"] if t["confirmed"]] for r in (before, report())
+    )
+    assert (then, before["best"]) == (now, report()["best"])
+
+
+def test_stock_that_fails_on_one_seed_is_still_the_baseline(search, report, monkeypatch):
+    def outcome(self, job):
+        stock = job.architecture.is_stock
+        return (
+            Failure("killed") if stock and job.seed == 1 else Outcome({"map": 40 + (-5 if job.leg else 5) * stock}, 1.0)
+        )
+
+    monkeypatch.setattr(InlineWorkers, "outcome", outcome)
+    search("--confirm", 3, space=SPACE)
+    assert (report()["best_basis"], report()["trials"][report()["best"]]["seeds"]) == ("stock", 2)
+
+
+def test_stock_that_failed_in_the_search_is_pointed_out_and_tried_again(search, report, monkeypatch):
+    sound = InlineWorkers.outcome
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            InlineWorkers,
+            "outcome",
+            lambda self, job: Failure("killed") if job.architecture.is_stock and job.leg.first else sound(self, job),
+        )
+        assert "Nothing is compared with stock yolo11n at 64 px" in words(search(space=SPACE).stdout)
+    search("--confirm", 2, space=SPACE)
+    assert report()["best_basis"] == "better"
+
+
+def test_nothing_is_left_as_best_when_all_miss_the_budget_on_their_second_timing(search, monkeypatch):
+    monkeypatch.setattr(
+        FormulaMeter, "measure_again", lambda self, models, reference: ([Cost(9, 9, 1, 1)] * len(models), Timing([]))
+    )
+    assert "timed again" in search("--study", "s", space=SPACE, status=2).stderr
+    assert not [*Path("s").glob("best.yaml"), *Path("s").glob("front/*")]
 
 
 def test_a_fast_candidate_that_may_be_no_worse_gets_a_place(search, report, monkeypatch):

@@ -88,6 +88,16 @@ def test_real_legs_hand_their_weights_on_and_repeat_themselves(shapes, device):
     assert run_job(finishing).metrics["map"] > first
 
 
+@pytest.mark.parametrize(
+    "change", ["start: published\nattention: {neck.out.p3: se}", "attention: {inside.neck.td3: {cot: {replace: true}}}"]
+)
+def test_a_candidate_that_would_upset_a_parent_trains_from_the_start(search, change):
+    search(space=f"model: yolo11n\nimgsz: 64\n{change}")
+    stock, own = (job.leg for job in InlineWorkers.jobs[1:3])
+    assert (own.first, own.inherit, own.last) == (0, None, stock.last)
+    assert stock.inherit
+
+
 def test_what_mattered_recovers_planted_effects(search, report, nasyolo, monkeypatch):
     def outcome(self, job):
         each = job.architecture

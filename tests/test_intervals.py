@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from nasyolo.study.confirmation import verdict_of
-from nasyolo.study.intervals import Paired, dunnett
+from nasyolo.study.intervals import Paired, dunnett, pooled_reach
 
 TABLES = st.tuples(st.integers(2, 6), st.integers(2, 6), st.integers(0, 1000)).map(
     lambda drawn: np.random.default_rng(drawn[2]).normal(40, 2, drawn[:2])
@@ -45,6 +45,13 @@ def test_all_intervals_hold_at_once_95_times_in_100():
     tables = np.random.default_rng(0).normal(size=(3000, 5, 3))
     held = [all(low < 0 < high for low, high in map(paired(table).interval, range(1, 5))) for table in tables]
     assert np.mean(held) == pytest.approx(0.95, abs=0.012)
+
+
+@pytest.mark.parametrize("seed_effect", [0, 1, 4])
+def test_pooled_intervals_hold_every_mean_whatever_seeds_share(seed_effect):
+    random = np.random.default_rng(0)
+    tables = random.normal(size=(1000, 5, 3)) + random.normal(0, seed_effect, (1000, 1, 3))
+    assert 0.93 < np.mean([np.abs(table.mean(1)).max() < pooled_reach(table.tolist()) for table in tables]) < 0.995
 
 
 def test_the_seeds_that_are_said_to_tell_mostly_do():

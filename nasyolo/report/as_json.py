@@ -1,6 +1,7 @@
 """The report for scripts."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -11,7 +12,7 @@ from nasyolo.space.words import describe
 from nasyolo.study import Study
 from nasyolo.study.effects import effects
 from nasyolo.study.intervals import Estimate
-from nasyolo.study.records import YourModel
+from nasyolo.study.records import Run, Trial, YourModel
 from nasyolo.study.rows import Row
 
 
@@ -47,6 +48,9 @@ def _entry(study: Study, row: Row) -> dict[str, Any]:
     metric, confirmation = study.settings.metric, study.confirmation
     runs = [trial for trial in row.trials if trial.state != "pending"]
     scored = [trial for trial in runs if trial.state in ("stopped", "complete")]
+    spent: Sequence[Trial | Run] = (
+        runs if study.is_ablation else [study.trials[row.number], *study.trials[row.number].runs]
+    )
     return {
         "number": row.number,
         "state": (scored or runs)[0].state,
@@ -62,10 +66,10 @@ def _entry(study: Study, row: Row) -> dict[str, Any]:
         "epochs": (scored or runs)[0].epochs,
         "confirmed": row.number in confirmation.rows,
         "verdict": confirmation.verdict(row.number),
-        "seeds_needed": confirmation.promising.get(row.number),
+        "seeds_needed": hope.seeds if (hope := confirmation.promising.get(row.number)) else None,
         **asdict(row.cost),
         "fps": row.cost.fps,
-        "seconds": sum(trial.seconds for trial in runs),
+        "seconds": sum(training.seconds for training in spent),
         "runs": [{"seed": trial.seed, **(trial.metrics or {})} for trial in scored],
         "error": next((trial.error for trial in runs if trial.error), None),
     }

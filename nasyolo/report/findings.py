@@ -1,10 +1,18 @@
 """What a search found, and what its reader must know before trusting it, in sentences."""
 
+import os
+import shlex
+import subprocess
+from contextlib import suppress
+
 from nasyolo.cost import NOISY, TIE
+from nasyolo.errors import InputError
+from nasyolo.files import shown
 from nasyolo.space.words import headline
 from nasyolo.study import Study, Trial
-from nasyolo.study.confirmation import MARGIN
+from nasyolo.study.confirmation import Hope
 from nasyolo.study.intervals import MOST_SEEDS
+from nasyolo.study.locate import latest_study
 from nasyolo.study.metric import few_boxes, title
 from nasyolo.study.records import YourModel
 
@@ -49,12 +57,21 @@ def cautions(study: Study) -> list[str]:
             f"When the finalists were timed, the reference model took {_more_or_less(finals.drift)} time than at "
             "the start. Latencies are scaled to the start, so check the budget on a quiet machine."
         )
-    found += [
-        f"Trial {trial.number} has no verdict, because it failed on seed {failed.seed}: {failed.error}"
-        for trial in study.trials
-        if (failed := next((run for run in trial.runs if run.error and run.epochs == finals.epochs), None))
-    ]
+    for trial in study.trials:
+        failed = next((run for run in reversed(trial.runs) if run.error), None)
+        if failed and (not study.is_confirmed(trial) or failed.epochs == finals.epochs):
+            found.append(f"Trial {trial.number} failed on seed {failed.seed}: {failed.error}")
+        elif trial.state == "failed" and trial.architecture.is_stock and not study.is_ablation:
+            found.append(f"Nothing is compared with {headline(trial.architecture)}, which failed: {trial.error}")
     return [each for each in found if each]
+
+
+def train_command(study: Study, what: object) -> str:
+    with suppress(InputError):
+        if latest_study() == study.folder.resolve():
+            return f"nasyolo train {what}"
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["nasyolo", "train", str(what), "--study", shown(study.folder)])
 
 
 def beaten_by(study: Study, yours: YourModel) -> list[int]:
@@ -63,21 +80,26 @@ def beaten_by(study: Study, yours: YourModel) -> list[int]:
 
 def _on_best(study: Study, best: Trial) -> str:
     name, baseline, basis = f"Trial {best.number}, {headline(best.architecture)}", study.baseline, study.basis
-    tried = any(not trial.architecture.is_stock for trial in study.in_state("stopped", "complete"))
-    if best.architecture.is_stock and not tried:
+    scored = [trial for trial in study.in_state("stopped", "complete") if study.fits(trial.cost)]
+    text = f"{name}: {STANDINGS[basis]}."
+    if basis == "no_worse" and baseline and best.architecture.is_stock:
+        text = f"Stock wins. {name}: faster than the top stock model, and no worse. {_against(study, best, baseline)}"
+    elif all(trial.architecture.is_stock for trial in study.in_state("stopped", "complete")):
         text = f"{name}. No candidate has been trained."
     elif basis == "stock":
         text = f"Stock wins. {name}: no finalist was shown to be better, or faster and no worse."
     elif best.architecture.is_stock:
-        text = f"No candidate beat the stock model. {name}: {STANDINGS[basis]}."
-    else:
-        text = f"{name}: {STANDINGS[basis]}."
-        if baseline and study.fits(baseline.cost):
-            text += f" {_against(study, best, baseline)}"
-        elif baseline:
-            text += f" No stock model fits; trial {baseline.number} is shown for reference."
-    if not study.is_confirmed(best):
-        text += " Another seed can move its score by several points. Repeat the search with --confirm 3 to find out."
+        if any(not trial.architecture.is_stock for trial in study.compared):
+            text = f"No candidate beat the stock model. {text}"
+    elif baseline and not study.fits(baseline.cost):
+        text += f" No stock model fits; trial {baseline.number} is shown for reference."
+    elif baseline and study.row(baseline).trials[0].state == study.row(best).trials[0].state and basis != "no_stock":
+        text += f" {_against(study, best, baseline)}"
+    if not study.is_confirmed(best) and len(scored) > 1:
+        text += (
+            " Another seed can move a score by several points. To find out, repeat the search with --confirm 3 "
+            "and the time to finish."
+        )
     return text
 
 
@@ -93,13 +115,12 @@ def _against(study: Study, best: Trial, baseline: Trial) -> str:
     )
 
 
-def _on_promising(study: Study, number: int, seeds: int | None) -> str:
-    paired = study.confirmation.paired
-    hope = "better" if paired and paired.difference(number) > 0 else f"faster and within {MARGIN:g} point"
-    needed = (
-        f"About {seeds} seeds would tell (--confirm {seeds})" if seeds else f"That would take over {MOST_SEEDS} seeds"
-    )
-    return f"Trial {number} may be {hope}. {needed}; `nasyolo train {number}` trains it anyway."
+def _on_promising(study: Study, number: int, hope: Hope) -> str:
+    claim = "better" if hope.verdict == "better" else "faster and no worse"
+    needed = f"Telling would take over {MOST_SEEDS} seeds"
+    if hope.seeds:
+        needed = f"About {hope.seeds} seeds would tell (--confirm {hope.seeds})"
+    return f"Trial {number} may be {claim}. {needed}; `{train_command(study, number)}` trains it anyway."
 
 
 def _on_yours(study: Study, yours: YourModel, best: Trial) -> str:

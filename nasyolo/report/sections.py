@@ -37,11 +37,11 @@ def effects_section(study: Study) -> Section | None:
         Column(title(study.settings.metric), [signed(e.score.value, (e.score.low, e.score.high)) for e in found]),
         Column("latency, %", [f"{e.value:+z.0f} [{e.low:+z.0f}, {e.high:+z.0f}]" if e else NOTHING for e in latencies]),
     ]
-    stock = study.baseline.architecture
     caption = (
         f"Fitted to the screening scores (one seed, {epochs} epochs), with {CONFIDENCE:.0%} intervals that do not "
-        f"allow for the number of rows. A block counts for each site; a size or model is against {stock.model} at "
-        f"{stock.imgsz} px. So short a training can miss what a block adds: this is a lead, not a verdict."
+        f"allow for the number of rows. A block counts for each site, and a size against "
+        f"{study.baseline.architecture.imgsz} px. So short a training can miss what a block adds, and favours the "
+        "largest size: take these as leads, not verdicts."
     )
     return Section("What mattered", caption, columns)
 

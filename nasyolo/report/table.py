@@ -1,26 +1,19 @@
 """The report for a terminal."""
 
-import os
-import shlex
-import subprocess
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from rich.console import Console
 from rich.text import Text
 
-from nasyolo.errors import InputError
-from nasyolo.files import shown
 from nasyolo.report.columns import Column, fitted
 from nasyolo.report.facts import facts
-from nasyolo.report.findings import STANDINGS, cautions, findings
+from nasyolo.report.findings import STANDINGS, cautions, findings, train_command
 from nasyolo.report.plot import MARKS, plot, role
 from nasyolo.report.sections import Section, effects_section, score_sections
 from nasyolo.report.sheet import heading, sheet
 from nasyolo.space.words import changes
 from nasyolo.study import Study, Trial
-from nasyolo.study.locate import latest_study
 
 
 def render(study: Study, console: Console) -> None:
@@ -53,7 +46,7 @@ def _search(study: Study, console: Console) -> None:
     for caution in cautions(study):
         console.print("", facts({"Caution": caution}))
     console.print(f"\nBest is trial {study.best.number}: {STANDINGS[study.basis]}.")
-    console.print(Text.assemble("Next: ", (_next_command(study), "bold")), soft_wrap=True)
+    console.print(Text.assemble("Next: ", (train_command(study, "best"), "bold")), soft_wrap=True)
 
 
 def _print(study: Study, section: Section, console: Console) -> None:
@@ -79,11 +72,3 @@ def _label(study: Study, trial: Trial) -> str:
 
 def _words(trial: Trial) -> list[str]:
     return [f"variant {trial.variant}"] * bool(trial.variant) + changes(trial.architecture)
-
-
-def _next_command(study: Study) -> str:
-    with suppress(InputError):
-        if latest_study() == study.folder.resolve():
-            return "nasyolo train best"
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["nasyolo", "train", "best", "--study", shown(study.folder)])

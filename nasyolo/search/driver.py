@@ -18,7 +18,7 @@ from nasyolo.study import Trial
 # Give up on a space once this many candidates in a row have missed the budget.
 MOST_MISSES = 60
 # On the time that is set aside for later phases.
-SAFETY = 1.15
+SAFETY, MOST_SLOWDOWN = 1.1, 1.3
 
 
 class Search(Runner):
@@ -36,17 +36,18 @@ class Search(Runner):
     def run(self) -> None:
         finalists = Finalists(self.plan, self.ledger)
         # What an earlier run left of its confirmation goes before any new candidate.
-        begun = finalists.missing_runs()
-        self._enter("confirming", begun)
-        self._enter("screening", unscored_models(self.plan, self.ledger))
+        begun = any(trial.runs for trial in self.ledger.study.trials)
+        left_over = finalists.missing_runs(self.plan.confirming_within(math.inf)) if begun else []
+        self._enter("confirming", left_over)
+        self._enter("screening", unscored_models(self.plan, self.ledger, self.observer))
         cut_short = self._screen()
         cut_short |= self._promote()
+        confirming = self.plan.confirming_within(self.time_left() / self.slowdown)
+        self.report("timing the finalists")
+        finalists.settle(confirming, self.time_left)
         self._require_a_score()
-        if self.time_left() > 0:
-            self.report("timing the finalists")
-            finalists.settle()
-            tried = {task.name for task in begun}
-            self._enter("confirming", [task for task in finalists.missing_runs() if task.name not in tried])
+        tried = {task.name for task in left_over}
+        self._enter("confirming", [task for task in finalists.missing_runs(confirming) if task.name not in tried])
         if cut_short or self.time_left() <= 0:
             self.observer.notice("The time is up. The same command goes on from here.")
 
@@ -94,6 +95,8 @@ class Search(Runner):
 
     def _require_a_score(self) -> None:
         if self.ledger.study.best is None:
+            if any(trial.first_ms for trial in self.ledger.study.trials):
+                raise InputError("Every trained model missed the budget when it was timed again. Raise --budget-ms.")
             if failed := self.ledger.study.in_state("failed"):
                 raise RunError(f"No training within the budget succeeded: {failed[0].error}")
             raise InputError(
@@ -102,7 +105,8 @@ class Search(Runner):
             )
 
     def _confirming_seconds(self) -> float:
-        return self.slowdown * self.plan.confirming_seconds(self.plan.confirming)
+        # If trainings prove much slower than planned, a smaller confirmation must leave the search some time.
+        return min(self.slowdown, MOST_SLOWDOWN) * self.plan.confirming_seconds(self.plan.confirming)
 
     def _closing_seconds(self) -> float:
         """What the search would still need if it screened no more."""
@@ -124,6 +128,9 @@ class Search(Runner):
     def _add_baselines(self) -> None:
         """Every stock form that fits is trained, and each model's first that does not is recorded."""
         study, plan = self.ledger.study, self.plan
+        for trial in study.in_state("failed"):
+            if trial.architecture.is_stock:  # a passing fault must not take a baseline away for good
+                self.ledger.update(trial.number, state="stopped" if trial.screening else "pending", error=None)
         for model in plan.space.models:
             timed = [(form, cost) for form, cost in study.survey if form.model == model and form.is_stock]
             missing = [form for form, cost in timed if not study.fits(cost)]
@@ -158,7 +165,7 @@ class Search(Runner):
     def _fill_wave(self) -> bool:
         """False once the space has nothing more to offer."""
         misses = 0
-        while (room := self._wave_room()) > 0:
+        while self.time_left() > 0 and (room := self._wave_room()) > 0:
             self.report("timing candidates")
             seen = {trial.architecture.identity for trial in self.ledger.study.trials}
             proposals = self.proposer.propose(room, self.ledger.history, seen)

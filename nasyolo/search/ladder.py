@@ -25,8 +25,9 @@ class Ladder:
         return Leg(recipe=recipe, first=0, fork=end, last=end, whole=whole, save=save)
 
     def screening(self, recipe: Recipe, whole: int, parent: Path | None, save: Path | None) -> Leg:
-        first = min(whole - 1, round(self.inherited * whole))
-        fork = first + max(1, round(self.screened * whole))
+        """With no parent, it trains the parent's share too."""
+        inherited = min(whole - 1, round(self.inherited * whole))
+        first, fork = inherited if parent else 0, inherited + max(1, round(self.screened * whole))
         last = min(whole, fork + round(self.decay * whole))
         return Leg(recipe=recipe, first=first, fork=fork, last=last, whole=whole, inherit=parent, save=save)
 

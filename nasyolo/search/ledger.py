@@ -59,11 +59,10 @@ class Ledger:
 
     def update(self, number: int, **changes: Any) -> Trial:
         trials = list(self.study.trials)
-        was_pending = trials[number].state == "pending"
         trial = trials[number] = replace(trials[number], **changes)
-        if was_pending:
-            study_id = self._storage.get_study_id_from_name(NAME)
-            trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
+        study_id = self._storage.get_study_id_from_name(NAME)
+        trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
+        if self._storage.get_trial(trial_id).state == TrialState.RUNNING:
             self._storage.set_trial_user_attr(trial_id, RECORD, trial.to_dict())
             self._tell(trial)
         else:

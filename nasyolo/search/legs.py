@@ -1,12 +1,13 @@
 """The trainings that take a trial up the ladder, and the checkpoints between them."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from nasyolo.search.ladder import Ladder, promoted, shortfalls
+from nasyolo.search.ladder import PROMOTED_SHARE, Ladder, promoted, shortfalls
 from nasyolo.search.ledger import Ledger
 from nasyolo.search.runner import Task
 from nasyolo.search.search_plan import SearchPlan
@@ -33,7 +34,9 @@ class Legs:
 
     def parents(self, trials: Sequence[Trial]) -> list[Task]:
         """Those that these trials start from, and that are not on disk."""
-        parents = dict.fromkeys(self.plan.parent_of(trial.architecture) for trial in trials)
+        parents = dict.fromkeys(
+            self.plan.parent_of(trial.architecture) for trial in trials if trial.architecture.starts_as_stock
+        )
         return [
             Task(
                 name=f"parent: {headline(parent)}",
@@ -50,18 +53,17 @@ class Legs:
 
     def screening(self, trial: Trial) -> Task:
         each = trial.architecture
-        leg = self.ladder.screening(*self._shape(each), self._parent_file(each), self._own_file(trial))
+        leg = self.ladder.screening(*self._shape(each), self._inherited(each), self._own_file(trial))
         return self._task(trial, leg, "stopped")
 
     def finishing(self, trial: Trial) -> Task:
         each, own = trial.architecture, self._own_file(trial)
-        leg = self.ladder.finishing(*self._shape(each), self._parent_file(each), own if own.exists() else None)
+        leg = self.ladder.finishing(*self._shape(each), self._inherited(each), own if own.exists() else None)
         return self._task(trial, leg, "complete")
 
     def can_start(self, trial: Trial) -> bool:
-        return (
-            self.ledger.study.trials[trial.number].state != "failed" and self._parent_file(trial.architecture).exists()
-        )
+        parent = self._inherited(trial.architecture)
+        return self.ledger.study.trials[trial.number].state != "failed" and (parent is None or parent.exists())
 
     def to_finish(self) -> list[Trial]:
         """Every stock model, and the candidates that could still reach the front. The best stock one leads."""
@@ -71,18 +73,19 @@ class Legs:
 
     def remove_checkpoints(self, *, keep_promising: bool) -> None:
         """The parents stay, for a search that is extended."""
-        kept = [t for t in self._nearest(share=KEPT_SHARE) if t.state == "stopped"] if keep_promising else []
+        planned = 0 if math.isinf(self.plan.trials) else math.ceil(KEPT_SHARE * self.plan.trials)
+        kept = [t for t in self._nearest(planned, KEPT_SHARE) if t.state == "stopped"] if keep_promising else []
         for file in set(self.folder.glob("*trial*")) - {self._own_file(trial) for trial in kept}:
             file.unlink()
 
-    def _nearest(self, **share: float) -> list[Trial]:
+    def _nearest(self, least: int = 0, share: float = PROMOTED_SHARE) -> list[Trial]:
         """By first timings and first scores, so that the answer changes only when there are new trials."""
         study = self.ledger.study
         screened = {t.number: study.score_of(t.screening) for t in study.in_state("stopped", "complete") if t.screening}
         trials, scores = [study.trials[number] for number in screened], list(screened.values())
         gaps = shortfalls([trial.first_ms or trial.cost.latency_ms for trial in trials], scores)
         own = [index for index, trial in enumerate(trials) if not trial.architecture.is_stock]
-        chosen = promoted([gaps[i] for i in own], [scores[i] for i in own], self.plan.most_finalists, **share)
+        chosen = promoted([gaps[i] for i in own], [scores[i] for i in own], max(least, self.plan.most_finalists), share)
         return [trial for trial in trials if trial.architecture.is_stock] + [trials[own[index]] for index in chosen]
 
     def _task(self, trial: Trial, leg: Leg, state: str) -> Task:
@@ -105,12 +108,16 @@ class Legs:
 
     def _record_parent(self, parent: Architecture, trials: Sequence[Trial], run: Run) -> None:
         for trial in trials if run.error else ():
-            if self.plan.parent_of(trial.architecture) == parent:
+            if self._inherited(trial.architecture) == self._parent_file(parent):
                 self.ledger.update(trial.number, state="failed", error=f"in its stock parent, {run.error}")
 
     def _shape(self, architecture: Architecture) -> tuple[Recipe, int]:
         recipe = self.plan.inputs.full_recipe(architecture.recipe)
         return recipe, length.steps_in(self.plan.epochs(architecture), recipe, self.plan.inputs.images)
+
+    def _inherited(self, architecture: Architecture) -> Path | None:
+        """A block that would upset a trained parent has no time to recover in a screening, so it gets none."""
+        return self._parent_file(architecture) if architecture.starts_as_stock else None
 
     def _own_file(self, trial: Trial) -> Path:
         return self.folder / f"trial{trial.number}.safetensors"

@@ -89,7 +89,7 @@ class Runner(ABC):
         return (self._took + 5) / (self._expected + 5)
 
     def train(self, tasks: Sequence[Task], activity: str, *, sparing: Callable[[], float] = lambda: 0) -> None:
-        """Once the study has a score to show, it stops with `sparing()` seconds of --time left."""
+        """Once a candidate has a score, it stops with `sparing()` seconds of --time left."""
         if not tasks or self._must_stop(sparing):
             return
         self.report("decoding images")
@@ -105,7 +105,7 @@ class Runner(ABC):
                 else:
                     del to_do[key]
                     self._end(tasks, key, tasks[key].ending(news), failures)
-                if isinstance(news, Outcome):
+                if isinstance(news, Outcome) and tasks[key].epochs_to_run:
                     self._took, self._expected = self._took + news.seconds, self._expected + expected[key]
                 if self._must_stop(sparing):
                     break
@@ -123,7 +123,8 @@ class Runner(ABC):
     def _must_stop(self, sparing: Callable[[], float]) -> bool:
         if math.isinf(left := self.time_left()):
             return False
-        return left <= 0 or (bool(self.ledger.study.in_state("stopped", "complete")) and left <= sparing())
+        scored = self.ledger.study.in_state("stopped", "complete")
+        return left <= (sparing() if any(not trial.architecture.is_stock for trial in scored) else 0)
 
     def _end(self, tasks: Sequence[Task], key: int, run: Run, failures: dict[int, Run]) -> None:
         task, metric = tasks[key], self.plan.options.metric
@@ -135,7 +136,7 @@ class Runner(ABC):
             after = f" after {run.epochs:g} epochs" if run.epochs else ""
             self.announce(task.name, task.cost, f"{every_score(run.metrics)[metric]:.1f} {title(metric)}{after}")
         # Until one training succeeds the fault may be the machine's, so the trials stay open for the next run.
-        if run.metrics or self._took or self.ledger.study.in_state("stopped", "complete"):
+        if run.metrics or not task.epochs_to_run or self._took or self.ledger.study.in_state("stopped", "complete"):
             while failures:
                 failed, failure = failures.popitem()
                 tasks[failed].record(failure)

@@ -15,17 +15,18 @@ from nasyolo.space import Architecture, Size, read_space
 from nasyolo.space.counting import count_candidates
 from nasyolo.study import Settings
 from nasyolo.study.metric import title
-from nasyolo.study.records import Run
 from nasyolo.study.study import Survey
 from nasyolo.training import length
 
 DEFAULT_TRIALS, DEMO_TRIALS = 24, 8
 FINALISTS, DEMO_FINALISTS = 3, 2
-BASELINES, DEMO_BASELINES = 2, 1
+BASELINES, FEW_BASELINES = 3, 2
 # Proposing, exporting and timing, for each candidate that is trained or timed again.
 TIMING_SECONDS = 2
-# The most of --time that confirmation takes, and that its smallest form may take.
-CONFIRMING_SHARE, UTMOST_SHARE = 0.5, 0.7
+# Of a finalist and the reference beside it, when it is timed again.
+RETIMING_CALLS = 330
+# Of the time that the shortest search would leave: what confirmation takes at most, and if it must.
+CONFIRMING_SHARE, UTMOST_SHARE = 0.6, 0.85
 
 
 @dataclass(frozen=True)
@@ -84,37 +85,34 @@ class SearchPlan(Plan):
 
     @cached_property
     def confirming(self) -> Confirming:
-        """As much of it as --time allows: first with fewer models, and then shorter."""
-        proxy, options = max(map(self.epochs, self.open_stock)), self.options
+        """As planned. The trainings' real pace may later allow more of it, or less."""
+        if self.options.deadline is None:
+            return self.confirming_within(math.inf)
+        least_search = 0 if self.study.best else sum(self.leg_seconds(self.typical_cost)) + self.candidate_seconds
+        left = self.options.deadline - time.monotonic() - least_search
+        usual = self.confirming_within(CONFIRMING_SHARE * left)
+        return usual if usual.seeds else self.confirming_within(UTMOST_SHARE * left)
+
+    def confirming_within(self, seconds: float) -> Confirming:
+        """As much of it as fits: first with fewer models, then shorter, and at last with no seeds."""
+        proxy, demo, seeds = max(map(self.epochs, self.open_stock)), self.inputs.demo, self.options.confirm
         full = max(self.inputs.full_epochs(form.recipe) for form in self.open_stock)
-        # Fresh seeds that the study already has fix the length, unless the user names another.
-        fixed = options.confirm_epochs or (any(t.runs for t in self.study.trials) and self.study.finals.epochs)
-        usual = fixed or length.confirm_epochs(proxy, full, demo=self.inputs.demo)
-        wanted = Confirming(
-            self.most_finalists, DEMO_BASELINES if self.inputs.demo else BASELINES, options.confirm, usual
+        usual = self._fixed_epochs or length.confirm_epochs(proxy, full, demo=demo)
+        forms = (
+            Confirming(self.most_finalists, FEW_BASELINES if demo else BASELINES, seeds, usual),
+            Confirming(2, FEW_BASELINES, seeds, usual),
+            Confirming(2, FEW_BASELINES, seeds, self._fixed_epochs or proxy),
+            Confirming(1, FEW_BASELINES, seeds, self._fixed_epochs or proxy),
+            Confirming(1, FEW_BASELINES, seeds, self._fixed_epochs or math.ceil(proxy / 2)),
         )
-        if options.deadline is None:
-            return wanted
-        left = options.deadline - time.monotonic()
-        for finalists, baselines, epochs, share in (
-            (wanted.finalists, wanted.baselines, usual, CONFIRMING_SHARE),
-            (2, 1, usual, CONFIRMING_SHARE),
-            (2, 1, fixed or proxy, CONFIRMING_SHARE),
-            (1, 1, fixed or proxy, CONFIRMING_SHARE),
-            (1, 1, fixed or math.ceil(proxy / 2), UTMOST_SHARE),
-        ):
-            if (
-                self.confirming_seconds(smaller := Confirming(finalists, baselines, wanted.seeds, epochs))
-                < share * left
-            ):
-                return smaller
-        # What is begun is still carried on, as far as the time goes.
-        return Confirming(1, 1, wanted.seeds if any(t.runs for t in self.study.trials) else 0, usual)
+        fitting = (form for form in forms if self.confirming_seconds(form) < seconds)
+        return next(fitting, Confirming(1, FEW_BASELINES, 0, usual))
 
     def confirming_seconds(self, confirming: Confirming) -> float:
         models = min(confirming.finalists, self._most_candidates) + min(confirming.baselines, len(self.open_stock))
         each = self.expected_seconds(self.typical_cost, confirming.epochs)
-        return self.wall_seconds([each] * int(models * confirming.seeds)) + models * TIMING_SECONDS
+        timing = TIMING_SECONDS + RETIMING_CALLS * self.typical_cost.latency_ms / 1000
+        return self.wall_seconds([each] * int(models * confirming.seeds)) + models * timing
 
     def leg_seconds(self, cost: Cost) -> tuple[float, float, float]:
         """For a parent, a screening and a finishing."""
@@ -151,6 +149,12 @@ class SearchPlan(Plan):
         }
 
     @cached_property
+    def _fixed_epochs(self) -> int | None:
+        """Fresh seeds that the study already has fix the length, unless the user names another."""
+        begun = (int(run.epochs) for trial in self.study.trials for run in trial.runs)
+        return self.options.confirm_epochs or self.study.finals.epochs or next(begun, None)
+
+    @cached_property
     def _most_candidates(self) -> float:
         return min(self.trials, count_candidates(self.space))
 
@@ -173,7 +177,8 @@ class SearchPlan(Plan):
         stock = [form for form in self.open_stock if all(trial.architecture != form for trial in tried)]
         seconds += self.wall_seconds([sum(self.leg_seconds(self.stock_cost(form))[1:]) for form in stock])
         confirming = self.confirming
-        done = 0 if candidates else sum(run.epochs == confirming.epochs for run in self._fewest_runs())
+        finals = self.study.finals
+        done = len(finals.seeds) if finals.epochs == confirming.epochs and not candidates else 0
         seconds += self.confirming_seconds(replace(confirming, seeds=max(0, confirming.seeds - done)))
         if self.options.deadline is not None and seconds > (left := self.options.deadline - time.monotonic()):
             return f"{duration(max(0, left))} left of --time; a first score takes about {duration(self.first_seconds)}"
@@ -182,6 +187,3 @@ class SearchPlan(Plan):
     @property
     def first_seconds(self) -> float:
         return sum(self.leg_seconds(self.typical_cost)[:2])
-
-    def _fewest_runs(self) -> tuple[Run, ...]:
-        return min((trial.runs for trial in self.study.trials if trial.finalist), key=len, default=())

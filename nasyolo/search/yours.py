@@ -5,6 +5,7 @@ from functools import partial
 
 from nasyolo.cost import Cost
 from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.observer import Observer
 from nasyolo.search.ledger import Ledger
 from nasyolo.search.plan import Plan
 from nasyolo.search.runner import Task
@@ -14,7 +15,7 @@ from nasyolo.study.records import Run, YourModel
 from nasyolo.training.schedule import Leg
 
 
-def unscored_models(plan: Plan, ledger: Ledger) -> list[Task]:
+def unscored_models(plan: Plan, ledger: Ledger, observer: Observer) -> list[Task]:
     def record(name: str, architecture: Architecture, cost: Cost, run: Run) -> None:
         if run.metrics:
             ledger.add_yours(YourModel(name=name, architecture=architecture, cost=cost, metrics=run.metrics))
@@ -24,7 +25,13 @@ def unscored_models(plan: Plan, ledger: Ledger) -> list[Task]:
         if model in scored or not plan.inputs.is_own(file):
             continue
         checkpoint = read_checkpoint(file)
-        if sorted(checkpoint.classes) != sorted(plan.inputs.dataset.classes):
+        classes = plan.inputs.dataset.classes
+        if sorted(checkpoint.classes) != sorted(classes):
+            if len(checkpoint.classes) == len(classes):
+                odd = next(name for name in classes if name not in checkpoint.classes)
+                observer.notice(
+                    f"{file.name} has no class '{odd}', so it is a starting point and is not scored itself."
+                )
             continue
         side = min(MAX_SIDE, STRIDE * math.ceil((checkpoint.imgsz or DEFAULT_SIZE.width) / STRIDE))
         architecture = Architecture(model=model, imgsz=Size(side, side))

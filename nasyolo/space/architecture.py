@@ -42,6 +42,11 @@ class Architecture:
     def is_stock(self) -> bool:
         return not self.attention and not self.repvgg
 
+    @property
+    def starts_as_stock(self) -> bool:
+        """Given a stock model's weights, it computes what that model does."""
+        return self.start == STARTS[0] and not any(block.replaces for _, block in self.attention)
+
     def stock(self) -> "Architecture":
         """The unchanged model at the same size, with the same recipe."""
         return replace(self, attention=(), repvgg=())

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 from nasyolo.space.architecture import STARTS, Architecture
 from nasyolo.space.block import Block, in_words
-from nasyolo.space.recipe import Recipe
 
 # The wording for one site, and for several.
 PLACES = {
@@ -39,13 +38,9 @@ def changes(architecture: Architecture) -> list[str]:
         phrases.append(f"RepVGG {_where(architecture.repvgg, REPVGG_PLACES)}")
     if architecture.start != STARTS[0]:
         phrases.append("started as published")
-    if settings := recipe_in_words(architecture.recipe):
-        phrases.append(f"trained with {settings}")
+    if settings := architecture.recipe.to_dict():
+        phrases.append("trained with " + ", ".join(f"{name} {in_words(value)}" for name, value in settings.items()))
     return phrases
-
-
-def recipe_in_words(recipe: Recipe) -> str:
-    return ", ".join(f"{name} {in_words(value)}" for name, value in recipe.to_dict().items())
 
 
 def sites_in_words(sites: Sequence[str], among: Iterable[str]) -> str:

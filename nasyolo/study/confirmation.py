@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from nasyolo.cost import TIE
-from nasyolo.study.intervals import Estimate, Interval, Paired
-from nasyolo.study.records import Trial
+from nasyolo.study.intervals import Estimate, Interval, Paired, pooled_reach
+from nasyolo.study.records import Finals, Trial
 from nasyolo.study.rows import Row
 
 LEAST_SEEDS = 2
@@ -15,6 +15,11 @@ LEAST_SEEDS = 2
 MARGIN = 1.0
 
 Verdict = Literal["better", "no_worse", "unclear", "worse"]
+
+
+class Hope(NamedTuple):
+    verdict: Verdict
+    seeds: int | None  # that it would take to tell
 
 
 def verdict_of(interval: Interval) -> Verdict:
@@ -28,26 +33,17 @@ def is_faster(latency_ms: float, than_ms: float) -> bool:
 
 @dataclass(frozen=True)
 class Confirmation:
-    rows: dict[int, Row]  # by trial number, each holding the runs on the seeds that all have finished
+    rows: dict[int, Row]  # by trial number, each holding its runs on the same seeds
     metric: str
     budget_ms: float
 
     @classmethod
-    def of(cls, trials: Sequence[Trial], epochs: int, metric: str, budget_ms: float) -> "Confirmation":
-        """Empty until the seeds can tell something."""
-        runs = {t.number: [run for run in t.runs if run.epochs == epochs] for t in trials if t.finalist}
-        # Judging a model by the seeds on which it did not fail would flatter it.
-        sound = {n: own for n, own in runs.items() if len(own) >= LEAST_SEEDS and not any(run.error for run in own)}
-        stock = {n for n in runs if trials[n].architecture.is_stock and trials[n].cost.latency_ms <= budget_ms}
-        seeds = set.intersection(*({run.seed for run in own} for own in sound.values())) if sound else set()
-        if len(seeds) < LEAST_SEEDS or not stock <= sound.keys():
-            return cls({}, metric, budget_ms)
-
+    def of(cls, trials: Sequence[Trial], finals: Finals, metric: str, budget_ms: float) -> "Confirmation":
         def row(trial: Trial) -> Row:
-            shared = sorted((run for run in sound[trial.number] if run.seed in seeds), key=lambda run: run.seed)
-            return replace(Row.of(trial), trials=[replace(trial, state="complete", **vars(run)) for run in shared])
+            runs = {run.seed: vars(run) for run in trial.runs if run.epochs == finals.epochs}
+            return replace(Row.of(trial), trials=[replace(trial, state="complete", **runs[s]) for s in finals.seeds])
 
-        return cls({number: row(trials[number]) for number in sound}, metric, budget_ms)
+        return cls({number: row(trials[number]) for number in finals.members}, metric, budget_ms)
 
     def estimate(self, number: int) -> Estimate:
         return Estimate(list(self.rows[number].by_seed(self.metric).values()))
@@ -69,7 +65,8 @@ class Confirmation:
         return Paired({number: self.estimate(number).values for number in self.rows}, self.baseline.number)
 
     def verdict(self, number: int) -> Verdict | None:
-        if self.paired is None or number not in self.rows or self.rows[number].architecture.is_stock:
+        """Other stock models get one too: a smaller size may be no worse, with no block at all."""
+        if self.paired is None or number not in self.rows or number == self.paired.control:
             return None
         return verdict_of(self.paired.interval(number))
 
@@ -83,26 +80,28 @@ class Confirmation:
         return min(faster, key=lambda row: row.cost.latency_ms, default=stock)
 
     @cached_property
-    def promising(self) -> dict[int, int | None]:
-        """The undecided finalists that would beat the best if their means held, and the seeds needed to tell."""
+    def promising(self) -> dict[int, Hope]:
+        """The undecided finalists that would displace the best if their means held."""
         if self.paired is None or self.best is None:
             return {}
-        won_on_score, needs = self.verdict(self.best.number) == "better", {}
+        won_on_score, hopes = self.verdict(self.best.number) == "better", {}
         for row in self.within_budget:
             verdict, gain = self.verdict(row.number), self.paired.difference(row.number)
             if verdict not in ("unclear", "no_worse") or row is self.best:
                 continue
             quicker = row in self._faster() and row.cost.latency_ms < self.best.cost.latency_ms
             if not won_on_score and quicker and gain > -MARGIN:
-                needs[row.number] = self.paired.seeds_to_show(gain + MARGIN)
+                hopes[row.number] = Hope("no_worse", self.paired.seeds_to_show(gain + MARGIN))
             elif gain > max(0, self.paired.difference(self.best.number)):
-                needs[row.number] = self.paired.seeds_to_show(gain)
-        return needs
+                hopes[row.number] = Hope("better", self.paired.seeds_to_show(gain))
+        return hopes
 
     def above(self, score: float) -> list[Row]:
         """Those within the budget that are shown to outscore one given model, allowing for how many tried."""
-        intervals = ((row, self.estimate(row.number).interval_among(len(self.rows))) for row in self.within_budget)
-        return [row for row, interval in intervals if interval and interval[0] > score]
+        if not self.rows:
+            return []
+        reach = pooled_reach([self.estimate(number).values for number in self.rows])
+        return [row for row in self.within_budget if self.estimate(row.number).mean - reach > score]
 
     def _faster(self) -> list[Row]:
         stock = self.baseline

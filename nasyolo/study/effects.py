@@ -1,4 +1,4 @@
-"""What mattered: least squares over a search's trials, for the effect of each block, site, size and model."""
+"""What mattered: least squares over a search's trials, for the effect of each block, site and size."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nasyolo.blocks import BLOCKS
 from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
 from nasyolo.space import Architecture
-from nasyolo.space.words import recipe_in_words, sites_in_words
+from nasyolo.space.words import sites_in_words
 from nasyolo.study.intervals import student
 from nasyolo.study.study import Study
 
@@ -65,14 +65,10 @@ def _questions(seen: Sequence[Architecture], baseline: Architecture) -> list[tup
     sites = _sites(seen, "", ATTENTION_SITES, lambda each: [site for site, _ in each.attention])
     sites |= _sites(seen, "RepVGG ", REPVGG_SITES, lambda each: each.repvgg)
     forms = levels(lambda each: repr(each.stock()))
-    settings = {
-        "size": levels(lambda each: f"{each.imgsz} px", sorted(seen, key=lambda each: each.imgsz.pixels)),
-        "model": levels(lambda each: each.model),
-        "recipe": levels(lambda each: recipe_in_words(each.recipe) or "default"),
-    }
-    rest: Features = {"blocks": lambda each: len(each.attention)}
-    rest |= {name: feature for own in settings.values() for name, feature in own.items()}
-    return [("block", blocks, forms), ("site", sites, forms), *((kind, own, rest) for kind, own in settings.items())]
+    sizes = levels(lambda each: f"{each.imgsz} px", sorted(seen, key=lambda each: each.imgsz.pixels))
+    # A model or recipe has no row: its trials share one parent, whose luck no interval over them would show.
+    rest = levels(lambda each: f"{each.model} {each.recipe}") | {"blocks": lambda each: len(each.attention)}
+    return [("block", blocks, forms), ("site", sites, forms), ("size", sizes, rest)]
 
 
 def _sites(
@@ -93,7 +89,7 @@ def _slopes(points: Sequence[tuple[Architecture, float]], features: Features, he
     """Only those that the points determine."""
     import numpy as np  # slow to import, and the other commands' start would wait for it
 
-    columns = [*features.values(), *(feature for name, feature in held.items() if name not in features)]
+    columns = [*features.values(), *held.values()]
     design = np.array([[*(feature(each) for feature in columns), 1] for each, _ in points], float)
     values, freedom = np.array([value for _, value in points]), len(points) - int(np.linalg.matrix_rank(design))
     if freedom < LEAST_FREEDOM:

@@ -16,10 +16,11 @@ def write_architectures(study: Study) -> None:
     for row in study.rows:
         if not (file := study.folder / "rows" / f"row{row.number}.yaml").exists():
             write_text(file, _text(study, row.architecture, f"Row {row.number}"))
-    if study.best is None:
-        return
     best = study.folder / "best.yaml"
-    if _is_ours(best, study.best) or f"# Trial {study.best.number}:" not in best.read_text("utf-8"):
+    if study.best is None:
+        if best.exists() and any(_is_ours(best, trial) for trial in study.trials):
+            best.unlink()
+    elif _is_ours(best, study.best) or f"# Trial {study.best.number}:" not in best.read_text("utf-8"):
         write_text(best, _trial_text(study, study.best))
     front = {trial.number for trial in study.front}
     for trial in study.trials:

@@ -14,7 +14,7 @@ POWER_QUANTILE = 0.84
 Interval = tuple[float, float]
 
 
-def student(freedom: int, among: int = 1) -> float:
+def student(freedom: float, among: int = 1) -> float:
     """The two-sided critical value, with Bonferroni's allowance for that many intervals."""
     from scipy.special import stdtrit
 
@@ -59,12 +59,9 @@ class Estimate:
 
     @property
     def interval(self) -> Interval | None:
-        return self.interval_among(1)
-
-    def interval_among(self, count: int) -> Interval | None:
         if self.deviation is None:
             return None
-        reach = student(len(self.values) - 1, count) * self.deviation / math.sqrt(len(self.values))
+        reach = student(len(self.values) - 1) * self.deviation / math.sqrt(len(self.values))
         return self.mean - reach, self.mean + reach
 
 
@@ -102,3 +99,13 @@ class Paired:
     def _reach(self, seeds: int, margin: float = 0.0) -> float:
         compared = len(self.scores) - 1
         return (dunnett(compared, compared * (seeds - 1)) + margin) * self.deviation * math.sqrt(2 / seeds)
+
+
+def pooled_reach(scores: Sequence[Sequence[float]]) -> float:
+    """Half the width of intervals that hold all these models' own means at once, when they share their seeds."""
+    models, seeds = len(scores), len(scores[0])
+    variance = statistics.fmean(map(statistics.variance, scores))
+    # The part that a seed gives all models alike is seen only once for each seed: Satterthwaite's freedom.
+    shared = statistics.variance(map(statistics.fmean, zip(*scores, strict=True)))
+    spread = shared**2 + (variance - shared) ** 2 / max(1, models - 1)
+    return student((seeds - 1) * variance**2 / spread, models) * math.sqrt(variance / seeds) if variance else 0.0

@@ -1,5 +1,6 @@
 """What a study stores."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
@@ -89,7 +90,10 @@ class Trial:
 class Finals:
     """What holds for all finalists."""
 
-    epochs: int = 0  # only runs of this length count
+    # The runs that count: of this length, on these seeds, of these trials.
+    epochs: int = 0
+    seeds: Sequence[int] = ()
+    members: Sequence[int] = ()
     unsteadiness: float = 0.0  # of their timing: the spread among its rounds
     drift: float = 0.0  # how much slower the reference then ran than when the study began
 

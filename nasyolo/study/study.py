@@ -72,6 +72,11 @@ class Study:
         """As it is reported: a confirmed trial's comes from its fresh seeds alone."""
         return self.confirmation.estimate(trial.number).mean if self.is_confirmed(trial) else self.score_of(trial)
 
+    def like_scores(self, trials: Sequence[Trial]) -> dict[int, float]:
+        """By number: the search's scores, at a length that all of these trials reached."""
+        early = any(trial.state == "stopped" for trial in trials)
+        return {t.number: self.score_of(t.screening if early and t.screening else t) for t in trials}
+
     def row(self, trial: Trial) -> Row:
         """With the trainings that its reported score comes from."""
         return self.confirmation.rows.get(trial.number) or Row.of(trial)
@@ -81,7 +86,7 @@ class Study:
 
     @cached_property
     def confirmation(self) -> Confirmation:
-        return Confirmation.of(self.trials, self.finals.epochs, self.settings.metric, self.settings.budget_ms or 0)
+        return Confirmation.of(self.trials, self.finals, self.settings.metric, self.settings.budget_ms or 0)
 
     @property
     def is_ablation(self) -> bool:
@@ -125,7 +130,8 @@ class Study:
         confirmation = self.confirmation
         if confirmation.best and confirmation.baseline:
             return confirmation.verdict(confirmation.best.number) or "stock"
-        return "no_stock" if self.baseline and not self.fits(self.baseline.cost) else "unconfirmed"
+        no_stock = confirmation.best or (self.baseline and not self.fits(self.baseline.cost))
+        return "no_stock" if no_stock else "unconfirmed"
 
     @cached_property
     def baseline(self) -> Trial | None:
@@ -133,7 +139,8 @@ class Study:
         if confirmed := self.confirmation.baseline:
             return self.trials[confirmed.number]
         stock = [trial for trial in self.in_state("stopped", "complete") if trial.architecture.is_stock]
-        return max(stock, key=lambda t: (self.fits(t.cost), t.state == "complete", self.score(t)), default=None)
+        scores = self.like_scores(stock)
+        return max(stock, key=lambda trial: (self.fits(trial.cost), scores[trial.number]), default=None)
 
 
 def _read_results(database: Path) -> dict[str, Any]:

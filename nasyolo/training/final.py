@@ -78,6 +78,7 @@ class FullTraining:
                     job = inputs.job(architecture, data, inputs.full_epochs(architecture.recipe), inputs.seed)
                     network = fit(job, _reporter(job, observer))
                     metrics = self._finish(network, job)
+                    write_text(self.out / METRICS, json.dumps(metrics, indent=2))  # in case the test split is cut off
                     metrics["test"] = self._on_test(network, job, observer)
         except BaseException:
             with suppress(OSError):

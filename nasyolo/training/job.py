@@ -107,7 +107,7 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
                 on_progress(step, loss)
             losses, reported = [], time.monotonic()
         if job.leg and job.leg.save and stepper.taken == job.leg.fork:
-            _save(stepper.checked(), job.leg.save)
+            _save(stepper.weights(), job.leg.save)
     network.enter_phase(math.inf, mixing=False)
     network = stepper.finish()
     return recalibrate(network, job) if job.leg else network
@@ -124,9 +124,9 @@ def recalibrate(network: Detector, job: Job) -> Detector:
     return network
 
 
-def _save(network: Detector, file: Path) -> None:
+def _save(weights: dict[str, torch.Tensor], file: Path) -> None:
     with staged(file) as draft:
-        save_file({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}, draft)
+        save_file({name: tensor.cpu().contiguous() for name, tensor in weights.items()}, draft)
 
 
 def score(network: Detector, job: Job, images: CachedImages | None = None) -> dict:

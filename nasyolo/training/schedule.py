@@ -1,4 +1,4 @@
-"""The learning rate over a whole training, and over one leg of a training that may go on later."""
+"""The learning rate and the weight average over a whole training, and over one leg of a training that may go on later."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from nasyolo.space import Recipe
 FINAL_RATE = 0.02
 # A checkpoint holds weights alone, so the optimiser gets this many steps to find its moments again.
 RESTART_STEPS = 5
+# The weight average looks back over this share of the steps taken so far; further in a leg, whose decay is short.
+AVERAGE_SPAN, LATER_AVERAGE_SPAN = 0.04, 0.3
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,10 @@ class Cosine:
     recipe: Recipe
     last: int
     first = 0
+
+    @property
+    def average_span(self) -> float | None:
+        return AVERAGE_SPAN if self.recipe.ema else None
 
     def rate(self, taken: int) -> float:
         rising = min(1.0, (taken + 1) / max(1.0, self.recipe.warmup * self.last))
@@ -38,7 +44,12 @@ class Leg:
     whole: int  # the steps of a training that goes all the way
     inherit: Path | None = None  # a stock parent's weights
     resume: Path | None = None  # this architecture's own
-    save: Path | None = None  # for the weights at the fork
+    save: Path | None = None  # for the averaged weights at the fork
+
+    @property
+    def average_span(self) -> float:
+        """Whatever the recipe says: at a constant rate, the last weights alone score points lower and at random."""
+        return LATER_AVERAGE_SPAN if self.first else AVERAGE_SPAN
 
     def rate(self, taken: int) -> float:
         warmup = RESTART_STEPS if self.first else max(1.0, self.recipe.warmup * self.whole)

@@ -9,8 +9,6 @@ from nasyolo.models.detector import Detector, Targets
 from nasyolo.training.schedule import Schedule
 
 MAX_GRADIENT_NORM = 10.0
-# The weight average looks back over this share of the steps taken so far.
-AVERAGE_SPAN = 0.04
 
 
 class Stepper:
@@ -36,7 +34,7 @@ class Stepper:
                 # The stock 0.03 would leave a short run with statistics from its first steps.
                 module.momentum = min(0.3, max(0.03, 20 / steps))
         self._live = [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
-        self._average = [tensor.clone() for tensor in self._live] if recipe.ema else None
+        self._kept = [tensor.clone() for tensor in self._live] if schedule.average_span else self._live
 
     def step(self, images: Tensor, targets: Targets) -> Tensor:
         """Returns the loss for each image, still on the device."""
@@ -58,20 +56,19 @@ class Stepper:
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.taken += 1
-        if self._average is not None:
-            torch._foreach_lerp_(
-                self._average, self._live, 1 / max(1.0, AVERAGE_SPAN * (self.taken - self.schedule.first))
-            )
+        if span := self.schedule.average_span:
+            torch._foreach_lerp_(self._kept, self._live, 1 / max(1.0, span * (self.taken - self.schedule.first)))
         return loss.detach() / len(images)
 
-    def finish(self) -> Detector:
-        """The network with its averaged weights, ready for inference."""
-        if self._average is not None:
-            torch._foreach_copy_(self._live, self._average)
-        self.optimizer.zero_grad()
-        return self.checked().eval()
-
-    def checked(self) -> Detector:
-        if not torch.stack([tensor.isfinite().all() for tensor in self._live]).all():
+    def weights(self) -> dict[str, Tensor]:
+        """The state dict as it would be kept if the training ended now."""
+        if not torch.stack([tensor.isfinite().all() for tensor in self._kept]).all():
             raise RunError("the weights diverged; lower `lr` under `train`")
-        return self.network
+        kept = iter(self._kept)
+        return {name: next(kept) if own.is_floating_point() else own for name, own in self.network.state_dict().items()}
+
+    def finish(self) -> Detector:
+        """The network with those weights, ready for inference."""
+        self.network.load_state_dict(self.weights())
+        self.optimizer.zero_grad()
+        return self.network.eval()
