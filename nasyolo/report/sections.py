@@ -50,6 +50,7 @@ def cost_columns(costs: Sequence[Cost]) -> list[Column]:
     return [
         Column("params", [f"{cost.params / 1e6:.2f} M" for cost in costs]),
         Column("GFLOPs", [f"{cost.gflops:.3g}" for cost in costs]),
+        Column("FPS", [f"{cost.fps:.{0 if cost.fps >= 100 else 1}f}" for cost in costs]),
     ]
 
 
@@ -89,7 +90,9 @@ def _confirmed(study: Study, naming: Naming) -> Section | None:
         f"The mean of {len(study.row(trials[0]).trials)} fresh seeds, each {study.finals.epochs} epochs on "
         f"{_data(study)}. Intervals are {CONFIDENCE:.0%}, and cover seeds only: not other images, nor longer training."
     ) + " Differences are paired by seed, and allow for the number compared." * bool(paired)
-    return Section("Confirmed", caption, [*columns, _latencies(study, [trial.cost for trial in trials])], trials)
+    costs = [trial.cost for trial in trials]
+    columns += [_latencies(study, costs), Column("p95", [f"{cost.latency_p95_ms:.2f}" for cost in costs])]
+    return Section("Confirmed", caption, [*columns, *cost_columns(costs)], trials)
 
 
 def _searched(study: Study, naming: Naming) -> Section | None:

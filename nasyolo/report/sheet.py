@@ -84,7 +84,6 @@ def _of_ablation(study: Study) -> Sheet:
         *([Column("seeds", list(map(str, seeds)))] if len(set(seeds)) > 1 else []),
         *means(list(TITLES)),
         *cost_columns([row.cost for row in rows]),
-        Column("FPS", [f"{row.cost.fps:.{0 if row.cost.fps >= 100 else 1}f}" for row in rows]),
     ]
     details = means([*RECALL_TITLES, *(name for name in defined if name.startswith(CLASS))])
     epochs = " or ".join(map(str, sorted({trial.epochs for trial in complete}))) or "all its"

@@ -1,4 +1,4 @@
-"""The learning rate and the weight average over a whole training, and over one leg of a training that may go on later."""
+"""The learning rate and the weight average: over a whole training, and over a leg of one that may go on later."""
 
 import math
 from dataclasses import dataclass
