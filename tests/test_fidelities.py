@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import standins
 import torch
-from helpers import architecture, words
+from helpers import architecture, words, write
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
@@ -96,6 +96,20 @@ def test_a_candidate_that_would_upset_a_parent_trains_from_the_start(search, cha
     stock, own = (job.leg for job in InlineWorkers.jobs[1:3])
     assert (own.first, own.inherit, own.last) == (0, None, stock.last)
     assert stock.inherit
+
+
+def test_a_crippled_candidate_ranks_last_in_a_real_search(nasyolo, report, shapes):
+    space = """
+    model: yolo11n
+    imgsz: 64
+    variants:
+      sound: {attention: {neck.out.p3: [se, lka]}}
+      crippled: {attention: {neck.out.p3: se}, train: {lr: 0.0000001}}
+    """
+    options = ["--data", shapes, "--weights", "none", "--batch", 8, "--proxy-epochs", 15, "--confirm", 0, "--workers", 2]
+    nasyolo("search", write("space.yaml", space), "--budget-ms", 5000, *options)
+    ranked = sorted((trial for trial in report()["trials"] if not trial["stock"]), key=lambda trial: -trial["map"])
+    assert [trial["variant"] for trial in ranked] == ["sound", "sound", "crippled"]
 
 
 def test_what_mattered_recovers_planted_effects(search, report, nasyolo, monkeypatch):

@@ -1,8 +1,10 @@
 """The fidelities of a search: how a trial's training is cut into legs, and which trials go on to the last one."""
 
 import math
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 
 from nasyolo.cost import TIE
@@ -42,7 +44,9 @@ def shortfalls(latencies: Sequence[float], scores: Sequence[float]) -> list[floa
     """How far each score lies below the best one at no higher latency. Ties in latency count as no higher."""
     # Of equal scores the first leads, or trainings too short to score at all would all be on the front.
     points = [(ms, score - 1e-9 * index) for index, (ms, score) in enumerate(zip(latencies, scores, strict=True))]
-    return [max(other for ms, other in points if ms <= own_ms * (1 + TIE)) - own for own_ms, own in points]
+    ordered = sorted(points)
+    leading = list(accumulate((score for _, score in ordered), max))
+    return [leading[bisect(ordered, (ms * (1 + TIE), math.inf)) - 1] - score for ms, score in points]
 
 
 def promoted(gaps: Sequence[float], scores: Sequence[float], least: int, share: float = PROMOTED_SHARE) -> list[int]:

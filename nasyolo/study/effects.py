@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
@@ -52,6 +53,8 @@ def _questions(seen: Sequence[Architecture], baseline: Architecture) -> list[tup
     """For each kind of factor: its features, and those that are held equal meanwhile."""
 
     def levels(describe: Callable[[Architecture], str], among: Sequence[Architecture] = seen) -> Features:
+        describe = cache(describe)
+
         def indicator(level: str) -> Callable[[Architecture], float]:
             return lambda each: describe(each) == level
 
