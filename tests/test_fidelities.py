@@ -106,7 +106,20 @@ def test_a_crippled_candidate_ranks_last_in_a_real_search(nasyolo, report, shape
       sound: {attention: {neck.out.p3: [se, lka]}}
       crippled: {attention: {neck.out.p3: se}, train: {lr: 0.0000001}}
     """
-    options = ["--data", shapes, "--weights", "none", "--batch", 8, "--proxy-epochs", 15, "--confirm", 0, "--workers", 2]
+    options = [
+        "--data",
+        shapes,
+        "--weights",
+        "none",
+        "--batch",
+        8,
+        "--proxy-epochs",
+        15,
+        "--confirm",
+        0,
+        "--workers",
+        2,
+    ]
     nasyolo("search", write("space.yaml", space), "--budget-ms", 5000, *options)
     ranked = sorted((trial for trial in report()["trials"] if not trial["stock"]), key=lambda trial: -trial["map"])
     assert [trial["variant"] for trial in ranked] == ["sound", "sound", "crippled"]

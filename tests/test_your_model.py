@@ -1,24 +1,39 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 from datasets import edit
-from helpers import architecture, assert_same_output, ultralytics_model, words
+from helpers import architecture, as_if_trained, assert_same_output, ultralytics_model, words, write
 from standins import InlineWorkers
 
-from nasyolo.models.build import build_from
+from nasyolo.blocks.layers import folded
+from nasyolo.cost.counts import parameters
+from nasyolo.data import read_dataset
+from nasyolo.data.cache import TrainingData
+from nasyolo.models.build import build, build_from
 from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.models.folder import TrainedModel
+from nasyolo.observer import Observer
+from nasyolo.search import SearchOptions
+from nasyolo.search.ladder import Ladder
+from nasyolo.search.search_plan import SearchPlan
 from nasyolo.search.workers import Outcome
-from nasyolo.training.job import fit
+from nasyolo.training import TrainingOptions
+from nasyolo.training.job import Job, fit
 
 SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, se]}"
 NAMES = ["triangle", "disc", "square"]
 
 
-def fine_tuned(names, imgsz=90):
+def fine_tuned(names, imgsz=90, from_coco=True):
+    """Made as Ultralytics' trainer makes it from COCO weights, which keeps their wider class branches."""
     model = ultralytics_model("yolo11n", len(names))
     model.names = dict(enumerate(names))
+    if from_coco:
+        model.load(ultralytics_model("yolo11n", 80), verbose=False)
+        as_if_trained(model, torch.rand(2, 3, 64, 96))
     torch.save({"model": model, "train_args": {"imgsz": imgsz}}, "mine.pt")
     return model
 
@@ -28,7 +43,7 @@ def fine_tuned(names, imgsz=90):
 )
 def test_each_known_class_keeps_its_output(classes):
     image = torch.rand(1, 3, 64, 96)
-    theirs = fine_tuned(NAMES)(image)[0]
+    theirs = fine_tuned(NAMES, from_coco="a" not in classes)(image)[0]
     ours = build_from(read_checkpoint(Path("mine.pt")), architecture("model: yolo11n"), classes).eval()(image)
     shared = [name for name in classes if name in NAMES]
     rows = [[*range(4), *(4 + names.index(name) for name in shared)] for names in (classes, NAMES)]
@@ -53,6 +68,25 @@ def test_it_is_scored_unchanged_once_and_the_report_opens_with_it(search, report
     assert_same_output(fit(job).eval()(image), model(image)[0][:, [0, 1, 2, 3, 5, 6, 4]])
 
 
+def test_its_head_lasts_through_legs_timing_and_the_model_folder(shapes):
+    theirs, spec, image = fine_tuned(NAMES), architecture("model: yolo11n\nimgsz: 64"), torch.rand(1, 3, 64, 64)
+    data = TrainingData.decoded(read_dataset(shapes), spec.imgsz, Path("cache"))
+    job = Job(architecture=spec.lasting(2), data=data, weights=Path("mine.pt"), seed=0, device=torch.device("cpu"))
+    ladder, shape, parent, own = Ladder(), (spec.recipe, job.steps), Path("parent"), Path("own")
+    for leg in (
+        ladder.parent(*shape, parent),
+        ladder.screening(*shape, parent, own),
+        ladder.finishing(*shape, parent, own),
+    ):
+        network = fit(replace(job, leg=leg))
+        assert parameters(network) == parameters(theirs) > parameters(build(spec, 3))
+    TrainedModel(spec, data.classes, network).save(Path("model"), demo=False)
+    assert_same_output(TrainedModel.load(Path("model")).network(image), network(image))
+    training = TrainingOptions(data=shapes, weights=["mine.pt"], device="cpu")
+    plan = SearchPlan(SearchOptions(space=write("s.yaml", SPACE), budget_ms=5000, training=training), Observer())
+    assert plan.typical_cost.params == parameters(folded(network))
+
+
 def test_an_automatic_split_is_called_a_likely_leak(search, shapes):
     fine_tuned(NAMES)
     data = shutil.copytree(shapes, "unsplit", ignore=shutil.ignore_patterns("val"))
@@ -60,7 +94,13 @@ def test_an_automatic_split_is_called_a_likely_leak(search, shapes):
     assert "likely trained on them" in words(search(space=SPACE, weights="mine.pt", data=data).stdout)
 
 
-def test_weights_for_other_classes_get_no_row(search, report):
-    fine_tuned(["a", "b", "c"])
-    search(space=SPACE, weights="mine.pt")
+@pytest.mark.parametrize(
+    ("names", "activation", "reason"),
+    [(["a", "square", "triangle"], torch.nn.SiLU, "has no class 'disc'"), (NAMES, torch.nn.ReLU, "uses ReLU")],
+)
+def test_weights_that_cannot_run_unchanged_get_no_row(search, report, names, activation, reason):
+    model = fine_tuned(names)
+    model.model[0].act = activation()
+    torch.save({"model": model}, "mine.pt")
+    assert reason in search(space=SPACE, weights="mine.pt").stderr
     assert not report()["your_models"]

@@ -1,6 +1,6 @@
 """Measures what architectures cost on one runtime."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -23,7 +23,10 @@ ATTEMPTS = 3
 class Meter:
     """Times each folded graph once: candidates that differ only in training get one and the same latency."""
 
-    def __init__(self, runtime: Runtime, classes: int, observer: Observer) -> None:
+    def __init__(
+        self, runtime: Runtime, classes: int, observer: Observer, class_widths: Mapping[str, int | None] | None = None
+    ) -> None:
+        self.class_widths = class_widths or {}  # of the models whose weights bring their own
         self.runtime, self.classes, self.observer = runtime, classes, observer
         self._known: dict[Hashable, Cost] = {}
         self._loaded: dict[Hashable, tuple[Inference, int, float]] = {}
@@ -83,7 +86,8 @@ class Meter:
 
     def _load(self, architecture: Architecture) -> tuple[Inference, int, float]:
         if (key := architecture.deployed_identity) not in self._loaded:
-            deployed = folded(build(replace(architecture, repvgg=()), self.classes))
+            width = self.class_widths.get(architecture.model)
+            deployed = folded(build(replace(architecture, repvgg=()), self.classes, class_width=width))
             # Fresh weights hold zeros and equal tensors, which an exporter shares and a trained model does not have.
             for parameter in deployed.parameters():
                 parameter.add_(torch.randn_like(parameter), alpha=0.01)

@@ -14,14 +14,30 @@ from nasyolo.models.detector import Detector
 from nasyolo.space import Architecture, Block
 
 
-def stock_network(model: str, classes: int) -> Detector:
-    network: Detector = resolve_name(MODELS[model].implementation)(model, classes)
+def stock_network(model: str, classes: int, class_width: int | None = None) -> Detector:
+    network: Detector = resolve_name(MODELS[model].implementation)(model, classes, class_width)
     return network
 
 
-def build(architecture: Architecture, classes: int, pretrained: Mapping[str, Tensor] | None = None) -> Detector:
+def class_width_in(model: str, tensors: Mapping[str, Tensor]) -> int | None:
+    family: type[Detector] = resolve_name(MODELS[model].implementation)
+    return family.class_width_in(tensors)
+
+
+def kept_class_width(checkpoint: Checkpoint, model: str, classes: Sequence[str]) -> int | None:
+    """Fine-tuning from COCO, Ultralytics keeps class branches wider than it would build for the new classes."""
+    is_own = checkpoint.classes and set(checkpoint.classes) <= set(classes)
+    return class_width_in(model, checkpoint.tensors) if is_own else None
+
+
+def build(
+    architecture: Architecture,
+    classes: int,
+    pretrained: Mapping[str, Tensor] | None = None,
+    class_width: int | None = None,
+) -> Detector:
     """The stock network gets its weights before anything is attached, so that none is lost to a renamed layer."""
-    network = stock_network(architecture.model, classes)
+    network = stock_network(architecture.model, classes, class_width)
     network.set_priors(*architecture.imgsz)
     if pretrained is not None:
         network.load_state_dict(fitting_tensors(network, pretrained), strict=False)
@@ -39,7 +55,8 @@ def build_from(checkpoint: Checkpoint, architecture: Architecture, classes: Sequ
     known = {own: checkpoint.classes.index(name) for own, name in enumerate(classes) if name in checkpoint.classes}
     if not known:
         return build(architecture, len(classes), checkpoint.tensors)
-    fresh = build(architecture.stock(), len(classes))
+    width = kept_class_width(checkpoint, architecture.model, classes)
+    fresh = build(architecture.stock(), len(classes), class_width=width)
     tensors = {fresh.own_name(name): tensor for name, tensor in checkpoint.tensors.items()}
     for predictor in fresh.class_predictors:
         own = fresh.get_submodule(predictor).state_dict(prefix=f"{predictor}.")
@@ -49,7 +66,14 @@ def build_from(checkpoint: Checkpoint, architecture: Architecture, classes: Sequ
             for name, rows in own.items():
                 rows[list(known)] = tensors[name][list(known.values())]
         tensors |= own
-    return build(architecture, len(classes), tensors)
+    return build(architecture, len(classes), tensors, width)
+
+
+def restore(architecture: Architecture, classes: int, state: Mapping[str, Tensor]) -> Detector:
+    """From the whole state dict of this very architecture."""
+    network = build(architecture, classes, class_width=class_width_in(architecture.model, state))
+    network.load_state_dict(state)
+    return network
 
 
 def _attach(network: Detector, site: str, block: Block, published: bool) -> None:

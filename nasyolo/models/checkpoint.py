@@ -12,6 +12,9 @@ from torch import Tensor
 
 from nasyolo.errors import InputError
 
+ACTIVATIONS = "torch.nn.modules.activation."
+SILU = f"{ACTIVATIONS}SiLU"
+
 
 class _Inert:
     """Stands in for every class and function that a pickle names. It only keeps the state it is given."""
@@ -29,6 +32,7 @@ class Checkpoint:
     # Where the file tells them, as Ultralytics' do.
     classes: tuple[str, ...]
     imgsz: int | None
+    other_activation: str | None  # than the stock models' SiLU
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -52,6 +56,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in _tensors(content, "")},
         tuple(str(name).strip() for name in names) if isinstance(names, list) else (),
         imgsz if isinstance(imgsz, int) and imgsz > 0 else None,
+        next((name.removeprefix(ACTIVATIONS) for name in named if name.startswith(ACTIVATIONS) and name != SILU), None),
     )
 
 

@@ -68,8 +68,15 @@ class Detector(nn.Module, ABC):
             if callable(on_epoch := getattr(module, "on_epoch", None)):
                 on_epoch(epoch)
 
-    def own_name(self, official: str) -> str:
-        for theirs, ours in self.official_prefixes.items():
+    @classmethod
+    def class_width_in(cls, tensors: Mapping[str, Tensor]) -> int | None:
+        """Of the class branches that these weights, official or ours, belong to."""
+        wanted = f"{cls.class_predictors[0]}.weight"
+        return next((tensor.shape[1] for name, tensor in tensors.items() if cls.own_name(name) == wanted), None)
+
+    @classmethod
+    def own_name(cls, official: str) -> str:
+        for theirs, ours in cls.official_prefixes.items():
             if official.startswith(f"{theirs}."):
                 return ours + official.removeprefix(theirs)
         return official

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save
 from nasyolo.blocks.layers import folded
 from nasyolo.errors import InputError
 from nasyolo.files import staged, write_text
-from nasyolo.models.build import build
+from nasyolo.models.build import restore
 from nasyolo.models.detector import Detector
 from nasyolo.models.onnx import to_onnx, with_metadata
 from nasyolo.space import Architecture, read_architecture
@@ -51,9 +51,8 @@ class TrainedModel:
         except (SafetensorError, KeyError, TypeError, ValueError):
             raise InputError(f"{folder / WEIGHTS} is damaged, or was not written by nasyolo.") from None
         architecture = read_architecture(folder / ARCHITECTURE)
-        network = build(architecture, len(classes))
         try:
-            network.load_state_dict(load_file(folder / WEIGHTS))
+            network = restore(architecture, len(classes), load_file(folder / WEIGHTS))
         except RuntimeError:
             raise InputError(f"The weights in {folder} do not fit its {ARCHITECTURE}. Was that file edited?") from None
         return cls(architecture, classes, network.eval())

@@ -59,7 +59,7 @@ def plot(study: Study, width: int) -> Text:
     roles = {role(study, trial) for trial in trials}
     legend = (part for name, mark in reversed(MARKS.items()) if name in roles for part in (mark, f" {name}  "))
     lines += [Text(axis, "dim"), Text.assemble("  ", *legend, ("┊", "red"), " budget")]
-    if study.confirmation.rows and any(trial.epochs < study.finals.epochs for trial in trials):
+    if study.confirmation.rows and any(study.row(trial).trials[0].epochs < study.finals.epochs for trial in trials):
         lines.append(Text("  The confirmed ones trained longer, so compare them only with each other.", "dim"))
     return Text("\n").join(lines)
 

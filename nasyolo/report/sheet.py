@@ -24,7 +24,8 @@ def heading(study: Study) -> dict[str, str]:
     settings, complete = study.settings, study.in_state("stopped", "complete")
     stock = 0 if study.is_ablation else sum(trial.architecture.is_stock for trial in complete)
     counts = {
-        "trained" if study.is_ablation else "candidates trained": len(complete) - stock,
+        "trained" if study.is_ablation else f"candidate{'s' * (len(complete) - stock != 1)} trained": len(complete)
+        - stock,
         "of them stopped early": sum(not trial.architecture.is_stock for trial in study.in_state("stopped")),
         "stock": stock,
         "over the budget": len(study.in_state("over_budget")),

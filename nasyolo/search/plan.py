@@ -15,6 +15,8 @@ from nasyolo.cost.runtimes import runtime_for
 from nasyolo.errors import InputError
 from nasyolo.files import file_digest, shown
 from nasyolo.hardware import choose_device, free_memory, usable_cores
+from nasyolo.models.build import kept_class_width
+from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.observer import Observer
 from nasyolo.search import StudyOptions
 from nasyolo.space import Architecture, Space
@@ -57,7 +59,9 @@ class Plan(ABC):
         timed_on = (
             choose_device(options.latency_device, "--latency-device") if options.latency_device else inputs.device
         )
-        self.meter = Meter(runtime_for(timed_on, options.latency_threads), len(inputs.dataset.classes), observer)
+        classes = inputs.dataset.classes
+        widths = {model: kept_class_width(read_checkpoint(f), model, classes) for model, f in inputs.weights.items()}
+        self.meter = Meter(runtime_for(timed_on, options.latency_threads), len(classes), observer, widths)
         settings = Settings(
             data=str(inputs.dataset.source),
             data_name=inputs.data_name,

@@ -134,7 +134,9 @@ class SearchPlan(Plan):
             for model in self.space.models
             if (own := [size for each, size in self.open_forms if each == model])
         )
-        wanted = "as many candidates as time allows" if math.isinf(self.trials) else f"{self.trials} candidates"
+        wanted = (
+            "as many candidates as time allows" if math.isinf(self.trials) else f"{self._most_candidates} candidates"
+        )
         ladder, epochs = Ladder(), span(map(self.epochs, forms))
         return super().describe() | {
             "Space": f"{self.options.space}, {count_candidates(self.space):,} candidates",

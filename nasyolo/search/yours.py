@@ -26,12 +26,11 @@ def unscored_models(plan: Plan, ledger: Ledger, observer: Observer) -> list[Task
             continue
         checkpoint = read_checkpoint(file)
         classes = plan.inputs.dataset.classes
-        if sorted(checkpoint.classes) != sorted(classes):
-            if len(checkpoint.classes) == len(classes):
-                odd = next(name for name in classes if name not in checkpoint.classes)
-                observer.notice(
-                    f"{file.name} has no class '{odd}', so it is a starting point and is not scored itself."
-                )
+        if len(checkpoint.classes) != len(classes):
+            continue
+        lacking = [f"has no class '{name}'" for name in classes if name not in checkpoint.classes]
+        if faults := lacking + [f"uses {name}, not SiLU" for name in filter(None, [checkpoint.other_activation])]:
+            observer.notice(f"{file.name} {faults[0]}, so it is a starting point and is not scored itself.")
             continue
         side = min(MAX_SIDE, STRIDE * math.ceil((checkpoint.imgsz or DEFAULT_SIZE.width) / STRIDE))
         architecture = Architecture(model=model, imgsz=Size(side, side))

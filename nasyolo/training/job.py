@@ -15,7 +15,7 @@ from nasyolo.data.cache import CachedImages, TrainingData
 from nasyolo.errors import RunError
 from nasyolo.files import staged
 from nasyolo.hardware import memory_format
-from nasyolo.models.build import build, build_from
+from nasyolo.models.build import build, build_from, class_width_in, restore
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.detector import Detector
 from nasyolo.space import Architecture
@@ -70,11 +70,10 @@ def starting_network(job: Job) -> Detector:
     leg, classes = job.leg, job.data.classes
     torch.manual_seed(job.seed)
     if leg and leg.resume:
-        network = build(job.architecture, len(classes))
-        network.load_state_dict(load_file(leg.resume))
-        return network
+        return restore(job.architecture, len(classes), load_file(leg.resume))
     if leg and leg.inherit:
-        return build(job.architecture, len(classes), load_file(leg.inherit))
+        parent = load_file(leg.inherit)
+        return build(job.architecture, len(classes), parent, class_width_in(job.architecture.model, parent))
     if job.weights:
         return build_from(read_checkpoint(job.weights), job.architecture, classes)
     return build(job.architecture, len(classes))

@@ -65,7 +65,8 @@ def validate(
         return coco_metrics(changed, detections, model.classes)
 
     runtime = runtime_for(chosen_device)
-    [cost] = Meter(runtime, len(model.classes), observer).calibrate([model.architecture])
+    widths = {model.architecture.model: model.network.class_width_in(model.network.state_dict())}
+    [cost] = Meter(runtime, len(model.classes), observer, widths).calibrate([model.architecture])
     result: dict[str, Any] = score(UNCHANGED) | {
         "demo": demo,
         "data": "demo" if demo else dataset.name,

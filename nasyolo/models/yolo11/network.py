@@ -46,10 +46,10 @@ class Yolo11(Detector):
     class_layers = "class_branches."
     class_predictors = tuple(f"class_branches.{index}.2" for index in range(len(LEVELS)))
 
-    def __init__(self, model: str, classes: int) -> None:
+    def __init__(self, model: str, classes: int, class_width: int | None = None) -> None:
         scale, channels = SCALES[model], dict(MODELS[model].channels)
         p1, p2, p3, p4, p5 = scale.widths
-        box_width, class_width = channels["head.reg.p3"], max(p3, min(classes, 100))
+        box_width, class_width = channels["head.reg.p3"], class_width or max(p3, min(classes, 100))
         super().__init__(
             replace(MODELS[model], channels=channels | at_levels({"head.cls": (class_width,) * 3})), classes
         )

@@ -40,7 +40,8 @@ class Yolox(Detector):
     class_layers = "cls_preds."
     class_predictors = tuple(f"cls_preds.{index}" for index in range(len(LEVELS)))
 
-    def __init__(self, model: str, classes: int) -> None:
+    def __init__(self, model: str, classes: int, class_width: int | None = None) -> None:
+        """Its class branches have one width whatever the classes, so `class_width` has nothing to change."""
         super().__init__(MODELS[model], classes)
         scale = SCALES[model]
         p1, p2, p3, p4, p5 = (scale.stem * factor for factor in (1, 2, 4, 8, 16))
