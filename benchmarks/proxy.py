@@ -75,6 +75,14 @@ def paired_deviation(scores: np.ndarray) -> float:
     return Paired(dict(enumerate(scores.T.tolist())), 0).deviation
 
 
+def clear_pairs(ranking: np.ndarray, seeds: np.ndarray) -> str:
+    """How many of the pairs are in order that the truth itself tells apart, by three standard errors."""
+    truth = seeds.mean(0)
+    apart = truth[:, None] - truth > 3 * paired_deviation(seeds) * np.sqrt(2 / len(seeds))
+    right = (ranking[:, :, None] > ranking[:, None])[:, apart]
+    return f"{right.mean():4.0%} of {apart.sum()} clear pairs" if apart.any() else "no clear pair"
+
+
 def report(trialset: Trialset) -> None:
     size, runs = trialset.size, trialset.read("truth")
     seeds = column(runs, "map", size)
@@ -89,7 +97,7 @@ def report(trialset: Trialset) -> None:
     line(
         "one full training", (seeds, (seeds.sum(0) - seeds) / (len(seeds) - 1)), f"noise {paired_deviation(seeds):.2f}"
     )
-    line("FLOPs", flops)
+    line("FLOPs", flops, clear_pairs(flops[0], seeds))
     for variant in VARIANTS:
         if not (rows := [row for row in trialset.read("proxies") if row["variant"] == variant]):
             continue
@@ -99,7 +107,7 @@ def report(trialset: Trialset) -> None:
         for name, ranking in rankings(rows, variant, size).items():
             cost = f"{steps:.1%} of the steps, {steps * (1 + scoring):.1%} with scoring; {repeats} seeds"
             noise = f"noise {paired_deviation(ranking):.2f}  " if repeats > 1 and "loss" not in name else ""
-            line(name, (ranking, truth), noise + cost * (name == variant))
+            line(name, (ranking, truth), f"{clear_pairs(ranking, seeds)}  {noise}" + cost * (name == variant))
             if name == "default":
                 lead = with_interval(
                     lambda chosen, own=ranking: spearman((own, truth), chosen) - spearman(flops, chosen), size
