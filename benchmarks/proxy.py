@@ -20,8 +20,6 @@ from nasyolo.training import TrainingOptions
 from nasyolo.training.inputs import Inputs
 
 RESAMPLES = 4000
-# The truth's seeds run from 1, so no proxy shares one with it.
-PROXY_SEEDS = (11, 12)
 # The defaults were chosen on this set alone, so only here are the alternatives run.
 CHOOSING_SET = "bccd-mixed"
 
@@ -121,7 +119,7 @@ def fill(trialset: Trialset, inputs: Inputs) -> None:
     train_missing(trialset, inputs)
     done = {(row["variant"], int(row["seed"])) for row in trialset.read("proxies")}
     for variant in VARIANTS if trialset.name == CHOOSING_SET else ["default"]:
-        for seed in PROXY_SEEDS:
+        for seed in VARIANTS[variant].seeds:
             if (variant, seed) not in done:
                 run_variant(trialset, inputs, variant, seed, usable_cores())
 

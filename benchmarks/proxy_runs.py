@@ -26,14 +26,14 @@ from nasyolo.training.stepper import Stepper
 class Variant:
     ladder: Ladder = field(default_factory=Ladder)
     promotes: bool = False
-    shares_seed: bool = True
+    # The truth's seeds run from 1, so no proxy shares one with it.
+    seeds: tuple[int, ...] = (11,)
 
 
 VARIANTS = {
-    "default": Variant(promotes=True),
+    "default": Variant(promotes=True, seeds=(11, 12)),
     # About the default's steps, spent evenly and with no parent.
     "no-parent": Variant(Ladder(inherited=0, screened=0.23, decay=0.11)),
-    "own-seeds": Variant(shares_seed=False),
 }
 
 
@@ -74,8 +74,8 @@ def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, worker
         folder = Path(scratch)
         data = {each.imgsz: TrainingData.decoded(inputs.dataset, each.imgsz, folder) for each in architectures}
 
-        def job(each: Architecture, number: int) -> Job:
-            return inputs.job(each, data[each.imgsz], epochs, seed + 100 * (number + 1) * (not variant.shares_seed))
+        def job(each: Architecture) -> Job:
+            return inputs.job(each, data[each.imgsz], epochs, seed)
 
         def run(stage: str, jobs: dict[int, Job]) -> dict[int, float]:
             ends = {list(jobs)[index]: outcome for index, outcome in outcomes(pool, list(jobs.values()))}
@@ -91,12 +91,12 @@ def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, worker
         run(
             "parent",
             {
-                n: replace(job(architectures[n].stock(), -1), leg=ladder.parent(*shape, parents[model]))
+                n: replace(job(architectures[n].stock()), leg=ladder.parent(*shape, parents[model]))
                 for model, n in largest.items()
             },
         )
         first_legs = {
-            n: replace(job(each, n), leg=ladder.screening(*shape, parents.get(each.model), folder / str(n)))
+            n: replace(job(each), leg=ladder.screening(*shape, parents.get(each.model), folder / str(n)))
             for n, each in enumerate(architectures)
         }
         scores = list(run("screening", first_legs).values())

@@ -97,7 +97,6 @@ def train_missing(trialset: Trialset, inputs: Inputs) -> None:
                 number=number,
                 seed=seed,
                 steps=jobs[index].steps,
-                seconds=round(outcome.seconds, 1),
                 map=round(outcome.metrics["map"], 3),
             )
 

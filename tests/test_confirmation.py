@@ -157,6 +157,19 @@ def test_one_that_misses_the_budget_when_timed_again_is_not_best(world, monkeypa
     assert "took 40% more time than at the start" in text
 
 
+def test_a_noisy_first_timing_is_remembered(search, monkeypatch):
+    sound = FormulaMeter.calibrate
+
+    def calibrate(self, architectures):
+        self.calibration_unsteadiness = 0.6
+        return sound(self, architectures)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FormulaMeter, "calibrate", calibrate)
+        search("--trials", 1)
+    assert "when the study began: latency varied by 60%" in words(search("--trials", 2).stdout)
+
+
 def test_the_baseline_is_the_stock_model_that_does_best_on_fresh_seeds(search, report, monkeypatch):
     def outcome(self, job):
         slow_starter = job.architecture.model == "yolox-nano" and job.architecture.imgsz.width == 96

@@ -28,6 +28,7 @@ class Meter:
     ) -> None:
         self.class_widths = class_widths or {}  # of the models whose weights bring their own
         self.runtime, self.classes, self.observer = runtime, classes, observer
+        self.calibration_unsteadiness = 0.0
         self._known: dict[Hashable, Cost] = {}
         self._loaded: dict[Hashable, tuple[Inference, int, float]] = {}
 
@@ -42,6 +43,7 @@ class Meter:
         """Costs by the clock alone. Any of these can then be the reference of `measure`."""
         calls = [self._load(architecture)[0] for architecture in architectures]
         timing = self._steadiest(lambda: Timing(interleave(calls, 2 * ROUNDS)))
+        self.calibration_unsteadiness = timing.unsteadiness
         return [self._record(*pair) for pair in zip(architectures, timing.rounds, strict=True)]
 
     def measure(self, architectures: Sequence[Architecture], reference: Architecture) -> list[Cost]:

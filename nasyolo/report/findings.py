@@ -50,6 +50,12 @@ def cautions(study: Study) -> list[str]:
         found.append(
             "The best model has barely learnt, so this ranking says little. Train longer, or start pretrained."
         )
+    if settings.survey_unsteadiness > NOISY:
+        found.append(
+            f"The machine was noisy when the study began: latency varied by {settings.survey_unsteadiness:.0%} among "
+            "rounds. All latencies are scaled to that timing, and it decided which sizes fit. "
+            "Start a new study (--study DIR) on a quiet machine."
+        )
     if finals.unsteadiness > NOISY:
         found.append(f"The machine was noisy: the finalists' latency varied by {finals.unsteadiness:.0%} among rounds.")
     if abs(finals.drift) > NOISY:

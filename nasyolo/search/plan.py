@@ -86,10 +86,16 @@ class Plan(ABC):
         inputs.dataset.refuse_writing_in(folder, "--study")
         # The study as it stands before this run. It may not be on disk yet.
         if (folder / MANIFEST).exists():
-            self.study = replace(Study.open(folder), settings=settings)
+            stored = Study.open(folder)
+            self.study = replace(
+                stored, settings=replace(settings, survey_unsteadiness=stored.settings.survey_unsteadiness)
+            )
         else:
             observer.notice("Measuring latency.")
-            self.study = Study(folder, settings, self.take_survey(settings))
+            survey = self.take_survey(settings)
+            self.study = Study(
+                folder, replace(settings, survey_unsteadiness=self.meter.calibration_unsteadiness), survey
+            )
         self.meter.remember([*self.study.survey, *((trial.architecture, trial.cost) for trial in self.study.trials)])
 
     @abstractmethod

@@ -18,7 +18,8 @@ class Settings:
     data_name: str
     weights: dict[str, str]  # each model's file; empty from scratch
     baseline: int | None  # the row that an ablation compares with
-    # Format 1 has none of these three.
+    # Format 1 has none of these four.
+    survey_unsteadiness: float = 0.0  # the spread among the rounds of the first timing
     images: int | None = None  # in the training split
     val_boxes: dict[str, int] = field(default_factory=dict)
     held_out: bool = False  # the validation split was drawn from the training images
