@@ -15,7 +15,7 @@ from nasyolo.space import parse_space
 
 TIMINGS = 10
 STOCK = "model: yolo11n\nimgsz: 128\n"
-SITES = ("neck.out.p3", "neck.out.p4", "neck.out.p5", "neck.in.p3", "neck.in.p4", "neck.in.p5")
+SITES = ("neck.out.p5", "neck.in.p5", "neck.out.p4", "neck.in.p4", "neck.fuse.p5", "neck.fuse.p4")
 
 
 def spin() -> None:

@@ -53,13 +53,13 @@ class Search(Runner):
 
     def tally(self) -> str:
         pending = sum(not trial.architecture.is_stock for trial in self.ledger.study.in_state("pending"))
-        total = "" if math.isinf(self.plan.trials) else f"/{self.plan.trials}"
+        total = "" if math.isinf(self.plan.trials) else f"/{self.plan.most_candidates}"
         return f"{self._candidates() - pending}{total} candidates"
 
     def seconds_to_come(self) -> float:
         if self._phase != "screening":
             return self._confirming_seconds() if self._phase == "finishing" else 0
-        wanted = max(0, self.plan.trials - self._candidates())
+        wanted = max(0, self.plan.most_candidates - self._candidates())
         return wanted * self.slowdown * self.plan.candidate_seconds + self._closing_seconds()
 
     def _enter(self, phase: str, tasks: Sequence[Task]) -> None:

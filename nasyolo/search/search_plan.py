@@ -109,7 +109,7 @@ class SearchPlan(Plan):
         return next(fitting, Confirming(1, FEW_BASELINES, 0, usual))
 
     def confirming_seconds(self, confirming: Confirming) -> float:
-        models = min(confirming.finalists, self._most_candidates) + min(confirming.baselines, len(self.open_stock))
+        models = min(confirming.finalists, self.most_candidates) + min(confirming.baselines, len(self.open_stock))
         each = self.expected_seconds(self.typical_cost, confirming.epochs)
         timing = TIMING_SECONDS + RETIMING_CALLS * self.typical_cost.latency_ms / 1000
         return self.wall_seconds([each] * int(models * confirming.seeds)) + models * timing
@@ -135,7 +135,7 @@ class SearchPlan(Plan):
             if (own := [size for each, size in self.open_forms if each == model])
         )
         wanted = (
-            "as many candidates as time allows" if math.isinf(self.trials) else f"{self._most_candidates} candidates"
+            "as many candidates as time allows" if math.isinf(self.trials) else f"{self.most_candidates} candidates"
         )
         ladder, epochs = Ladder(), span(map(self.epochs, forms))
         return super().describe() | {
@@ -157,7 +157,7 @@ class SearchPlan(Plan):
         return self.options.confirm_epochs or self.study.finals.epochs or next(begun, None)
 
     @cached_property
-    def _most_candidates(self) -> float:
+    def most_candidates(self) -> float:
         return min(self.trials, count_candidates(self.space))
 
     def _confirming_in_words(self) -> str:
@@ -171,7 +171,7 @@ class SearchPlan(Plan):
 
     def _time_estimate(self) -> str:
         tried = self.study.in_state("stopped", "complete", "failed")
-        candidates = max(0, self._most_candidates - sum(not trial.architecture.is_stock for trial in tried))
+        candidates = max(0, self.most_candidates - sum(not trial.architecture.is_stock for trial in tried))
         seconds = candidates * self.candidate_seconds
         if not tried:
             parents = {self.parent_of(form) for form in self.open_stock}
