@@ -8,7 +8,7 @@ from nasyolo.space.recipe import USUAL_EPOCHS
 # Tiny datasets need more than the usual epochs to learn anything.
 FULL_STEPS = 600
 PROXY_SHARE, PROXY_STEPS = 0.1, 300
-DEMO_FULL_EPOCHS, DEMO_PROXY_EPOCHS = 25, 6
+DEMO_FULL_EPOCHS, DEMO_PROXY_EPOCHS = 25, 4
 
 
 def batch_size(recipe: Recipe, images: int) -> int:
