@@ -1,6 +1,6 @@
 """Whether latencies hold: on a quiet machine, and while another process keeps a core busy.
 
-It times a model ten times against a reference, and two models about 10% apart ten times in separate timings.
+It times a model ten times against a reference, and two models up to about 10% apart ten times in separate timings.
 """
 
 import multiprocessing
