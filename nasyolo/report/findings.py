@@ -86,11 +86,11 @@ def beaten_by(study: Study, yours: YourModel) -> list[int]:
 
 def _on_best(study: Study, best: Trial) -> str:
     name, baseline, basis = f"Trial {best.number}, {headline(best.architecture)}", study.baseline, study.basis
-    scored = [trial for trial in study.in_state("stopped", "complete") if study.fits(trial.cost)]
+    scored = [trial for trial in study.scored if study.fits(trial.cost)]
     text = f"{name}: {STANDINGS[basis]}."
     if basis == "no_worse" and baseline and best.architecture.is_stock:
         text = f"Stock wins. {name}: faster than the top stock model, and no worse. {_against(study, best, baseline)}"
-    elif all(trial.architecture.is_stock for trial in study.in_state("stopped", "complete")):
+    elif all(trial.architecture.is_stock for trial in study.scored):
         text = f"{name}. No candidate has been trained."
     elif basis == "stock":
         text = f"Stock wins. {name}: no finalist was shown to be better, or faster and no worse."

@@ -21,7 +21,7 @@ class Sheet:
 
 
 def heading(study: Study) -> dict[str, str]:
-    settings, complete = study.settings, study.in_state("stopped", "complete")
+    settings, complete = study.settings, study.scored
     stock = 0 if study.is_ablation else sum(trial.architecture.is_stock for trial in complete)
     counts = {
         "trained" if study.is_ablation else f"candidate{'s' * (len(complete) - stock != 1)} trained": len(complete)

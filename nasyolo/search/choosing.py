@@ -14,7 +14,7 @@ LEAST_FINALISTS = 2
 
 
 def choose(study: Study, finalists: int, baselines: int) -> list[Trial]:
-    fitting = [trial for trial in study.in_state("stopped", "complete") if study.fits(trial.cost)]
+    fitting = [trial for trial in study.scored if study.fits(trial.cost)]
     ranked = sorted(fitting, key=lambda trial: (trial.state != "complete", -study.score_of(trial)))
     candidates = _distinct([trial for trial in ranked if not trial.architecture.is_stock])
     scores = study.like_scores([trial for trial in fitting if trial.architecture.is_stock])

@@ -52,9 +52,8 @@ class Search(Runner):
             self.observer.notice("The time is up. The same command goes on from here.")
 
     def tally(self) -> str:
-        pending = sum(not trial.architecture.is_stock for trial in self.ledger.study.in_state("pending"))
         total = "" if math.isinf(self.plan.trials) else f"/{self.plan.most_candidates}"
-        return f"{self._candidates() - pending}{total} candidates"
+        return f"{self._candidates() - self._pending_candidates()}{total} candidates"
 
     def seconds_to_come(self) -> float:
         if self._phase != "screening":
@@ -125,6 +124,9 @@ class Search(Runner):
     def _candidates(self) -> int:
         return sum(t.state != "over_budget" and not t.architecture.is_stock for t in self.ledger.study.trials)
 
+    def _pending_candidates(self) -> int:
+        return sum(not trial.architecture.is_stock for trial in self.ledger.study.in_state("pending"))
+
     def _add_baselines(self) -> None:
         """Every stock form that fits is trained, and each model's first that does not is recorded."""
         study, plan = self.ledger.study, self.plan
@@ -150,10 +152,10 @@ class Search(Runner):
     def _wave_room(self) -> int:
         """How many more candidates this wave takes."""
         plan, study = self.plan, self.ledger.study
-        pending = sum(not trial.architecture.is_stock for trial in study.in_state("pending"))
+        pending = self._pending_candidates()
         wanted = plan.trials - self._candidates()
         # TPE needs results to learn from, so the random start goes in one wave, and later waves are short.
-        size = 2 * plan.workers if study.in_state("stopped", "complete") else RANDOM_TRIALS
+        size = 2 * plan.workers if study.scored else RANDOM_TRIALS
         room = math.ceil(size / plan.workers) * plan.workers - pending
         if math.isinf(self.time_left()):
             # A last wave too small to occupy the workers is better joined to this one.

@@ -81,7 +81,7 @@ class Legs:
     def _nearest(self, least: int = 0, share: float = PROMOTED_SHARE) -> list[Trial]:
         """By first timings and first scores, so that the answer changes only when there are new trials."""
         study = self.ledger.study
-        screened = {t.number: study.score_of(t.screening) for t in study.in_state("stopped", "complete") if t.screening}
+        screened = {t.number: study.score_of(t.screening) for t in study.scored if t.screening}
         trials, scores = [study.trials[number] for number in screened], list(screened.values())
         gaps = shortfalls([trial.first_ms or trial.cost.latency_ms for trial in trials], scores)
         own = [index for index, trial in enumerate(trials) if not trial.architecture.is_stock]

@@ -157,7 +157,7 @@ class Plan(ABC):
             torch.set_num_threads(1)
 
     def describe(self) -> dict[str, str]:
-        rows, finished = self.inputs.describe(), len(self.study.in_state("stopped", "complete"))
+        rows, finished = self.inputs.describe(), len(self.study.scored)
         rows["Training on"] += f", {self.workers} worker{'s' * (self.workers > 1)}"
         resuming = f", resuming after {finished} trainings" if self.study.trials else ""
         return {"Study": shown(self.study.folder) + resuming} | rows

@@ -123,7 +123,7 @@ class Runner(ABC):
     def _must_stop(self, sparing: Callable[[], float]) -> bool:
         if math.isinf(left := self.time_left()):
             return False
-        scored = self.ledger.study.in_state("stopped", "complete")
+        scored = self.ledger.study.scored
         return left <= (sparing() if any(not trial.architecture.is_stock for trial in scored) else 0)
 
     def _end(self, tasks: Sequence[Task], key: int, run: Run, failures: dict[int, Run]) -> None:
@@ -136,7 +136,7 @@ class Runner(ABC):
             after = f" after {run.epochs:g} epochs" if run.epochs else ""
             self.announce(task.name, task.cost, f"{every_score(run.metrics)[metric]:.1f} {title(metric)}{after}")
         # Until one training succeeds the fault may be the machine's, so the trials stay open for the next run.
-        if run.metrics or not task.epochs_to_run or self._took or self.ledger.study.in_state("stopped", "complete"):
+        if run.metrics or not task.epochs_to_run or self._took or self.ledger.study.scored:
             while failures:
                 failed, failure = failures.popitem()
                 tasks[failed].record(failure)

@@ -61,6 +61,10 @@ class Study:
     def in_state(self, *states: str) -> list[Trial]:
         return [trial for trial in self.trials if trial.state in states]
 
+    @cached_property
+    def scored(self) -> list[Trial]:
+        return self.in_state("stopped", "complete")
+
     def fits(self, cost: Cost) -> bool:
         return self.settings.budget_ms is None or cost.latency_ms <= self.settings.budget_ms
 
@@ -104,9 +108,8 @@ class Study:
     @cached_property
     def compared(self) -> list[Trial]:
         """The trials that went all the way or, in a search cut short before any did, those that were screened."""
-        scored = self.in_state("stopped", "complete")
-        finished = [trial for trial in scored if trial.state == "complete" or self.is_confirmed(trial)]
-        return finished if any(self.fits(trial.cost) for trial in finished) else scored
+        finished = [trial for trial in self.scored if trial.state == "complete" or self.is_confirmed(trial)]
+        return finished if any(self.fits(trial.cost) for trial in finished) else self.scored
 
     @cached_property
     def front(self) -> list[Trial]:
@@ -138,7 +141,7 @@ class Study:
         """The best stock model within the budget or, where none fits, the one trained for reference."""
         if confirmed := self.confirmation.baseline:
             return self.trials[confirmed.number]
-        stock = [trial for trial in self.in_state("stopped", "complete") if trial.architecture.is_stock]
+        stock = [trial for trial in self.scored if trial.architecture.is_stock]
         scores = self.like_scores(stock)
         return max(stock, key=lambda trial: (self.fits(trial.cost), scores[trial.number]), default=None)
 
