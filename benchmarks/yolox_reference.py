@@ -3,7 +3,7 @@
 import torch
 from yolox.models import YoloPafpn, YoloxHead, YoloxModule
 
-from nasyolo.models import MODELS
+from nasyolo.models import layout_of
 from nasyolo.models.detector import Detector
 
 DEPTH_AND_WIDTH = {
@@ -35,13 +35,20 @@ def reference_labels(targets):
 
 
 class Reference(Detector):
+    class_predictor = ""
+
     def __init__(self, model, classes):
-        super().__init__(MODELS[model], classes)
+        super().__init__(layout_of(model), classes)
         self.network = reference_network(model, classes)
 
-    def maps(self, images):
-        # Its head cannot be parted from its loss, so these are the neck's outputs.
-        return self.network.backbone(255 * images.flip(1))
+    def backbone(self, images):
+        return dict(zip(self.levels.detecting, self.network.backbone(255 * images.flip(1)), strict=True))
+
+    features = backbone  # its backbone holds its neck
+
+    def head(self, features):
+        # Its head cannot be parted from its loss, so these are still the neck's outputs.
+        return list(features.values())
 
     def decode(self, maps):
         rows = self.network.head(maps).transpose(1, 2)

@@ -3,7 +3,9 @@
 import hashlib
 import itertools
 import os
+import shlex
 import shutil
+import subprocess
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,7 +62,13 @@ def shown(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def first_free(path: Path) -> Path:
-    """`path`, or else the first of `path-2`, `path-3`, ... that does not exist."""
-    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
-    return next(each for each in itertools.chain([path], numbered) if not each.exists())
+def first_free(path: Path, suffix: str = "") -> Path:
+    """`path`, or else the first of `path-2`, `path-3`, ... that does not exist, each with that suffix."""
+    endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    return next(each for ending in endings if not (each := path.with_name(path.name + ending + suffix)).exists())
+
+
+def command_line(*arguments: object) -> str:
+    """A nasyolo command, quoted for the user's shell."""
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["nasyolo", *map(str, arguments)])

@@ -16,7 +16,11 @@ SPACE = "model: yolo11n\nimgsz: [64, 96, 128, 160]\nattention: {neck.out.*: [non
 
 def latency(architecture):
     """Stock takes 1 ms at 64 px, 2.25 at 96 and 4 at 128, and each block adds 0.3."""
-    return architecture.imgsz.pixels / 64**2 + 0.3 * len(architecture.attention)
+    shape = architecture.shape
+    slimming = (
+        shape.width**1.5 * (0.6 + 0.4 * shape.head_width) * 2 ** (3 - shape.levels.low) * (shape.levels.high - 2) / 3
+    )
+    return architecture.imgsz.pixels / 64**2 * slimming + 0.3 * len(architecture.attention)
 
 
 def score(architecture):

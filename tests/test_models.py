@@ -1,6 +1,8 @@
 """The contract of a detector, for every model and block in the registries."""
 
+import copy
 import os
+import random
 
 import onnx
 import pytest
@@ -15,10 +17,11 @@ from nasyolo.blocks.layers import folded
 from nasyolo.cost.counts import count, parameters
 from nasyolo.errors import InputError
 from nasyolo.models import MODELS
-from nasyolo.models.build import build
+from nasyolo.models.build import build, with_blocks
 from nasyolo.models.detector import Targets
-from nasyolo.models.layout import ATTENTION_SITES, INSIDE
+from nasyolo.models.layout import sites_of, stages_of
 from nasyolo.models.onnx import INPUT, open_session, to_onnx
+from nasyolo.space import Block
 
 SMALLEST = list({layout.implementation: name for name, layout in reversed(MODELS.items())}.values())
 CHANGES = {name: f"attention: {{'*': {name}}}" for name in BLOCKS} | {"repvgg": "repvgg: {'*': true}"}
@@ -60,31 +63,49 @@ def test_stock_parameter_counts(model, published):
         assert parameters(build(spec(model), 80)) == published
 
 
-def mixture(shift):
-    names = list(BLOCKS)
-    blocks = {site: names[(index + shift) % len(names)] for index, site in enumerate(ATTENTION_SITES)}
+def sampled_shapes():
+    """Every run of levels, on each family in turn, with drawn factors."""
+    draws, runs = random.Random(0), [f"p{low}-p{high}" for low in range(2, 6) for high in range(low, 6)]
+    for turn, levels in enumerate(runs):
+        for model in SMALLEST if os.environ.get("NASYOLO_TEST_ALL") else [SMALLEST[turn % 2]]:
+            width, head, depth = (draws.choice(own) for own in ([0.25, 0.4, 0.75, 1.6], [0.25, 0.6, 1.5], [0.5, 2]))
+            shape = f"levels: {levels}\nwidth: {width}\nhead_width: {head}\ndepth: {depth}\n"
+            yield pytest.param(model, shape, id=f"{model}-{levels}")
+
+
+SHAPES = [*(pytest.param(model, "", id=model) for model in SMALLEST), *sampled_shapes()]
+
+
+def mixture(shift, model, shape=""):
+    layout, blocks = spec(model, shape).layout, {}
+    for index, site in enumerate(sites_of(layout.shape.levels)):
+        names = [name for name in BLOCKS if not Block.of(name).misfit(layout, site)]
+        blocks[site] = names[(index + shift) % len(names)]
     return f"attention: {blocks}\n{CHANGES['repvgg']}"
 
 
 # Larger models take all the blocks at once, in turn along the sites.
 # NASYOLO_TEST_ALL=1 gives them each block alone too.
 FILLED = [
-    *(pytest.param(model, mixture(shift), id=f"{model}-mixed") for shift, model in enumerate(MODELS)),
+    *(pytest.param(model, "", mixture(shift, model), id=f"{model}-mixed") for shift, model in enumerate(MODELS)),
+    *(pytest.param(*each.values, mixture(0, *each.values), id=each.id) for each in sampled_shapes()),
     *(
-        pytest.param(model, change, id=f"{model}-{name}")
+        pytest.param(model, "", change, id=f"{model}-{name}")
         for model in (MODELS if os.environ.get("NASYOLO_TEST_ALL") else SMALLEST)
         for name, change in CHANGES.items()
     ),
 ]
 
 
-@pytest.mark.parametrize(("model", "change"), FILLED)
-def test_with_every_site_filled(model, change):
+@pytest.mark.parametrize(("model", "shape", "change"), FILLED)
+def test_with_every_site_filled(model, shape, change):
     image, batch = torch.rand(1, 3, 64, 96), torch.rand(2, 3, 64, 96)
-    stock = as_if_trained(build(spec(model), 3), batch)
-    network = build(spec(model, change), 3, stock.state_dict()).eval()
+    bare = as_if_trained(build(spec(model, shape), 3), batch)
+    network = with_blocks(copy.deepcopy(bare), spec(model, shape + change)).eval()
     with torch.no_grad():
-        assert_same_output(network(image), stock(image))
+        assert_same_output(network(image), bare(image))
+    loss = network.train().loss(network.maps(image), OBJECTS)
+    assert 0 < loss < torch.inf
 
     # The loss reaches only the levels that match an object; this reaches all.
     learning = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
@@ -108,10 +129,11 @@ def test_with_every_site_filled(model, change):
         assert_same_output(session.run(None, {INPUT: image.numpy()})[0], deployed(image))
 
 
-@pytest.mark.parametrize("classes", [1, 80, 200])
-@pytest.mark.parametrize("model", SMALLEST)
-def test_each_site_is_used_and_as_wide_as_its_layout_says(model, classes):
-    network, widths = build(spec(model), classes).eval(), {}
+@pytest.mark.parametrize("classes", [1, 200])
+@pytest.mark.parametrize(("model", "shape"), SHAPES)
+def test_each_site_is_used_and_as_wide_as_its_layout_says(model, shape, classes):
+    network, widths = build(spec(model, shape), classes).eval(), {}
+    sites = sites_of(network.levels)
 
     def recorder(site):
         def make():
@@ -121,22 +143,27 @@ def test_each_site_is_used_and_as_wide_as_its_layout_says(model, classes):
 
         return make
 
-    for site in ATTENTION_SITES:
+    for site in sites:
         network.attach(site, recorder(site))
-    assert network(torch.rand(1, 3, 64, 96)).shape == (1, 4 + classes, 96 + 24 + 6)
-    assert widths.keys() == set(ATTENTION_SITES)
+    assert network(torch.rand(1, 3, 64, 96)).shape == (
+        1,
+        4 + classes,
+        sum(64 * 96 // 4**level for level in network.levels.detecting),
+    )
+    assert widths.keys() == set(sites) == network.layout.channels.keys()
     assert all(stated == seen for stated, seen in widths.values())
 
 
+@pytest.mark.parametrize("levels", ["p3-p5", "p2-p3", "p3"])
 @pytest.mark.parametrize("model", SMALLEST)
-def test_the_layouts_adjacent_sites_are_exactly_those_that_build_one_network(model):
+def test_the_layouts_adjacent_sites_are_exactly_those_that_build_one_network(model, levels):
     image = torch.rand(2, 3, 64, 96)
-    state, by_output, by_position = as_if_trained(build(spec(model), 3), image).state_dict(), {}, {}
-    for site in ATTENTION_SITES:
-        network = build(spec(model), 3, state).eval()
+    bare, by_output, by_position = as_if_trained(build(spec(model, f"levels: {levels}\nwidth: 0.5"), 3), image), {}, {}
+    for site in sites_of(bare.levels):
+        network = copy.deepcopy(bare).eval()
         network.attach(site, nn.Tanh)
         by_output.setdefault(network(image).detach().numpy().tobytes(), []).append(site)
-        by_position.setdefault(MODELS[model].position(site), []).append(site)
+        by_position.setdefault(bare.layout.position(site), []).append(site)
     assert sorted(by_output.values()) == sorted(by_position.values())
 
 
@@ -162,7 +189,7 @@ def test_cot_replaces_each_bottlenecks_second_conv(model):
     with torch.device("meta"):
         network = build(spec(model, "attention: {inside.*: {cot: {replace: true}}}\nrepvgg: {'*': true}"), 3)
         assert network(torch.empty(2, 3, 64, 96)).shape == (2, 7, 126)
-    ends = [getattr(*end) for stage in INSIDE.values() for end in network.bottleneck_ends(stage)]
+    ends = [getattr(*end) for stage in stages_of(network.levels) for end in network.bottleneck_ends(stage)]
     assert len(ends) >= 8
     assert all(isinstance(end, CoT) for end in ends)
 

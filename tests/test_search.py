@@ -249,7 +249,7 @@ def test_a_newer_study_is_refused_and_not_passed_over(search, nasyolo):
     search("--trials", 1, "--study", "older")
     search("--trials", 1, "--study", "s")
     assert Study.open(Path("s")).best
-    edit("s/study.json", '"format": 2', '"format": 99')
+    edit("s/study.json", '"format": 3', '"format": 99')
     assert "format 99" in nasyolo("report", status=2).stderr
 
 

@@ -28,7 +28,16 @@ N = "model: yolo11n\n"
         (N + "train: [{optimizer: sgd, lr: [0.01, 0.02]}, {optimizer: adamw}]", 3),
         (N + "variants: {stock: {}, a: {attention: {neck.fuse.*: lka}}}\ntrain: [{lr: 0.1}, {lr: 0.2}]", 4),
         (N + "attention: {neck.in.p3: [none, se]}\nstart: [identity, published]", 3),
+        (N + "levels: [p3-p5, p3-p4, p2-p4]\nattention: {neck.out.*: [none, se]}", 8 + 4 + 8),
+        (N + "levels: [p3-p5, p3-p4]\nrepvgg: {backbone.p5: [false, true]}", 2 + 1),
+        (N + "width: [0.5, 1]\nhead_width: [0.5, 1]\nstart: [identity, published]", 4),
+        (N + "imgsz: [128, 96x128]\nrect: [false, true]", 3),
+        (N + "attention: {neck.out.p2: [none, se]}\nvariants: {a: {}, b: {levels: p2-p4}}", 1 + 2),
+        ("model: yolox-nano\ndepth: [0.5, 1]", 2),
         # Each of these names one network twice.
+        (N + "depth: [0.5, 1]", 1),
+        (N + "width: [0.49, 0.5]", 1),
+        (N + "variants: {n: {}, s: {model: yolo11s, width: 0.5}}", 1),
         (N + "attention: {neck.out.p4: [se, {se: {reduction: 16}}]}", 1),
         (N + "attention: {neck.out.p3: {se: {reduction: [16, 32]}}}", 1),
         (N + "attention: {neck.out.p3: {triplet: {branches: [hw, WH], reduction: [4, 8]}}}", 1),
@@ -40,6 +49,43 @@ N = "model: yolo11n\n"
 )
 def test_candidates_are_counted_once(text, candidates):
     assert count_candidates(parse_space(text)) == candidates
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("levels: p5-p3", "line 2, in levels: expected levels from p2 up to p5"),
+        ("levels: p3-p6", "found 'p3-p6'"),
+        ("width: 0", "expected a number from 0.05 to 4"),
+        ("attention: {neck.out.p2: se}", "matches no site of a network with levels p3-p5"),
+        ("levels: p3-p4\nrepvgg: {backbone.p5: true}", "matches no site of a network with levels p3-p4"),
+        ("width: [1, 0.25]\nattention: {inside.*: cotnet}", "of yolo11n (width 0.25): it needs a multiple"),
+    ],
+)
+def test_a_mistake_in_a_shape_is_named(text, expected):
+    with pytest.raises(InputError) as error:
+        parse_space(N + text)
+    assert expected in str(error.value)
+
+
+@pytest.mark.parametrize("typed", ["P2-P4", "p2 - p4", "2-4", "p2\u2013p4", "P2 to P4"])
+def test_levels_as_people_type_them(typed):
+    assert architecture(f"{N}levels: {typed}") == architecture(f"{N}levels: p2-p4")
+
+
+@pytest.mark.parametrize(
+    ("imgsz", "aspect", "fitted"),
+    [
+        (640, 4 / 3, "480x640"),
+        (320, 4 / 3, "256x320"),
+        (320, 9 / 16, "320x192"),
+        (64, 2, "64"),
+        ("96x320", 1, "96x320"),
+    ],
+)
+def test_rect_fits_the_short_side(imgsz, aspect, fitted):
+    space = parse_space(f"{N}imgsz: {imgsz}\nrect: true")
+    assert space.fitted(aspect).first() == space.first().fitted(aspect) == architecture(f"{N}imgsz: {fitted}")
 
 
 def test_a_huge_space_is_counted_without_listing_it():
@@ -131,6 +177,9 @@ partial_spaces = st.fixed_dictionaries(
     {},
     optional={
         "imgsz": st.lists(st.sampled_from([64, 96, "64x96"]), min_size=1, max_size=2),
+        "levels": st.sampled_from([["p3-p5", "p3-p4"], ["p4-p5", "p2"]]),
+        "width": st.sampled_from([0.5, [0.5, 1], [0.99, 1]]),
+        "rect": st.sampled_from([True, [False, True]]),
         "attention": st.dictionaries(st.sampled_from(["neck.out.*", "head.in.p5", "neck.stage.bu5"]), blocks),
         "repvgg": st.dictionaries(st.sampled_from(["backbone.p2", "neck.stage.bu5"]), st.just([False, True])),
         "start": st.sampled_from(["published", ["identity", "published"]]),

@@ -8,6 +8,7 @@ import click
 
 from nasyolo.cli.ablate import ablate
 from nasyolo.cli.check import check
+from nasyolo.cli.init import init
 from nasyolo.cli.report import report
 from nasyolo.cli.search import search
 from nasyolo.cli.train import train
@@ -34,7 +35,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[search, ablate, report, train, val, check],
+    commands=[init, search, ablate, report, train, val, check],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 def cli() -> None:

@@ -12,6 +12,7 @@ from nasyolo.cli.options import PATH, data_option, json_option
 from nasyolo.report.facts import facts
 from nasyolo.space import Architecture, read_space
 from nasyolo.space.counting import count_candidates
+from nasyolo.space.size import DEFAULT_SIZE
 from nasyolo.space.words import describe
 
 COCO_CLASSES = 80
@@ -29,6 +30,7 @@ def check(space: Path | None, data: Path | None, as_json: bool) -> None:
     parsed = read_space(space) if space else None
     if data:
         result["data"] = _data(data)
+        parsed = parsed and parsed.fitted(result["data"]["statistics"]["aspect"])
     if parsed:
         result["candidates"] = count_candidates(parsed)
         if result["candidates"] == 1:
@@ -49,13 +51,20 @@ def _model(architecture: Architecture, classes: int) -> dict[str, Any]:
 
 def _data(path: Path) -> dict[str, Any]:
     from nasyolo.data import read_dataset
+    from nasyolo.data.statistics import Statistics
 
     dataset = read_dataset(path)
     splits = {
         name: {"images": len(samples), "boxes": sum(len(sample.labels) for sample in samples)}
         for name, samples in dataset.splits.items()
     }
-    return {"format": dataset.format, "classes": dataset.classes, "splits": splits, "problems": dataset.problems}
+    return {
+        "format": dataset.format,
+        "classes": dataset.classes,
+        "splits": splits,
+        "statistics": asdict(Statistics.of(dataset.splits["train"])),
+        "problems": dataset.problems,
+    }
 
 
 def _lines(result: dict[str, Any]) -> dict[str, str]:
@@ -71,5 +80,21 @@ def _lines(result: dict[str, Any]) -> dict[str, str]:
         lines["Classes"] = ", ".join(data["classes"])
         for name, split in data["splits"].items():
             lines[name.capitalize()] = f"{split['images']:,} images, {split['boxes']:,} boxes"
+        lines |= _statistics(data["statistics"])
         lines["Problems"] = "\n".join(data["problems"]) or "none"
     return lines
+
+
+def _statistics(statistics: dict[str, Any]) -> dict[str, str]:
+    side, aspect = statistics["long_side"], statistics["aspect"]
+    shares = ", ".join(f"{share:.0%} {name}" for name, share in statistics["orientations"].items())
+
+    def spread(key: str) -> str:
+        return ", ".join(f"{percentile}% under {side * share:.0f}" for percentile, share in statistics[key].items())
+
+    return {
+        "Images": f"typically {side} px long; {shares}; `rect` makes 640 into {DEFAULT_SIZE.fitted(aspect)}",
+        "Objects": f"{statistics['objects_per_image']:.1f} in an image, and at most {statistics['most_objects']}",
+        "Their size": f"{spread('object_sizes')} px, as the root of the area",
+        "Their length": f"{spread('object_lengths')} px",
+    }

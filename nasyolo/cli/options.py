@@ -37,6 +37,11 @@ def milliseconds(text: str) -> float:
     return value
 
 
+budget_option = click.option(
+    "--budget-ms", type=milliseconds, required=True, metavar="MS", help="The longest that one image may take."
+)
+
+
 def seconds(text: str) -> float:
     part = r"(\d+(?:\.\d+)?) ?(min|[smhd]) ?"
     if not re.fullmatch(f"(?:{part})+", text.lower()):
@@ -66,16 +71,21 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_training
 
 
+def timing_options(command: Callable[..., None]) -> Callable[..., None]:
+    threads = click.option(
+        "--latency-threads", type=COUNT, default=1, metavar="N", help="CPU threads to time with. [default: 1]"
+    )
+    device = click.option(
+        "--latency-device", metavar="DEV", help="Where latency is measured. [default: the training device]"
+    )
+    return device(threads(command))
+
+
 def study_options(command: Callable[..., None]) -> Callable[..., None]:
     """What `search` and `ablate` both take."""
     for option in (
         training_options,
-        click.option(
-            "--latency-threads", type=COUNT, default=1, metavar="N", help="CPU threads to time with. [default: 1]"
-        ),
-        click.option(
-            "--latency-device", metavar="DEV", help="Where latency is measured. [default: the training device]"
-        ),
+        timing_options,
         click.option("--dry-run", is_flag=True, help="Print the plan and stop."),
         click.option(
             "--workers", type=COUNT, metavar="N", help="Trainings at once. [default: one for each core; one on a GPU]"

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from nasyolo.cli.console import run_study
-from nasyolo.cli.options import COUNT, milliseconds, seconds, study_options
-from nasyolo.search import SearchOptions
+from nasyolo.cli.options import COUNT, budget_option, seconds, study_options
+from nasyolo.search import SAMPLERS, SearchOptions
 from nasyolo.space import read_space
 
 # Kept back from --time, to stop the workers and print the report.
@@ -15,9 +15,7 @@ CLOSING_SECONDS = 3
 
 
 @click.command()
-@click.option(
-    "--budget-ms", type=milliseconds, required=True, metavar="MS", help="The longest that one image may take."
-)
+@budget_option
 @click.option("--trials", type=COUNT, metavar="N", help="Candidates to train, besides stock. [default: 24; demo: 8]")
 @click.option("--time", "limit", type=seconds, metavar="10m", help="End the whole command within this time.")
 @click.option(
@@ -36,6 +34,13 @@ CLOSING_SECONDS = 3
 )
 @click.option(
     "--confirm-epochs", type=COUNT, metavar="N", help="Length of those trainings. [default: twice --proxy-epochs]"
+)
+@click.option(
+    "--sampler",
+    type=click.Choice(SAMPLERS, case_sensitive=False),
+    default=SearchOptions.sampler,
+    show_default=True,
+    help="What proposes candidates: ours, which predicts their latency, or one of Optuna's.",
 )
 @study_options
 def search(limit: float | None, dry_run: bool, **given: Any) -> None:

@@ -19,9 +19,16 @@ from nasyolo.training.subject import find_subject
 @click.argument("what", metavar="best|TRIAL|ARCH.yaml")
 @click.option("--study", type=PATH, metavar="DIR", help="The study to take it from. [default: the latest]")
 @click.option("--out", type=PATH, metavar="DIR", help="The model's folder. [default: under models/]")
+@click.option(
+    "--teacher",
+    metavar="parent|MODEL",
+    help="Distil from a model folder or a .pt file, or from the stock parent, which is then trained first.",
+)
 @json_option
 @training_options
-def train(what: str, study: Path | None, out: Path | None, as_json: bool, training: TrainingOptions) -> None:
+def train(
+    what: str, study: Path | None, out: Path | None, teacher: str | None, as_json: bool, training: TrainingOptions
+) -> None:
     """Train a study's best, one of its trials, or an architecture file in full.
 
     The study supplies the data and the weights unless you give others.
@@ -30,7 +37,7 @@ def train(what: str, study: Path | None, out: Path | None, as_json: bool, traini
     from nasyolo.training.final import FullTraining
 
     with Display() as display:
-        job = FullTraining.prepare(subject, training, out, display)
+        job = FullTraining.prepare(subject, training, out, display, teacher)
         display.console.print(facts(job.describe()), "")
         metrics = job.run(display)
     if as_json:

@@ -1,5 +1,16 @@
 """The detectors that a space can name. Their networks, and torch, load only when one is built."""
 
-from nasyolo.models import yolo11, yolox
+from functools import cache
 
-MODELS = {layout.name: layout for layout in (*yolo11.LAYOUTS, *yolox.LAYOUTS)}
+from nasyolo.models import yolo11, yolox
+from nasyolo.models.layout import Layout
+from nasyolo.models.shape import STOCK, Shape
+
+# Each from its smallest scale up.
+FAMILIES = (tuple(yolo11.MODELS), tuple(yolox.MODELS))
+MODELS = yolo11.MODELS | yolox.MODELS
+
+
+@cache
+def layout_of(model: str, shape: Shape = STOCK) -> Layout:
+    return MODELS[model].layout(shape)

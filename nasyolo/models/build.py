@@ -1,6 +1,6 @@
 """From an architecture to a network."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pkgutil import resolve_name
 
@@ -8,14 +8,22 @@ from torch import Tensor
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.errors import InputError
-from nasyolo.models import MODELS
+from nasyolo.models import MODELS, layout_of
+from nasyolo.models.carry import carry
 from nasyolo.models.checkpoint import Checkpoint
 from nasyolo.models.detector import Detector
+from nasyolo.models.refit import refit
+from nasyolo.models.shape import STOCK, Shape
 from nasyolo.space import Architecture, Block
 
+# Gives a batch of training images. It is called only where weights have to be fitted to another shape.
+Examples = Callable[[], Tensor]
 
-def stock_network(model: str, classes: int, class_width: int | None = None) -> Detector:
-    network: Detector = resolve_name(MODELS[model].implementation)(model, classes, class_width)
+
+def bare_network(model: str, classes: int, class_width: int | None = None, shape: Shape = STOCK) -> Detector:
+    """With nothing attached. `class_width` is the stock shape's, so a head of another width has no use for it."""
+    kept = class_width if shape.width == shape.head_width == 1 else None
+    network: Detector = resolve_name(MODELS[model].implementation)(layout_of(model, shape), classes, kept)
     return network
 
 
@@ -35,12 +43,17 @@ def build(
     classes: int,
     pretrained: Mapping[str, Tensor] | None = None,
     class_width: int | None = None,
+    examples: Examples | None = None,
 ) -> Detector:
-    """The stock network gets its weights before anything is attached, so that none is lost to a renamed layer."""
-    network = stock_network(architecture.model, classes, class_width)
+    """`pretrained` is a stock model's. It is loaded before anything is attached, so that no renamed layer loses it."""
+    network = bare_network(architecture.model, classes, class_width, architecture.shape)
     network.set_priors(*architecture.imgsz)
     if pretrained is not None:
-        network.load_state_dict(fitting_tensors(network, pretrained), strict=False)
+        _load(network, pretrained, examples)
+    return with_blocks(network, architecture)
+
+
+def with_blocks(network: Detector, architecture: Architecture) -> Detector:
     published = architecture.start == "published"
     # RepVGG goes first, or it would take over the 3×3 convs of blocks inside a stage.
     for stage in architecture.repvgg:
@@ -50,13 +63,15 @@ def build(
     return network
 
 
-def build_from(checkpoint: Checkpoint, architecture: Architecture, classes: Sequence[str]) -> Detector:
+def build_from(
+    checkpoint: Checkpoint, architecture: Architecture, classes: Sequence[str], examples: Examples | None = None
+) -> Detector:
     """Classes that the checkpoint knows by name keep their part of its head, in whatever order they come."""
     known = {own: checkpoint.classes.index(name) for own, name in enumerate(classes) if name in checkpoint.classes}
     if not known:
-        return build(architecture, len(classes), checkpoint.tensors)
-    width = kept_class_width(checkpoint, architecture.model, classes)
-    fresh = build(architecture.stock(), len(classes), class_width=width)
+        return build(architecture, len(classes), checkpoint.tensors, examples=examples)
+    model = architecture.model
+    fresh = build(architecture.stock(), len(classes), class_width=class_width_in(model, checkpoint.tensors))
     tensors = {fresh.own_name(name): tensor for name, tensor in checkpoint.tensors.items()}
     for predictor in fresh.class_predictors:
         own = fresh.get_submodule(predictor).state_dict(prefix=f"{predictor}.")
@@ -66,7 +81,7 @@ def build_from(checkpoint: Checkpoint, architecture: Architecture, classes: Sequ
             for name, rows in own.items():
                 rows[list(known)] = tensors[name][list(known.values())]
         tensors |= own
-    return build(architecture, len(classes), tensors, width)
+    return build(architecture, len(classes), tensors, kept_class_width(checkpoint, model, classes), examples)
 
 
 def restore(architecture: Architecture, classes: int, state: Mapping[str, Tensor]) -> Detector:
@@ -74,6 +89,21 @@ def restore(architecture: Architecture, classes: int, state: Mapping[str, Tensor
     network = build(architecture, classes, class_width=class_width_in(architecture.model, state))
     network.load_state_dict(state)
     return network
+
+
+def _load(network: Detector, pretrained: Mapping[str, Tensor], examples: Examples | None) -> None:
+    layout = network.layout
+    width = class_width_in(layout.model, pretrained)
+    is_alike = layout.shape == STOCK and width in (None, layout.channels["head.cls.p3"])
+    stock = network if is_alike else bare_network(layout.model, network.classes, width)
+    tensors = fitting_tensors(stock, pretrained)
+    stock.load_state_dict(tensors, strict=False)
+    if is_alike:
+        network.loaded = sum(p.numel() for name, p in network.named_parameters() if name in tensors and p.requires_grad)
+        return
+    outputs = carry(stock, network, tensors.keys())
+    if examples:
+        refit(stock, network, outputs, examples())
 
 
 def _attach(network: Detector, site: str, block: Block, published: bool) -> None:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from nasyolo.errors import InputError
+from nasyolo.space import Size
 
 ACTIVATIONS = "torch.nn.modules.activation."
 SILU = f"{ACTIVATIONS}SiLU"
@@ -31,7 +32,7 @@ class Checkpoint:
     tensors: dict[str, Tensor]
     # Where the file tells them, as Ultralytics' do.
     classes: tuple[str, ...]
-    imgsz: int | None
+    size: Size | None
     other_activation: str | None  # than the stock models' SiLU
 
 
@@ -55,7 +56,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     return Checkpoint(
         {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in _tensors(content, "")},
         tuple(str(name).strip() for name in names) if isinstance(names, list) else (),
-        imgsz if isinstance(imgsz, int) and imgsz > 0 else None,
+        Size.holding(imgsz) if isinstance(imgsz, int) and imgsz > 0 else None,
         next((name.removeprefix(ACTIVATIONS) for name in named if name.startswith(ACTIVATIONS) and name != SILU), None),
     )
 

@@ -11,6 +11,9 @@ from torch.nn.functional import interpolate
 from nasyolo.blocks.repvgg import RepVGG
 from nasyolo.models.layout import INSIDE, Layout
 
+# What each level's part of a head is called. P3 to P5 are numbered as in the official checkpoints.
+HEADS = {2: "3", 3: "0", 4: "1", 5: "2"}
+
 
 class Targets(NamedTuple):
     """The boxes of a batch, padded with zeros to the fullest image."""
@@ -24,25 +27,31 @@ class Targets(NamedTuple):
 class Detector(nn.Module, ABC):
     """Takes RGB in 0-1. Gives [B, 4 + classes, N]: centre, width and height in pixels, then class probabilities."""
 
-    strides = (8, 16, 32)
     # How the tensor names of an official checkpoint begin, and how ours for the same layers do.
     official_prefixes: ClassVar[Mapping[str, str]]
     # How the names begin of the tensors whose shape may change with the number of classes.
     class_layers: ClassVar[str]
-    # The names of the convs that have one output for each class.
-    class_predictors: ClassVar[Sequence[str]]
-    # p2 to p5, td4, td3, bu4 and bu5. Each has a `body`, and all but td4 and td3 a stride-2 conv, `down`.
+    # The name of a conv that has one output for each class, with a place for its level's name.
+    class_predictor: ClassVar[str]
+    # p2, td3, bu4 and so on. Each has a `body`, and all but the top-down ones a stride-2 conv, `down`.
     stages: Any
 
     def __init__(self, layout: Layout, classes: int) -> None:
         super().__init__()
-        self.layout, self.classes = layout, classes
+        self.layout, self.classes, self.levels = layout, classes, layout.shape.levels
+        self.strides = tuple(2**level for level in self.levels.detecting)
+        self.class_predictors = [self.class_predictor.format(HEADS[level]) for level in self.levels.detecting]
+        self.loaded = 0  # how many of its parameters came from weights
         self.attention = nn.ModuleDict()
         self.mixing = False
 
     @abstractmethod
-    def maps(self, images: Tensor) -> list[Tensor]:
-        """The head's raw outputs."""
+    def backbone(self, images: Tensor) -> dict[int, Tensor]:
+        """By level."""
+
+    @abstractmethod
+    def head(self, features: Mapping[int, Tensor]) -> list[Tensor]:
+        """Its raw outputs."""
 
     @abstractmethod
     def decode(self, maps: list[Tensor]) -> Tensor: ...
@@ -58,8 +67,31 @@ class Detector(nn.Module, ABC):
     def bottleneck_ends(self, stage: str) -> Iterator[tuple[nn.Module, str]]:
         """Each bottleneck of a stage, and the name of its second conv."""
 
+    def features(self, images: Tensor) -> dict[int, Tensor]:
+        """What the head receives at each level."""
+        levels, backbone = self.levels, self.backbone(images)
+        x = {level: self.at(f"neck.in.p{level}", backbone[level]) for level in levels.detecting}
+        for level in levels.top_down:
+            if narrow := getattr(self.stages[f"td{level}"], "narrow", None):
+                x[level + 1] = narrow(x[level + 1])
+            above = interpolate(x[level + 1], scale_factor=2.0)
+            above = self.at(f"neck.fuse.p{level}", above) if level == levels.low else above
+            x[level] = self._merge(f"td{level}", above, x[level])
+        for level in levels.bottom_up:
+            below = self.at(f"neck.fuse.p{level}", self.stages[f"bu{level}"].down(x[level - 1]))
+            x[level] = self._merge(f"bu{level}", below, x[level])
+        return {level: self.at(f"neck.out.p{level}", own) for level, own in x.items()}
+
+    def maps(self, images: Tensor) -> list[Tensor]:
+        return self.head(self.features(images))
+
     def forward(self, images: Tensor) -> Tensor:
         return self.decode(self.maps(images))
+
+    @property
+    def loaded_share(self) -> float:
+        """Of its parameters, those of its blocks included."""
+        return min(1.0, self.loaded / sum(each.numel() for each in self.parameters() if each.requires_grad))
 
     def enter_phase(self, epoch: float, *, mixing: bool) -> None:
         """Tells the loss and the blocks how many epochs are done, and whether mosaic is still on."""
@@ -71,8 +103,8 @@ class Detector(nn.Module, ABC):
     @classmethod
     def class_width_in(cls, tensors: Mapping[str, Tensor]) -> int | None:
         """Of the class branches that these weights, official or ours, belong to."""
-        wanted = f"{cls.class_predictors[0]}.weight"
-        return next((tensor.shape[1] for name, tensor in tensors.items() if cls.own_name(name) == wanted), None)
+        wanted = {f"{cls.class_predictor.format(head)}.weight" for head in HEADS.values()}
+        return next((tensor.shape[1] for name, tensor in tensors.items() if cls.own_name(name) in wanted), None)
 
     @classmethod
     def own_name(cls, official: str) -> str:
@@ -104,20 +136,17 @@ class Detector(nn.Module, ABC):
         key = site.replace(".", "_")
         return self.attention[key](x) if key in self.attention else x
 
-    def through_p4(self, stem: Tensor) -> tuple[Tensor, Tensor]:
-        p2 = self.at("backbone.p2", self.stages.p2(stem))
-        p3 = self.at("backbone.p3", self.stages.p3(p2))
-        return p3, self.at("backbone.p4", self.stages.p4(p3))
+    def through_stages(self, stem: Tensor, last: int) -> dict[int, Tensor]:
+        x = {1: stem}
+        for level in range(2, last + 1):
+            x[level] = self.at(f"backbone.p{level}", self.stages[f"p{level}"](x[level - 1]))
+        return x
 
-    def merge(self, stage: str, resampled: Tensor, lateral: Tensor) -> Tensor:
+    def for_each_level(self, make: Callable[[int], nn.Module]) -> Any:
+        return nn.ModuleDict({HEADS[level]: make(level) for level in self.levels.detecting})
+
+    def _merge(self, stage: str, resampled: Tensor, lateral: Tensor) -> Tensor:
         return self.at(f"neck.stage.{stage}", self.stages[stage].body(torch.cat((resampled, lateral), 1)))
-
-    def down_and_up(self, p3: Tensor, middle: Tensor, top: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The neck from its last top-down stage on."""
-        td3 = self.merge("td3", self.at("neck.fuse.p3", interpolate(middle, scale_factor=2.0)), p3)
-        bu4 = self.merge("bu4", self.at("neck.fuse.p4", self.stages.bu4.down(td3)), middle)
-        bu5 = self.merge("bu5", self.at("neck.fuse.p5", self.stages.bu5.down(bu4)), top)
-        return td3, bu4, bu5
 
     def cells(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Column and row [N, 2] and stride [N, 1] of every cell in one map of each level."""

@@ -16,7 +16,7 @@ from nasyolo.models.detector import Detector
 from nasyolo.models.onnx import to_onnx, with_metadata
 from nasyolo.space import Architecture, read_architecture
 
-FORMAT = 1
+FORMAT = 2
 WEIGHTS, ARCHITECTURE, ONNX, METRICS = "model.safetensors", "architecture.yaml", "model.onnx", "metrics.json"
 
 

@@ -1,29 +1,54 @@
-"""What is known of a stock model without building it."""
+"""What is known of a model without building it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
 
-LEVELS = ("p3", "p4", "p5")
-BACKBONE_STAGES = tuple(f"backbone.{level}" for level in ("p2", *LEVELS))
-NECK_STAGES = tuple(f"neck.stage.{stage}" for stage in ("td4", "td3", "bu4", "bu5"))
-REPVGG_SITES = (*BACKBONE_STAGES, *NECK_STAGES)
-# The site in each bottleneck of a stage, and that stage.
-INSIDE = {f"inside.{stage.replace('.stage', '')}": stage for stage in REPVGG_SITES}
-ATTENTION_SITES = (
-    *BACKBONE_STAGES,
-    *(f"neck.{part}.{level}" for part in ("in", "fuse") for level in LEVELS),
-    *NECK_STAGES,
-    *(f"{part}.{level}" for part in ("neck.out", "head.in", "head.cls", "head.reg") for level in LEVELS),
-    *INSIDE,
-)
+from nasyolo.models.shape import HIGHEST, LOWEST, Levels, Shape
+
+
+def stages_of(levels: Levels) -> dict[str, int]:
+    """In the order in which they run, with the level of each."""
+    return (
+        {f"backbone.p{level}": level for level in levels.backbone}
+        | {f"neck.stage.td{level}": level for level in levels.top_down}
+        | {f"neck.stage.bu{level}": level for level in levels.bottom_up}
+    )
+
+
+def inside(stage: str) -> str:
+    """The site in each bottleneck of that stage."""
+    return f"inside.{stage.replace('.stage', '')}"
+
+
+@cache
+def sites_of(levels: Levels) -> tuple[str, ...]:
+    def at_levels(*parts: str) -> list[str]:
+        return [f"{part}.p{level}" for part in parts for level in levels.detecting]
+
+    stages = list(stages_of(levels))
+    backbone, neck = stages[: len(levels.backbone)], stages[len(levels.backbone) :]
+    entering = at_levels("neck.in", "neck.fuse") if neck else at_levels("neck.in")
+    return *backbone, *entering, *neck, *at_levels("neck.out", "head.in", "head.cls", "head.reg"), *map(inside, stages)
+
+
+# All that any shape has.
+REPVGG_SITES = tuple(stages_of(Levels(LOWEST, HIGHEST)))
+ATTENTION_SITES = sites_of(Levels(LOWEST, HIGHEST))
+INSIDE = {inside(stage): stage for stage in REPVGG_SITES}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    name: str
-    # "module:Class" of a Detector, which takes this model's name and the number of classes.
-    implementation: str
-    weights_url: str
+    """One model in one shape."""
+
+    model: str
+    shape: Shape
+    # Equal for two layouts exactly when they build the same layers.
+    form: Hashable
+    # At strides 2, 4, 8 and so on.
+    widths: Mapping[int, int]
+    repeats: Mapping[str, int]  # of each stage's bottleneck
     # The width of the feature at each attention site, for a number of classes that does not widen the head.
     channels: Mapping[str, int]
     # For each inside.* site, the width between the two convs of a bottleneck.
@@ -31,14 +56,22 @@ class Layout:
     # Runs of sites with no layer between them: one block builds the same network at any site of its run.
     adjacent: tuple[tuple[str, ...], ...]
 
+    @property
+    def name(self) -> str:
+        return f"{self.model} ({shape})" if (shape := str(self.shape)) else self.model
+
     def position(self, site: str) -> str:
         return next((run[0] for run in self.adjacent if site in run), site)
 
 
-def at_levels(widths: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
-    """Spells out `{"neck.in": (a, b, c)}` as the widths of neck.in.p3, p4 and p5."""
-    return {f"{part}.{level}": width for part, own in widths.items() for level, width in zip(LEVELS, own, strict=True)}
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    # "module:Class" of a Detector, which takes a layout and the number of classes.
+    implementation: str
+    weights_url: str
+    layout: Callable[[Shape], Layout] = field(repr=False)
 
 
-def neck_stage_widths(p3: int, p4: int, p5: int) -> dict[str, int]:
-    return dict(zip(NECK_STAGES, (p4, p3, p4, p5), strict=True))
+def last_neck_site(levels: Levels) -> str:
+    """Only the highest level's head reads it."""
+    return f"neck.stage.bu{levels.high}" if levels.bottom_up else f"neck.in.p{levels.high}"

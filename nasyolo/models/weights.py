@@ -11,7 +11,7 @@ from torch import Tensor
 from nasyolo.errors import InputError
 from nasyolo.files import cache_folder, staged
 from nasyolo.models import MODELS
-from nasyolo.models.build import fitting_tensors, stock_network
+from nasyolo.models.build import bare_network, fitting_tensors
 from nasyolo.models.checkpoint import read_checkpoint
 
 TIMEOUT_SECONDS = 5
@@ -26,7 +26,7 @@ def resolve_weights(given: Sequence[str], models: Sequence[str]) -> dict[str, Pa
         return {}
     files: dict[str, Path] = {}
     for path in dict.fromkeys(Path(word).expanduser() for word in given if word.lower() != "coco"):
-        model = _model_of(path, models)
+        model = model_of(path, models)
         if model in files:
             raise InputError(f"{files[model]} and {path} both hold weights of {model}. Give one.")
         files[model] = path.resolve()
@@ -42,14 +42,14 @@ def resolve_weights(given: Sequence[str], models: Sequence[str]) -> dict[str, Pa
 
 
 def _fits(model: str, tensors: Mapping[str, Tensor]) -> bool:
-    network = stock_network(model, 80)
+    network = bare_network(model, 80)
     if not {network.own_name(name) for name in tensors} <= network.state_dict().keys():
         return False
     missing = network.state_dict().keys() - fitting_tensors(network, tensors).keys()
     return all(name.startswith(network.class_layers) or name.endswith("num_batches_tracked") for name in missing)
 
 
-def _model_of(path: Path, models: Sequence[str]) -> str:
+def model_of(path: Path, models: Sequence[str]) -> str:
     tensors = read_checkpoint(path).tensors
     model = next((name for name in dict.fromkeys([*models, *MODELS]) if _fits(name, tensors)), None)
     if model not in models:
@@ -62,13 +62,13 @@ def _official(model: str) -> Path:
     url = MODELS[model].weights_url
     path = cache_folder("weights") / url.rpartition("/")[2]
     if path.exists():
-        _model_of(path, [model])
+        model_of(path, [model])
         return path
     try:
         with staged(path) as draft:
             with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response, draft.open("wb") as file:
                 shutil.copyfileobj(response, file)
-            _model_of(draft, [model])
+            model_of(draft, [model])
     except (OSError, http.client.HTTPException, InputError) as error:
         cause = "the download is damaged" if isinstance(error, InputError) else error
         raise InputError(

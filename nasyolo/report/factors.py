@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
+from nasyolo.models.shape import FACTORS
 from nasyolo.space.block import Block, in_words
 from nasyolo.space.words import sites_in_words
 from nasyolo.study.rows import Row
@@ -18,13 +19,15 @@ def factor_columns(rows: Sequence[Row]) -> dict[str, list[str]]:
     columns = {
         "model": [each.model for each in architectures],
         "px": [str(each.imgsz) for each in architectures],
+        "levels": [str(each.shape.levels) for each in architectures],
+        **{factor: [in_words(getattr(each.shape, factor)) for each in architectures] for factor in FACTORS},
     }
     attention = {site: _blocks([dict(each.attention).get(site) for each in architectures]) for site in ATTENTION_SITES}
     repvgg = {site: ["yes" if site in each.repvgg else ABSENT for each in architectures] for site in REPVGG_SITES}
     columns |= _merged(attention, "attention")
     columns |= {f"RepVGG {sites}".strip(): cells for sites, cells in _merged(repvgg, "").items()}
-    if len({each.start for each in architectures if not each.is_stock}) > 1:
-        columns["start"] = [ABSENT if each.is_stock else each.start for each in architectures]
+    if len({each.start for each in architectures if each.has_blocks}) > 1:
+        columns["start"] = [each.start if each.has_blocks else ABSENT for each in architectures]
     recipes = [asdict(each.recipe) for each in architectures]
     columns |= {key: ["auto" if own[key] is None else in_words(own[key]) for own in recipes] for key in recipes[0]}
     untold = {

@@ -1,13 +1,10 @@
 """What a search found, and what its reader must know before trusting it, in sentences."""
 
-import os
-import shlex
-import subprocess
 from contextlib import suppress
 
 from nasyolo.cost import NOISY, TIE
 from nasyolo.errors import InputError
-from nasyolo.files import shown
+from nasyolo.files import command_line, shown
 from nasyolo.space.words import headline
 from nasyolo.study import Study, Trial
 from nasyolo.study.confirmation import Hope
@@ -76,8 +73,7 @@ def train_command(study: Study, what: object) -> str:
     with suppress(InputError):
         if latest_study() == study.folder.resolve():
             return f"nasyolo train {what}"
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["nasyolo", "train", str(what), "--study", shown(study.folder)])
+    return command_line("train", what, "--study", shown(study.folder))
 
 
 def beaten_by(study: Study, yours: YourModel) -> list[int]:

@@ -39,9 +39,9 @@ def effects_section(study: Study) -> Section | None:
     ]
     caption = (
         f"Fitted to the screening scores (one seed, {epochs} epochs), with {CONFIDENCE:.0%} intervals that do not "
-        f"allow for the number of rows. A block counts for each site, and a size against "
-        f"{study.baseline.architecture.imgsz} px. So short a training can miss what a block adds, and favours the "
-        "largest size: take these as leads, not verdicts."
+        f"allow for the number of rows. A block counts for each site, and the rest against stock at "
+        f"{study.baseline.architecture.imgsz} px. So short a training can miss what a block adds, and favours what is "
+        "nearest to the parent: take these as leads, not verdicts."
     )
     return Section("What mattered", caption, columns)
 

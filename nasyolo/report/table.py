@@ -71,4 +71,5 @@ def _label(study: Study, trial: Trial) -> str:
 
 
 def _words(trial: Trial) -> list[str]:
-    return [f"variant {trial.variant}"] * bool(trial.variant) + changes(trial.architecture)
+    named = trial.variant and f"variant {trial.variant}"
+    return list(filter(None, (named, str(trial.architecture.shape), *changes(trial.architecture))))

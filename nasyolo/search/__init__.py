@@ -5,6 +5,9 @@ from pathlib import Path
 
 from nasyolo.training import TrainingOptions
 
+# Ours, and then Optuna's own.
+SAMPLERS = ("nasyolo", "tpe", "gp", "random")
+
 
 @dataclass(frozen=True, kw_only=True)
 class StudyOptions:
@@ -25,6 +28,7 @@ class SearchOptions(StudyOptions):
     budget_ms: float
     trials: int | None = None
     proxy_epochs: int | None = None
+    sampler: str = SAMPLERS[0]
     confirm: int = 3
     confirm_epochs: int | None = None
 

@@ -1,12 +1,13 @@
 """An ablation: every row of a space, on the same seeds, at full length."""
 
 from collections.abc import Hashable
+from functools import cached_property
 
 from nasyolo.errors import InputError, suggest
 from nasyolo.observer import Observer, duration
 from nasyolo.search import AblationOptions
+from nasyolo.search.drawing import Proposal
 from nasyolo.search.plan import Plan, span
-from nasyolo.search.proposer import Proposal
 from nasyolo.search.runner import Runner, Task
 from nasyolo.space import Architecture, Space, read_space
 from nasyolo.space.counting import count_candidates
@@ -22,9 +23,17 @@ class AblationPlan(Plan):
 
     def __init__(self, options: AblationOptions, observer: Observer) -> None:
         space = read_space(options.space)
-        self.rows = _rows(space, str(options.space))
-        super().__init__(options, space, observer, baseline=_baseline(self.rows, options.baseline))
+        _baseline(_rows(space, str(options.space)), options.baseline)  # a typo should not have to wait for the data
+        super().__init__(options, space, observer)
         self.seeds = range(self.inputs.seed, self.inputs.seed + options.seeds)
+
+    @cached_property
+    def rows(self) -> list[Proposal]:
+        return _rows(self.space, str(self.options.space))
+
+    @property
+    def baseline(self) -> int:
+        return _baseline(self.rows, self.options.baseline)
 
     def take_survey(self, settings: Settings) -> Survey:
         architectures = [row.architecture for row in self.rows]

@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from nasyolo.errors import InputError, RunError
+from nasyolo.models.shape import STOCK
 from nasyolo.observer import duration
+from nasyolo.search.drawing import Proposal, as_stock
 from nasyolo.search.finalists import Finalists
 from nasyolo.search.legs import Legs, name_of
-from nasyolo.search.proposer import RANDOM_TRIALS, Proposal, Proposer
+from nasyolo.search.proposer import Proposer
 from nasyolo.search.runner import Runner, Task
 from nasyolo.search.search_plan import SearchPlan
 from nasyolo.search.yours import unscored_models
 from nasyolo.space import Architecture
 from nasyolo.study import Trial
 
+OPENING_TRIALS = 8
 # Give up on a space once this many candidates in a row have missed the budget.
 MOST_MISSES = 60
 # On the time that is set aside for later phases.
@@ -27,7 +30,7 @@ class Search(Runner):
 
     @cached_property
     def proposer(self) -> Proposer:
-        return Proposer(self.plan.space, self.plan.open_forms, self.plan.inputs.seed)
+        return Proposer(self.plan.space, self.plan.open_forms, self.plan.options.sampler)
 
     @cached_property
     def legs(self) -> Legs:
@@ -113,11 +116,15 @@ class Search(Runner):
         return self.slowdown * self.plan.wall_seconds(finishing) + self._confirming_seconds()
 
     def _in_order(self, wave: list[Trial]) -> list[Trial]:
-        """Slowest stock model first, each followed by its candidates, so that a search cut short can compare."""
+        """Slowest stock model first, each followed by its candidates, so that a search cut short can compare.
+
+        Other shapes are compared with the slowest.
+        """
 
         def place(trial: Trial) -> tuple[float, bool, float]:
             each = trial.architecture
-            return -self.plan.stock_cost(each).latency_ms, not each.is_stock, -trial.cost.latency_ms
+            rival = self.plan.stock_cost(each) if each.shape == STOCK else self.plan.typical_cost
+            return -rival.latency_ms, not each.is_stock, -trial.cost.latency_ms
 
         return sorted(wave, key=place)
 
@@ -147,15 +154,15 @@ class Search(Runner):
             [cost] = plan.meter.measure([form], plan.reference)
             # The reference fits the budget unless no stock model does, and then it is the fastest.
             is_reference = form.deployed_identity == plan.reference.deployed_identity
-            self.ledger.add(self.proposer.stock(form), cost, to_train=study.fits(cost) or is_reference)
+            self.ledger.add(as_stock(plan.space, form), cost, to_train=study.fits(cost) or is_reference)
 
     def _wave_room(self) -> int:
         """How many more candidates this wave takes."""
         plan, study = self.plan, self.ledger.study
         pending = self._pending_candidates()
         wanted = plan.trials - self._candidates()
-        # TPE needs results to learn from, so the random start goes in one wave, and later waves are short.
-        size = 2 * plan.workers if study.scored else RANDOM_TRIALS
+        # The sampler needs results to learn from, so its opening goes in one wave, and later waves are short.
+        size = 2 * plan.workers if study.scored else OPENING_TRIALS
         room = math.ceil(size / plan.workers) * plan.workers - pending
         if math.isinf(self.time_left()):
             # A last wave too small to occupy the workers is better joined to this one.
@@ -169,8 +176,7 @@ class Search(Runner):
         misses = 0
         while self.time_left() > 0 and (room := self._wave_room()) > 0:
             self.report("timing candidates")
-            seen = {trial.architecture.identity for trial in self.ledger.study.trials}
-            proposals = self.proposer.propose(room, self.ledger.history, seen)
+            proposals = self.proposer.propose(room, self.ledger.study, self.ledger.history)
             if not proposals:
                 self.observer.notice("The space has no further candidate that could fit the budget.")
                 return False
@@ -184,7 +190,7 @@ class Search(Runner):
         costs = self.plan.meter.measure([proposal.architecture for proposal in proposals], self.plan.reference)
         for proposal, cost in zip(proposals, costs, strict=True):
             fits = self.ledger.study.fits(cost)
-            if fits or proposal.architecture.is_stock:
+            if proposal.architecture.is_stock or (fits and proposal.architecture.shape == STOCK):
                 self._add_stock(proposal.architecture.stock())
             if not proposal.architecture.is_stock:
                 trial = self.ledger.add(proposal, cost, to_train=fits)

@@ -12,6 +12,8 @@ from nasyolo.space import Recipe
 from nasyolo.training.schedule import Leg
 
 PROMOTED_SHARE = 1 / 3
+# Another shape loses part of what the parent learnt. With full credit, narrow ones score far below their worth.
+RESHAPED_CREDIT = 0.5
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Ladder:
     inherited: float = 0.6  # trained once, on the stock parent
     screened: float = 0.06  # then by every candidate, at a constant rate
     decay: float = 0.08  # before each scoring
+    credited: float = 1.0  # of the parent's steps, for a candidate that starts from it; it trains the others itself
 
     def parent(self, recipe: Recipe, whole: int, save: Path) -> Leg:
         end = max(1, round(self.inherited * whole))
@@ -29,7 +32,10 @@ class Ladder:
     def screening(self, recipe: Recipe, whole: int, parent: Path | None, save: Path | None) -> Leg:
         """With no parent, it trains the parent's share too."""
         inherited = min(whole - 1, round(self.inherited * whole))
-        first, fork = inherited if parent else 0, inherited + max(1, round(self.screened * whole))
+        first, fork = (
+            round(self.credited * inherited) if parent else 0,
+            inherited + max(1, round(self.screened * whole)),
+        )
         last = min(whole, fork + round(self.decay * whole))
         return Leg(recipe=recipe, first=first, fork=fork, last=last, whole=whole, inherit=parent, save=save)
 

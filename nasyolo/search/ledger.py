@@ -14,7 +14,8 @@ from sqlalchemy import URL
 from nasyolo.cost import Cost
 from nasyolo.errors import InputError
 from nasyolo.files import read_text, write_text
-from nasyolo.search.proposer import DIRECTIONS, Proposal
+from nasyolo.search.drawing import Proposal
+from nasyolo.search.proposer import DIRECTIONS
 from nasyolo.space import Space
 from nasyolo.study import Study, Trial
 from nasyolo.study.locate import check_usable, mark_latest

@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from nasyolo.search.ladder import PROMOTED_SHARE, Ladder, promoted, shortfalls
+from nasyolo.models.shape import STOCK
+from nasyolo.search.ladder import PROMOTED_SHARE, RESHAPED_CREDIT, Ladder, promoted, shortfalls
 from nasyolo.search.ledger import Ledger
 from nasyolo.search.runner import Task
 from nasyolo.search.search_plan import SearchPlan
@@ -35,7 +36,7 @@ class Legs:
     def parents(self, trials: Sequence[Trial]) -> list[Task]:
         """Those that these trials start from, and that are not on disk."""
         parents = dict.fromkeys(
-            self.plan.parent_of(trial.architecture) for trial in trials if trial.architecture.starts_as_stock
+            self.plan.parent_of(trial.architecture) for trial in trials if self._inherited(trial.architecture)
         )
         return [
             Task(
@@ -44,7 +45,7 @@ class Legs:
                 cost=self.plan.stock_cost(parent),
                 epochs=self.plan.epochs(parent),
                 seed=self.plan.inputs.seed,
-                leg=self.ladder.parent(*self._shape(parent), self._parent_file(parent)),
+                leg=self.ladder.parent(*self._length(parent), self._parent_file(parent)),
                 record=partial(self._record_parent, parent, trials),
             )
             for parent in parents
@@ -53,12 +54,12 @@ class Legs:
 
     def screening(self, trial: Trial) -> Task:
         each = trial.architecture
-        leg = self.ladder.screening(*self._shape(each), self._inherited(each), self._own_file(trial))
+        leg = self._ladder(each).screening(*self._length(each), self._inherited(each), self._own_file(trial))
         return self._task(trial, leg, "stopped")
 
     def finishing(self, trial: Trial) -> Task:
         each, own = trial.architecture, self._own_file(trial)
-        leg = self.ladder.finishing(*self._shape(each), self._inherited(each), own if own.exists() else None)
+        leg = self._ladder(each).finishing(*self._length(each), self._inherited(each), own if own.exists() else None)
         return self._task(trial, leg, "complete")
 
     def can_start(self, trial: Trial) -> bool:
@@ -111,13 +112,17 @@ class Legs:
             if self._inherited(trial.architecture) == self._parent_file(parent):
                 self.ledger.update(trial.number, state="failed", error=f"in its stock parent, {run.error}")
 
-    def _shape(self, architecture: Architecture) -> tuple[Recipe, int]:
+    def _length(self, architecture: Architecture) -> tuple[Recipe, int]:
         recipe = self.plan.inputs.full_recipe(architecture.recipe)
         return recipe, length.steps_in(self.plan.epochs(architecture), recipe, self.plan.inputs.images)
 
     def _inherited(self, architecture: Architecture) -> Path | None:
-        """A block that would upset a trained parent has no time to recover in a screening, so it gets none."""
-        return self._parent_file(architecture) if architecture.starts_as_stock else None
+        """A block that would upset a trained parent, or a level that it lacks, has no time to catch up with it."""
+        suits = architecture.blocks_start_idle and architecture.shape.levels.low >= STOCK.levels.low
+        return self._parent_file(architecture) if suits else None
+
+    def _ladder(self, architecture: Architecture) -> Ladder:
+        return self.ladder if architecture.shape == STOCK else replace(self.ladder, credited=RESHAPED_CREDIT)
 
     def _own_file(self, trial: Trial) -> Path:
         return self.folder / f"trial{trial.number}.safetensors"

@@ -46,13 +46,13 @@ class Plan(ABC):
         *,
         budget_ms: float | None = None,
         proxy_epochs: int | None = None,
-        baseline: int | None = None,
     ) -> None:
-        self.options, self.space = options, space
+        self.options, self.written_space = options, space
         _refuse_erasing_a_choice(space, options.training)
         # This process only builds and traces networks, and on a busy machine more threads make that crawl.
         torch.set_num_threads(1)
         inputs = self.inputs = Inputs.resolve(options.training, space.models, observer)
+        self.space = space.fitted(inputs.aspect)
         check_metric(options.metric, inputs.dataset)
         if caution := few_boxes(inputs.dataset.val_boxes):
             observer.notice(caution)
@@ -66,7 +66,7 @@ class Plan(ABC):
             data=str(inputs.dataset.source),
             data_name=inputs.data_name,
             weights={model: str(file) for model, file in inputs.weights.items()},
-            baseline=baseline,
+            baseline=self.baseline,
             images=inputs.images,
             val_boxes=inputs.dataset.val_boxes,
             held_out=inputs.dataset.held_out,
@@ -107,6 +107,10 @@ class Plan(ABC):
     @property
     @abstractmethod
     def most_trainings(self) -> float: ...
+
+    @property
+    def baseline(self) -> int | None:
+        return None
 
     @property
     def reference(self) -> Architecture:

@@ -1,117 +1,104 @@
-"""Proposes candidates that the study has not seen: at random at first, then by Optuna's TPE."""
+"""Proposes candidates that the study has not seen."""
 
 import random
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
-from nasyolo.space import Architecture, Recipe, Size, Space
-from nasyolo.space.choices import Chooser
+from nasyolo.models.shape import STOCK
+from nasyolo.search.drawing import Proposal, asking, draw, near, sparse
+from nasyolo.search.predictor import predict_latencies
+from nasyolo.search.sampler import Candidate, FrontSampler
+from nasyolo.search.traits import traits
+from nasyolo.space import Size, Space
+from nasyolo.study import Study
 
 DIRECTIONS = (StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE)  # mAP, latency
-RANDOM_TRIALS = 10
-TPE_ATTEMPTS, RANDOM_ATTEMPTS = 20, 2000
+OPTUNAS = {"tpe": TPESampler, "gp": GPSampler, "random": RandomSampler}
+OPTUNA_ATTEMPTS = 20
+# The pool that our sampler chooses from: drawn at random, and near the best trials.
+DRAWN, NEIGHBOURS, LEADERS = 1200, 400, 4
 # Spaces up to this size are gone through in full before they are called exhausted.
 LISTABLE = 50_000
-
-
-@dataclass(frozen=True)
-class Proposal:
-    architecture: Architecture
-    variant: str | None = None
-    params: dict[str, str] = field(default_factory=dict)
-    distributions: dict[str, BaseDistribution] = field(default_factory=dict)
+# The front is improved from this share of the budget up.
+FLOOR_SHARE = 1 / 3
+# A candidate is timed unless it is predicted to miss the budget by this many deviations.
+HOPELESS = 2.5
 
 
 class Proposer:
-    def __init__(self, space: Space, open_forms: Collection[tuple[str, Size]], seed: int) -> None:
-        self.space, self.open_forms, self.seed = space, open_forms, seed
+    def __init__(self, space: Space, open_forms: Collection[tuple[str, Size]], sampler: str) -> None:
+        self.space, self.open_forms, self.sampler = space, open_forms, sampler
+        self._sizes = (
+            {form.imgsz for form in space.stock_forms()} if space.changes_shape else {s for _, s in open_forms}
+        )
 
-    def propose(self, count: int, history: Sequence[FrozenTrial], seen: Collection[Hashable]) -> list[Proposal]:
-        """Fewer than `count` only when the space has no more. `seen` holds identities."""
+    def propose(self, count: int, study: Study, history: Sequence[FrozenTrial]) -> list[Proposal]:
+        """Fewer than `count` only when the space has no more that could fit."""
         # Seeded by the length of the history, or a resumed search would draw its first candidates again.
-        draws = random.Random(f"{self.seed}/{len(history)}")
-        sources = [self._at_random(draws), self._in_order()]
-        if sum(trial.state == TrialState.COMPLETE for trial in history) >= RANDOM_TRIALS:
-            sources.insert(0, self._by_tpe(history, draws.getrandbits(32), count * TPE_ATTEMPTS))
-        fresh: dict[Hashable, Proposal] = {}
-        for proposal in (proposal for source in sources for proposal in source):
-            architecture = proposal.architecture
-            if (architecture.model, architecture.imgsz) in self.open_forms and architecture.identity not in seen:
-                fresh.setdefault(architecture.identity, proposal)
-                if len(fresh) == count:
-                    break
-        return list(fresh.values())
+        draws = random.Random(f"{study.settings.seed}/{len(history)}")
+        if self.sampler in OPTUNAS:
+            sampler = OPTUNAS[self.sampler](seed=draws.getrandbits(32))
+            asked = self._asked(_copy_of(history, sampler), count * OPTUNA_ATTEMPTS)
+            return list(islice(self._new(study, chain(asked, self._drawn(draws), self._listed())), count))
+        pool = self._hopeful(study, chain(self._drawn(draws), self._neighbours(draws, study, history)))
+        if len(pool) < count:
+            pool = self._hopeful(study, chain((proposal for proposal, _ in pool), self._listed()))
+        if not pool:
+            return []
+        budget = study.settings.budget_ms or 0
+        earlier = {t.number: Candidate({}, traits(t.architecture), t.cost.latency_ms) for t in study.trials}
+        ours = FrontSampler([each for _, each in pool], FLOOR_SHARE * budget, budget, draws.getrandbits(32), earlier)
+        copy = _copy_of(history, ours)
+        return [pool[ours.places[copy.ask().number]][0] for _ in range(min(count, len(pool)))]
 
-    def stock(self, architecture: Architecture) -> Proposal:
-        """With the choices that lead to it where the space holds it, so that TPE learns from baselines too."""
-        wanted = (architecture.model, architecture.imgsz, architecture.recipe, None, False)
-        for variant in self.space.variants:
-            proposal = self._choose(_preferring((variant, *wanted)))
-            if proposal.architecture == architecture:
-                return proposal
-        return Proposal(architecture)
+    def _new(self, study: Study, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
+        """Blocks only add time, so the stock shape gets none at a size where it misses the budget as it is."""
+        seen: set[Hashable] = {trial.architecture.identity for trial in study.trials}
+        for proposal in proposals:
+            each = proposal.architecture
+            is_open = each.shape != STOCK or (each.model, each.imgsz) in self.open_forms
+            if is_open and (identity := each.identity) not in seen:
+                seen.add(identity)
+                yield proposal
 
-    def _choose(self, choose: Chooser) -> Proposal:
-        params: dict[str, str] = {}
-        distributions: dict[str, BaseDistribution] = {}
+    def _hopeful(self, study: Study, proposals: Iterable[Proposal]) -> list[tuple[Proposal, Candidate]]:
+        if not (new := list(self._new(study, proposals))):
+            return []
+        timed = (*study.survey, *((trial.architecture, trial.cost) for trial in study.trials))
+        latencies, doubts = predict_latencies(
+            ((each, cost.latency_ms) for each, cost in timed), [proposal.architecture for proposal in new]
+        )
+        return [
+            (proposal, Candidate(proposal.params, traits(proposal.architecture), latency, doubt))
+            for proposal, latency, doubt in zip(new, latencies.tolist(), doubts.tolist(), strict=True)
+            if latency <= (study.settings.budget_ms or 0) * (1 + doubt) ** HOPELESS
+        ]
 
-        def noting(name: str, options: Sequence[Any]) -> int:
-            index, labels = choose(name, options), _labels(options)
-            params[name], distributions[name] = labels[index], CategoricalDistribution(labels)
-            return index
+    def _asked(self, copy: optuna.Study, attempts: int) -> Iterator[Proposal]:
+        return (draw(self.space, asking(copy.ask())) for _ in range(attempts))
 
-        variant, architecture = self.space.pick(noting)
-        return Proposal(architecture, variant.name, params, distributions)
+    def _drawn(self, draws: random.Random) -> Iterator[Proposal]:
+        count = min(DRAWN, 4 * self.space.combinations)
+        return (draw(self.space, sparse(draws, self._sizes)) for _ in range(count))
 
-    def _by_tpe(self, history: Sequence[FrozenTrial], seed: int, attempts: int) -> Iterator[Proposal]:
-        # On a copy, so that repeats and sizes that cannot fit leave no trace in the study.
-        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=0, multivariate=False)
-        copy = optuna.create_study(directions=DIRECTIONS, sampler=sampler)
-        copy.add_trials(history)
-        for _ in range(attempts):
-            yield self._choose(_asking(copy.ask()))
+    def _neighbours(self, draws: random.Random, study: Study, history: Sequence[FrozenTrial]) -> Iterator[Proposal]:
+        scored = (history[trial.number] for trial in study.scored if study.fits(trial.cost))
+        leaders = sorted((each for each in scored if each.params and each.values), key=lambda each: -each.values[0])
+        for _ in range(min(NEIGHBOURS, self.space.combinations) if leaders else 0):
+            yield draw(self.space, near(draws, draws.choice(leaders[:LEADERS]).params, sparse(draws, self._sizes)))
 
-    def _at_random(self, draws: random.Random) -> Iterator[Proposal]:
-        """Even draws would fill nearly every site, and spend most trainings far below the budget."""
-        for _ in range(RANDOM_ATTEMPTS):
-            yield self._choose(_sparse(draws, draws.uniform(0.15, 0.75), self.open_forms))
-
-    def _in_order(self) -> Iterator[Proposal]:
+    def _listed(self) -> Iterator[Proposal]:
         if self.space.combinations <= LISTABLE:
             yield from (Proposal(architecture, variant.name) for variant, architecture in self.space)
 
 
-def _labels(options: Sequence[Any]) -> list[str]:
-    return [str(each.to_dict() if isinstance(each, Recipe) else each) for each in options]
-
-
-def _preferring(wanted: Sequence[Any]) -> Chooser:
-    return lambda name, options: next((index for index, option in enumerate(options) if option in wanted), 0)
-
-
-def _asking(trial: optuna.Trial) -> Chooser:
-    return lambda name, options: _labels(options).index(trial.suggest_categorical(name, _labels(options)))
-
-
-def _sparse(draws: random.Random, density: float, open_forms: Collection[tuple[str, Size]]) -> Chooser:
-    """Changes about `density` of the sites, and favours the larger of the sizes at which the chosen model fits."""
-    chosen: list[Any] = []
-
-    def choose(name: str, options: Sequence[Any]) -> int:
-        if isinstance(options[0], Size):
-            # The model came before, unless there was only one.
-            fitting = {size for model, size in open_forms if model in chosen} or {size for _, size in open_forms}
-            weights = [size.pixels**1.5 if size in fitting else 1.0 for size in options]
-        else:
-            weights = [density / (len(options) - 1) if option else 1 - density for option in options]
-        index = draws.choices(range(len(options)), weights)[0]
-        chosen.append(options[index])
-        return index
-
-    return choose
+def _copy_of(history: Sequence[FrozenTrial], sampler: BaseSampler) -> optuna.Study:
+    """Asked in place of the study, so that proposals which come to nothing leave no trace."""
+    copy = optuna.create_study(directions=DIRECTIONS, sampler=sampler)
+    copy.add_trials(history)
+    return copy

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from nasyolo.cost import Cost
 from nasyolo.data.cache import TrainingData
 from nasyolo.errors import RunError
+from nasyolo.models.shape import STOCK
 from nasyolo.observer import Observer
 from nasyolo.search.ledger import Ledger, open_ledger
 from nasyolo.search.plan import Plan
@@ -59,7 +60,7 @@ class Runner(ABC):
 
     @classmethod
     def carry_out(cls, plan: Plan, observer: Observer) -> Study:
-        with open_ledger(plan.study, plan.space, plan.options.space) as ledger:
+        with open_ledger(plan.study, plan.written_space, plan.options.space) as ledger:
             try:
                 with Workers(plan.workers, plan.threads) as workers:
                     cls(plan, ledger, workers, observer).run()
@@ -134,6 +135,8 @@ class Runner(ABC):
         else:
             task.record(run)
             after = f" after {run.epochs:g} epochs" if run.epochs else ""
+            if task.architecture.shape != STOCK and (loaded := run.metrics.get("weights_loaded")):
+                after += f", with {loaded:.0%} of its parameters carried over"
             self.announce(task.name, task.cost, f"{every_score(run.metrics)[metric]:.1f} {title(metric)}{after}")
         # Until one training succeeds the fault may be the machine's, so the trials stay open for the next run.
         if run.metrics or not task.epochs_to_run or self._took or self.ledger.study.scored:

@@ -8,7 +8,7 @@ from functools import cached_property
 from nasyolo.cost import Cost
 from nasyolo.observer import Observer, duration
 from nasyolo.search import SearchOptions
-from nasyolo.search.ladder import PROMOTED_SHARE, Ladder
+from nasyolo.search.ladder import PROMOTED_SHARE, RESHAPED_CREDIT, Ladder
 from nasyolo.search.plan import Plan, span
 from nasyolo.search.survey import take_survey
 from nasyolo.space import Architecture, Size, read_space
@@ -53,7 +53,7 @@ class SearchPlan(Plan):
 
     @cached_property
     def open_forms(self) -> set[tuple[str, Size]]:
-        """The models and sizes at which something fits the budget. Blocks only add to the time, so no other can."""
+        """The models and sizes at which the survey found something to fit the budget."""
         return {(each.model, each.imgsz) for each, cost in self.study.survey if self.study.fits(cost)}
 
     @cached_property
@@ -61,8 +61,9 @@ class SearchPlan(Plan):
         return [form for form in self.space.stock_forms() if (form.model, form.imgsz) in self.open_forms]
 
     def parent_of(self, architecture: Architecture) -> Architecture:
-        """The stock model with the same recipe, at the largest size that is searched."""
-        sizes = [size for model, size in self.open_forms if model == architecture.model] or [architecture.imgsz]
+        """The stock model with the same recipe, at the largest size that fits or else at its smallest."""
+        smallest = min((each.imgsz for each, _ in self.study.survey if each.model == architecture.model), key=math.prod)
+        sizes = [size for model, size in self.open_forms if model == architecture.model] or [smallest]
         return replace(architecture.stock(), imgsz=max(sizes, key=lambda size: (size.pixels, size)))
 
     def stock_cost(self, architecture: Architecture) -> Cost:
@@ -124,7 +125,9 @@ class SearchPlan(Plan):
     @cached_property
     def candidate_seconds(self) -> float:
         """Of the clock, on average, for one more candidate."""
-        _, screening, finishing = self.leg_seconds(self.typical_cost)
+        parent, screening, finishing = self.leg_seconds(self.typical_cost)
+        # Most shapes train part of the parent's share themselves, and those with P2 all of it.
+        screening += parent * (1 - RESHAPED_CREDIT / 2) * self.space.changes_shape
         return TIMING_SECONDS + (screening + PROMOTED_SHARE * finishing) / self.workers
 
     def describe(self) -> dict[str, str]:
@@ -142,9 +145,11 @@ class SearchPlan(Plan):
             "Space": f"{self.options.space}, {count_candidates(self.space):,} candidates",
             "Goal": f"the highest {title(settings.metric)}",
             "Budget": f"{settings.budget_ms:g} ms on {settings.target}",
-            "Within it": sizes,
+            "Within it": sizes + "; other shapes at any size that fits" * self.space.changes_shape,
             "Trials": f"{wanted} and stock, up to {epochs} epochs: {ladder.inherited:.0%} of them in a shared parent, "
-            f"{ladder.screened + ladder.decay:.0%} for each, and the rest for stock and the promising third",
+            f"{ladder.screened + ladder.decay:.0%} for each, and the rest for stock and the promising third"
+            + "; another shape repeats half or all of the parent's"
+            * self.space.changes_shape,
             "Confirming": self._confirming_in_words(),
             "Then": f"`train` runs {span(self.inputs.full_epochs(form.recipe) for form in forms)} epochs",
             "Time": self._time_estimate(),

@@ -1,6 +1,5 @@
 """The user's own fine-tuned models among the `--weights`, scored and timed as they are."""
 
-import math
 from functools import partial
 
 from nasyolo.cost import Cost
@@ -9,8 +8,8 @@ from nasyolo.observer import Observer
 from nasyolo.search.ledger import Ledger
 from nasyolo.search.plan import Plan
 from nasyolo.search.runner import Task
-from nasyolo.space import Architecture, Size
-from nasyolo.space.parser import DEFAULT_SIZE, MAX_SIDE, STRIDE
+from nasyolo.space import Architecture
+from nasyolo.space.size import DEFAULT_SIZE
 from nasyolo.study.records import Run, YourModel
 from nasyolo.training.schedule import Leg
 
@@ -32,11 +31,10 @@ def unscored_models(plan: Plan, ledger: Ledger, observer: Observer) -> list[Task
         if faults := lacking + [f"uses {name}, not SiLU" for name in filter(None, [checkpoint.other_activation])]:
             observer.notice(f"{file.name} {faults[0]}, so it is a starting point and is not scored itself.")
             continue
-        side = min(MAX_SIDE, STRIDE * math.ceil((checkpoint.imgsz or DEFAULT_SIZE.width) / STRIDE))
-        architecture = Architecture(model=model, imgsz=Size(side, side))
+        architecture = Architecture(model=model, imgsz=checkpoint.size or DEFAULT_SIZE)
         [cost] = plan.meter.measure([architecture], plan.reference)
         task = Task(
-            name=f"your model: {file.name} at {side} px",
+            name=f"your model: {file.name} at {architecture.imgsz} px",
             architecture=architecture,
             cost=cost,
             epochs=1,

@@ -1,55 +1,64 @@
-"""One candidate: a stock model, an input size, what is attached to it, and its recipe."""
+"""One candidate: a model in some shape, an input size, what is attached to it, and its recipe."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import yaml
 
-from nasyolo.models import MODELS
+from nasyolo.models import layout_of
+from nasyolo.models.layout import Layout
+from nasyolo.models.shape import FACTORS, STOCK, Shape
 from nasyolo.space.block import Block, built_blocks
 from nasyolo.space.recipe import USUAL_EPOCHS, Recipe
+from nasyolo.space.size import Size
 
 STARTS = ("identity", "published")
-
-
-class Size(NamedTuple):
-    height: int
-    width: int
-
-    @property
-    def pixels(self) -> int:
-        return self.height * self.width
-
-    def __str__(self) -> str:
-        return str(self.width) if self.height == self.width else f"{self.height}x{self.width}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
     model: str
     imgsz: Size
+    rect: bool = False  # the short side is yet to be fitted to the data
+    shape: Shape = STOCK
     attention: tuple[tuple[str, Block], ...] = ()  # in site order
     repvgg: tuple[str, ...] = ()  # in site order
     start: str = STARTS[0]
     recipe: Recipe = field(default_factory=Recipe)
 
     def __post_init__(self) -> None:
-        if self.is_stock:  # it has nothing that could start either way
+        """What has no effect is put back to its default, so that equal candidates compare equal."""
+        object.__setattr__(self, "shape", _plainest(self.model, self.shape))
+        object.__setattr__(self, "rect", self.rect and self.imgsz.is_square)
+        if not self.has_blocks:
             object.__setattr__(self, "start", STARTS[0])
 
     @property
-    def is_stock(self) -> bool:
-        return not self.attention and not self.repvgg
+    def layout(self) -> Layout:
+        return layout_of(self.model, self.shape)
 
     @property
-    def starts_as_stock(self) -> bool:
-        """Given a stock model's weights, it computes what that model does."""
+    def has_blocks(self) -> bool:
+        return bool(self.attention or self.repvgg)
+
+    @property
+    def is_stock(self) -> bool:
+        return self.shape == STOCK and not self.has_blocks
+
+    @property
+    def blocks_start_idle(self) -> bool:
+        """Given trained weights, its blocks change nothing at first."""
         return self.start == STARTS[0] and not any(block.replaces for _, block in self.attention)
 
     def stock(self) -> "Architecture":
         """The unchanged model at the same size, with the same recipe."""
-        return replace(self, attention=(), repvgg=())
+        return replace(self, shape=STOCK, attention=(), repvgg=())
+
+    def fitted(self, aspect: float) -> "Architecture":
+        """With `rect` settled for images of that width over height."""
+        return replace(self, imgsz=self.imgsz.fitted(aspect), rect=False) if self.rect else self
 
     def lasting(self, epochs: int) -> "Architecture":
         """Trained for that long. What a block counts in epochs shrinks with a run shorter than it was written for."""
@@ -64,14 +73,15 @@ class Architecture:
     @property
     def identity(self) -> Hashable:
         """Equal for candidates that build the same network and train it the same way."""
-        blocks = built_blocks(MODELS[self.model], self.attention)
-        return self.model, self.imgsz, blocks, self.repvgg, self.start, self.recipe
+        blocks = built_blocks(self.layout, self.attention)
+        return self.layout.form, self.imgsz, self.rect, blocks, self.repvgg, self.start, self.recipe
 
     def to_dict(self) -> dict[str, Any]:
-        square = self.imgsz.height == self.imgsz.width
         content = {
             "model": self.model,
-            "imgsz": self.imgsz.width if square else str(self.imgsz),
+            "imgsz": self.imgsz.width if self.imgsz.is_square else str(self.imgsz),
+            "rect": self.rect,
+            **self.shape.to_dict(),
             "attention": {site: block.to_dict() for site, block in self.attention},
             "repvgg": dict.fromkeys(self.repvgg, True),
             "start": self.start if self.start != STARTS[0] else None,
@@ -86,3 +96,12 @@ class Architecture:
         return replace(
             self, attention=tuple((site, block.with_epochs_scaled(factor)) for site, block in self.attention)
         )
+
+
+@cache
+def _plainest(model: str, shape: Shape) -> Shape:
+    for factor in FACTORS:
+        plainer = replace(shape, **{factor: 1.0})  # type: ignore[arg-type]
+        if layout_of(model, plainer).form == layout_of(model, shape).form:
+            shape = plainer
+    return shape

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import Any, Literal
 
-from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
-from nasyolo.space.architecture import Architecture, Size
+from nasyolo.models.layout import sites_of, stages_of
+from nasyolo.models.shape import FACTORS, STOCK, Levels, Shape
+from nasyolo.space.architecture import Architecture
 from nasyolo.space.block import Block
 from nasyolo.space.recipe import Recipe
+from nasyolo.space.size import Size
 
 # Given a decision's name and its options, returns the index of one.
 Chooser = Callable[[str, Sequence[Any]], int]
@@ -24,12 +27,19 @@ class SiteChoice:
     sites: tuple[str, ...]
     options: tuple[Block | bool | None, ...]  # None and False leave the sites alone
 
+    def within(self, levels: Levels) -> "SiteChoice":
+        """With only the sites that a network of these levels has."""
+        return replace(self, sites=tuple(site for site in self.sites if site in sites_of(levels)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Variant:
     name: str | None
     models: tuple[str, ...]
     sizes: tuple[Size, ...]
+    rects: tuple[bool, ...] = (False,)
+    levels: tuple[Levels, ...] = (STOCK.levels,)
+    factors: tuple[tuple[float, ...], ...] = ((1.0,),) * len(FACTORS)
     recipes: tuple[Recipe, ...]
     starts: tuple[str, ...]
     choices: tuple[SiteChoice, ...]
@@ -37,27 +47,78 @@ class Variant:
     def __str__(self) -> str:
         return self.name or ""
 
-    def decisions(self) -> dict[str, Sequence[Any]]:
-        named: dict[str, Sequence[Any]] = {"model": self.models, "imgsz": self.sizes, "train": self.recipes}
-        named["start"] = self.starts
-        named |= {f"{choice.kind}.{choice.name}": choice.options for choice in self.choices}
-        return {f"{self.name}/{name}" if self.name else name: options for name, options in named.items()}
+    @property
+    def shapes(self) -> list[Shape]:
+        return [Shape(*picks) for picks in product(self.levels, *self.factors)]
 
-    def assemble(self, picks: Sequence[Any]) -> Architecture:
+    @property
+    def inputs(self) -> list[tuple[Size, bool]]:
+        """Each size, and whether its short side is to be fitted to the data."""
+        return list(dict.fromkeys((size, rect and size.is_square) for size in self.sizes for rect in self.rects))
+
+    @property
+    def combinations(self) -> int:
+        return sum(math.prod(map(len, self._decisions(levels).values())) for levels in self.levels)
+
+    def choices_within(self, levels: Levels) -> tuple[SiteChoice, ...]:
+        """A site that a candidate lacks is no choice for it."""
+        return self._choices_by_levels[levels]
+
+    def fitted(self, aspect: float) -> "Variant":
+        sizes = dict.fromkeys(size.fitted(aspect) if rect else size for size, rect in self.inputs)
+        return replace(self, sizes=tuple(sizes), rects=(False,))
+
+    def pick(self, decide: Callable[[str, Sequence[Any]], Any]) -> Architecture:
+        prefix = f"{self.name}/" if self.name else ""
+        levels = decide(f"{prefix}levels", self.levels)
+        return self._assemble(levels, [decide(prefix + name, own) for name, own in self._decisions(levels).items()])
+
+    def __iter__(self) -> Iterator[Architecture]:
+        for levels in self.levels:
+            yield from (self._assemble(levels, picks) for picks in product(*self._decisions(levels).values()))
+
+    def lean_candidates(self, size: Size) -> Iterator[Architecture]:
+        """Those likely to be fastest: narrow and shallow, with a block only where the space insists on one."""
+        for model, levels in product(self.models, self.levels):
+            options = [c.options if all(c.options) else (None,) for c in self.choices_within(levels)]
+            for turn in range(max(map(len, options), default=1)):
+                blocks = (own[turn % len(own)] for own in options)
+                picks = [model, size, False, *map(min, self.factors), self.recipes[0], self.starts[0], *blocks]
+                yield self._assemble(levels, picks)
+
+    @cached_property
+    def _choices_by_levels(self) -> dict[Levels, tuple[SiteChoice, ...]]:
+        return {each: tuple(own for c in self.choices if (own := c.within(each)).sites) for each in self.levels}
+
+    def _decisions(self, levels: Levels) -> dict[str, Sequence[Any]]:
+        """Those that follow the choice of levels."""
+        return {
+            "model": self.models,
+            "imgsz": self.sizes,
+            "rect": self.rects,
+            **dict(zip(FACTORS, self.factors, strict=True)),
+            "train": self.recipes,
+            "start": self.starts,
+            **{f"{choice.kind}.{choice.name}": choice.options for choice in self.choices_within(levels)},
+        }
+
+    def _assemble(self, levels: Levels, picks: Sequence[Any]) -> Architecture:
         """`picks` holds one option of each decision, in order."""
-        model, size, recipe, start, *site_picks = picks
+        model, size, rect, width, head_width, depth, recipe, start, *site_picks = picks
         chosen: dict[tuple[str, str], Any] = {
             (choice.kind, site): pick
-            for choice, pick in zip(self.choices, site_picks, strict=True)
+            for choice, pick in zip(self.choices_within(levels), site_picks, strict=True)
             for site in choice.sites
         }
         return Architecture(
             model=model,
             imgsz=size,
+            rect=rect,
+            shape=Shape(levels, width, head_width, depth),
             recipe=recipe,
             start=start,
-            attention=tuple((site, block) for site in ATTENTION_SITES if (block := chosen.get(("attention", site)))),
-            repvgg=tuple(site for site in REPVGG_SITES if chosen.get(("repvgg", site))),
+            attention=tuple((site, block) for site in sites_of(levels) if (block := chosen.get(("attention", site)))),
+            repvgg=tuple(site for site in stages_of(levels) if chosen.get(("repvgg", site))),
         )
 
 
@@ -72,42 +133,39 @@ class Space:
     @property
     def combinations(self) -> int:
         """The number of ways to choose. Several may build the same candidate."""
-        return sum(math.prod(map(len, variant.decisions().values())) for variant in self.variants)
+        return sum(variant.combinations for variant in self.variants)
+
+    @property
+    def changes_shape(self) -> bool:
+        return any(variant.shapes != [STOCK] for variant in self.variants)
+
+    def fitted(self, aspect: float) -> "Space":
+        """With `rect` settled for images of that width over height: the fitted sizes become plain ones."""
+        return Space(tuple(variant.fitted(aspect) for variant in self.variants))
 
     def pick(self, choose: Chooser) -> tuple[Variant, Architecture]:
         def decide(name: str, options: Sequence[Any]) -> Any:
             return options[choose(name, options) if len(options) > 1 else 0]
 
         variant = decide("variant", self.variants)
-        return variant, variant.assemble([decide(name, options) for name, options in variant.decisions().items()])
+        return variant, variant.pick(decide)
 
     def first(self) -> Architecture:
         return self.pick(lambda name, options: 0)[1]
 
     def __iter__(self) -> Iterator[tuple[Variant, Architecture]]:
-        for variant in self.variants:
-            for picks in product(*variant.decisions().values()):
-                yield variant, variant.assemble(picks)
+        return ((variant, architecture) for variant in self.variants for architecture in variant)
 
     def stock_forms(self) -> list[Architecture]:
         """Each model of the space, unchanged, at each of its sizes and with each of its recipes."""
         forms = (
-            Architecture(model=model, imgsz=size, recipe=recipe)
+            Architecture(model=model, imgsz=size, rect=rect, recipe=recipe)
             for variant in self.variants
-            for model, size, recipe in product(variant.models, variant.sizes, variant.recipes)
+            for model, (size, rect), recipe in product(variant.models, variant.inputs, variant.recipes)
         )
         return list(dict.fromkeys(forms))
 
     def lean_candidates(self) -> list[Architecture]:
-        """Those likely to be fastest: at the smallest size, with a block only where the space insists on one."""
-        lean = []
-        for variant in self.variants:
-            options = [(None,) if not all(c.options) else c.options for c in variant.choices]
-            size = min(variant.sizes, key=lambda size: size.pixels)
-            for model, turn in product(variant.models, range(max(map(len, options), default=1))):
-                lean.append(
-                    variant.assemble(
-                        [model, size, variant.recipes[0], variant.starts[0], *(o[turn % len(o)] for o in options)]
-                    )
-                )
-        return list(dict.fromkeys(lean))
+        """At each variant's smallest size."""
+        smallest = ((variant, min(variant.sizes, key=lambda size: size.pixels)) for variant in self.variants)
+        return list(dict.fromkeys(lean for variant, size in smallest for lean in variant.lean_candidates(size)))

@@ -12,7 +12,7 @@ from itertools import product
 from typing import Any
 
 from nasyolo.errors import InputError
-from nasyolo.models import MODELS
+from nasyolo.models import layout_of
 from nasyolo.models.layout import ATTENTION_SITES, Layout
 from nasyolo.space.block import built_blocks
 from nasyolo.space.choices import SiteChoice, Space, Variant
@@ -23,19 +23,25 @@ Group = set[tuple[str, str]]
 
 
 def count_candidates(space: Space) -> int:
+    layouts: dict[Hashable, Layout] = {}
+    holders: dict[Hashable, dict[int, Variant]] = defaultdict(dict)
+    for number, variant in enumerate(space.variants):
+        for model, shape in product(variant.models, variant.shapes):
+            layout = layouts.setdefault(layout_of(model, shape).form, layout_of(model, shape))
+            holders[layout.form][number] = replace(variant, choices=variant.choices_within(shape.levels))
     total = 0
-    for model in space.models:
-        layout, variants = MODELS[model], [variant for variant in space.variants if model in variant.models]
-        # A stock network is the same under every `start`, so it is taken out and then put back once.
-        stock = [replace(v, choices=()) for v in variants if not any(all(choice.options) for choice in v.choices)]
-        total += _count(layout, variants) - _count(layout, stock)
-        total += _count(layout, [replace(variant, starts=("",)) for variant in stock])
+    for form, layout in layouts.items():
+        variants = list(holders[form].values())
+        # A network with no block is the same under every `start`, so it is taken out and then put back once.
+        bare = [replace(v, choices=()) for v in variants if not any(all(choice.options) for choice in v.choices)]
+        total += _count(layout, variants) - _count(layout, bare)
+        total += _count(layout, [replace(variant, starts=("",)) for variant in bare])
     return total
 
 
 def _count(layout: Layout, variants: list[Variant]) -> int:
     parts: list[Sequence[Iterable[Hashable]]] = [
-        [variant.sizes for variant in variants],
+        [variant.inputs for variant in variants],
         [variant.recipes for variant in variants],
         [variant.starts for variant in variants],
         *([_outcomes(layout, variant, group) for variant in variants] for group in _groups(layout, variants)),

@@ -10,19 +10,19 @@ from typing import Any, TypeVar
 from nasyolo.blocks import BLOCKS
 from nasyolo.document import Place, document_of, parse_document, read_document
 from nasyolo.errors import InputError, suggest
-from nasyolo.models import MODELS
-from nasyolo.models.layout import ATTENTION_SITES
-from nasyolo.options import Flag, Option
-from nasyolo.space.architecture import STARTS, Architecture, Size
+from nasyolo.models import MODELS, layout_of
+from nasyolo.models.shape import FACTORS, HIGHEST, LOWEST, STOCK, Levels
+from nasyolo.options import Flag, Number, Option
+from nasyolo.space.architecture import STARTS, Architecture
 from nasyolo.space.block import Block
 from nasyolo.space.choices import Space, Variant
 from nasyolo.space.counting import count_candidates
 from nasyolo.space.recipe import RECIPE_OPTIONS, Recipe
-from nasyolo.space.sites import SITES, Kind, Rule, claims, matching_sites, site_choices
+from nasyolo.space.sites import SITES, Kind, Rule, claims, matching_sites, require_a_match, site_choices, sites_at
+from nasyolo.space.size import DEFAULT_SIZE, MAX_SIDE, MIN_SIDE, STRIDE, Size
 
-VARIANT_KEYS = ("model", "imgsz", "attention", "repvgg", "tied", "start", "train")
-DEFAULT_SIZE = Size(640, 640)
-STRIDE, MAX_SIDE = 32, 4096
+VARIANT_KEYS = ("model", "imgsz", "rect", "levels", *FACTORS, "attention", "repvgg", "tied", "start", "train")
+FACTOR = Number(1.0, 0.05, 4)
 MAX_OPTIONS = 1000
 
 T = TypeVar("T")
@@ -58,6 +58,7 @@ def _space(document: Place) -> Space:
     layers: dict[str | None, list[Layer]] = {name: [base, own.entries(VARIANT_KEYS)] for name, own in partial.items()}
     layers = layers or {None: [base]}
     space = Space(tuple(_variant(name, own, partial.get(name or "", document)) for name, own in layers.items()))
+    _require_matches(list(zip(space.variants, layers.values(), strict=True)))
     used = {choice.name for variant in space.variants for choice in variant.choices}
     for pattern in (pattern for own in layers.values() for pattern in _tied(own)):
         if pattern.text not in used:
@@ -65,20 +66,46 @@ def _space(document: Place) -> Space:
     return space
 
 
+def _require_matches(variants: list[tuple[Variant, list[Layer]]]) -> None:
+    """A pattern at the top of a file needs a site in only one of the variants."""
+    levels_of: dict[tuple[Kind, Place], list[Levels]] = {}
+    for variant, layers in variants:
+        patterns: list[tuple[Kind, Place]] = [(kind, rule.pattern) for kind in SITES for rule in _rules(kind, layers)]
+        for key in (*patterns, *(("attention", pattern) for pattern in _tied(layers))):
+            levels_of.setdefault(key, []).extend(variant.levels)  # type: ignore[arg-type]
+    for (kind, pattern), levels in levels_of.items():
+        require_a_match(pattern, kind, levels)
+
+
 def _variant(name: str | None, layers: list[Layer], place: Place) -> Variant:
     """`layers` are the top of the file and then a variant's own keys, which win."""
     latest = {key: value for layer in layers for key, value in layer.items()}
     if "model" not in latest:
         place.fail("`model` is missing. Add a line such as `model: yolo11n`.")
-    models = _choice(latest["model"], lambda item: [_model(item)])
-    sizes = _choice(latest["imgsz"], lambda item: [_size(item)]) if "imgsz" in latest else (DEFAULT_SIZE,)
-    starts = _choice(latest["start"], lambda item: [item.one_of(STARTS, "start")]) if "start" in latest else STARTS[:1]
-    ties = claims(_tied(layers), ATTENTION_SITES)
+
+    def options(key: str, read: Callable[[Place], T], default: T) -> tuple[T, ...]:
+        return _choice(latest[key], lambda item: [read(item)]) if key in latest else (default,)
+
+    levels = options("levels", _levels, STOCK.levels)
+    factors = tuple(options(key, FACTOR.read, 1.0) for key in FACTORS)
+    if len(levels) * math.prod(map(len, factors)) > MAX_OPTIONS:
+        place.fail(f"`levels`, `width`, `head_width` and `depth` make more than {MAX_OPTIONS} shapes. List fewer.")
+    ties = claims(_tied(layers), sites_at("attention", levels))
     rules = {kind: _rules(kind, layers) for kind in SITES}
+    variant = Variant(
+        name=name,
+        models=options("model", _model, ""),
+        sizes=options("imgsz", _size, DEFAULT_SIZE),
+        rects=options("rect", Flag().read, False),
+        levels=levels,
+        factors=factors,
+        recipes=_recipes(layers),
+        starts=options("start", lambda item: item.one_of(STARTS, "start"), STARTS[0]),
+        choices=tuple(choice for kind in SITES for choice in site_choices(kind, rules[kind], ties, levels)),
+    )
     for rule in rules["attention"]:
-        _check_widths(rule, models)
-    choices = tuple(choice for kind in SITES for choice in site_choices(kind, rules[kind], ties))
-    return Variant(name=name, models=models, sizes=sizes, recipes=_recipes(layers), starts=starts, choices=choices)
+        _check_widths(rule, variant)
+    return variant
 
 
 def _choice(place: Place, read: Callable[[Place], list[T]]) -> tuple[T, ...]:
@@ -113,12 +140,20 @@ def _size(place: Place) -> Size:
     if not match:
         place.fail(f"expected a size such as 320, or 256x320 for height by width, found '{place.text}'.")
     size = Size(int(match[1]), int(match[2] or match[1]))
-    nearest = Size(*(min(MAX_SIDE, max(2 * STRIDE, round(side / STRIDE) * STRIDE)) for side in size))
+    nearest = Size(*(min(MAX_SIDE, max(MIN_SIDE, round(side / STRIDE) * STRIDE)) for side in size))
     if size != nearest:
         place.fail(
-            f"sides are multiples of {STRIDE} from {2 * STRIDE} to {MAX_SIDE}, not {size}. Did you mean {nearest}?"
+            f"sides are multiples of {STRIDE} from {MIN_SIDE} to {MAX_SIDE}, not {size}. Did you mean {nearest}?"
         )
     return size
+
+
+def _levels(place: Place) -> Levels:
+    match = re.fullmatch(r"p?(\d)(?:\s*(?:[-\u2013:]|\.\.|to)\s*p?(\d))?", place.text.lower())
+    levels = match and Levels(int(match[1]), int(match[2] or match[1]))
+    if not levels or not LOWEST <= levels.low <= levels.high <= HIGHEST:
+        place.fail(f"expected levels from p{LOWEST} up to p{HIGHEST}, such as p3-p5 or p2-p4, found '{place.text}'.")
+    return levels
 
 
 def _tied(layers: list[Layer]) -> list[Place]:
@@ -158,12 +193,15 @@ def _blocks(place: Place) -> list[Block | None]:
     return [Block.of(name, **given) for given in _settings(options, BLOCKS[name].options)]
 
 
-def _check_widths(rule: Rule, models: tuple[str, ...]) -> None:
-    for model, site, block in product(
-        models, matching_sites(rule.pattern, ATTENTION_SITES), filter(None, rule.options)
-    ):
-        if problem := block.misfit(MODELS[model], site):
-            rule.pattern.fail(problem)
+def _check_widths(rule: Rule, variant: Variant) -> None:
+    sites = matching_sites(rule.pattern, SITES["attention"])
+    checked = set()
+    for layout in (layout_of(model, shape) for model in variant.models for shape in variant.shapes):
+        for site in (site for site in sites if site in layout.channels):
+            if (widths := (layout.channels[site], layout.bottleneck_middles.get(site))) not in checked:
+                checked.add(widths)
+                for problem in filter(None, (block.misfit(layout, site) for block in rule.options if block)):
+                    rule.pattern.fail(problem)
 
 
 def _recipes(layers: list[Layer]) -> tuple[Recipe, ...]:

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from nasyolo.document import Place
 from nasyolo.errors import suggest
-from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
+from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
+from nasyolo.models.shape import Levels
 from nasyolo.space.choices import SiteChoice
 
 Kind = Literal["attention", "repvgg"]
@@ -20,14 +21,25 @@ class Rule:
     options: tuple[Any, ...]
 
 
+def sites_at(kind: Kind, levels: Sequence[Levels]) -> list[str]:
+    """Those that a network with any of these levels has."""
+    return [site for site in SITES[kind] if any(site in sites_of(each) for each in levels)]
+
+
 def matching_sites(pattern: Place, sites: Sequence[str]) -> list[str]:
-    text = pattern.text.lower()
-    expression = r"\.".join(".+" if segment == "*" else re.escape(segment) for segment in text.split("."))
-    found = [site for site in sites if re.fullmatch(expression, site)]
-    if not found:
-        wildcards = dict.fromkeys(f"{site.rpartition('.')[0]}.*" for site in sites)
-        pattern.fail(f"'{pattern.text}' matches no site. {suggest(text, [*sites, *wildcards])}")
-    return found
+    segments = pattern.text.lower().split(".")
+    expression = r"\.".join(".+" if segment == "*" else re.escape(segment) for segment in segments)
+    return [site for site in sites if re.fullmatch(expression, site)]
+
+
+def require_a_match(pattern: Place, kind: Kind, levels: Sequence[Levels]) -> None:
+    if matching_sites(pattern, sites := sites_at(kind, levels)):
+        return
+    if matching_sites(pattern, SITES[kind]):
+        given = " or ".join(dict.fromkeys(map(str, levels)))
+        pattern.fail(f"'{pattern.text}' matches no site of a network with levels {given}. Change it, or `levels`.")
+    wildcards = dict.fromkeys(f"{site.rpartition('.')[0]}.*" for site in sites)
+    pattern.fail(f"'{pattern.text}' matches no site. {suggest(pattern.text.lower(), [*sites, *wildcards])}")
 
 
 def claims(patterns: Iterable[Place], sites: Sequence[str]) -> dict[str, Place]:
@@ -41,9 +53,11 @@ def claims(patterns: Iterable[Place], sites: Sequence[str]) -> dict[str, Place]:
     return claimed
 
 
-def site_choices(kind: Kind, rules: Sequence[Rule], ties: Mapping[str, Place]) -> list[SiteChoice]:
+def site_choices(
+    kind: Kind, rules: Sequence[Rule], ties: Mapping[str, Place], levels: Sequence[Levels]
+) -> list[SiteChoice]:
     options_of = {rule.pattern: rule.options for rule in rules}
-    claimed = claims(options_of, SITES[kind])
+    claimed = claims(options_of, sites_at(kind, levels))
     groups: dict[str, list[str]] = {}
     for site in SITES[kind]:
         if site in claimed:

@@ -25,11 +25,12 @@ REPVGG_PLACES = {
 
 
 def headline(architecture: Architecture) -> str:
-    return f"{'stock ' if architecture.is_stock else ''}{architecture.model} at {architecture.imgsz} px"
+    name = "stock " * architecture.is_stock + architecture.layout.name
+    return f"{name} at {architecture.imgsz} px" + ", rectangular" * architecture.rect
 
 
 def changes(architecture: Architecture) -> list[str]:
-    """One phrase for each way in which the architecture departs from the stock model and the default recipe."""
+    """One phrase for each way in which the architecture departs from its headline and the default recipe."""
     sites_of: dict[Block, list[str]] = {}
     for site, block in architecture.attention:
         sites_of.setdefault(block, []).append(site)

@@ -1,4 +1,4 @@
-"""What mattered: least squares over a search's trials, for the effect of each block, site and size."""
+"""What mattered: least squares over a search's trials, for the effect of each block, site, shape and size."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from functools import cache
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
+from nasyolo.models.shape import STOCK
 from nasyolo.space import Architecture
 from nasyolo.space.words import sites_in_words
 from nasyolo.study.intervals import student
@@ -45,7 +46,7 @@ def effects(study: Study) -> list[Effect]:
         for name, slope in _slopes(scored, features, held).items():
             share = latencies.get(name)
             percent = share and Slope(*(100 * math.expm1(value) for value in vars(share).values()))
-            found.append(Effect(kind, name, sum(features[name](each) > 0 for each, _ in scored), slope, percent))
+            found.append(Effect(kind, name, sum(features[name](each) != 0 for each, _ in scored), slope, percent))
     return found
 
 
@@ -67,11 +68,21 @@ def _questions(seen: Sequence[Architecture], baseline: Architecture) -> list[tup
     blocks = {kind.title: count_of(name) for name, kind in BLOCKS.items()} | {"RepVGG": lambda each: bool(each.repvgg)}
     sites = _sites(seen, "", ATTENTION_SITES, lambda each: [site for site, _ in each.attention])
     sites |= _sites(seen, "RepVGG ", REPVGG_SITES, lambda each: each.repvgg)
-    forms = levels(lambda each: repr(each.stock()))
-    sizes = levels(lambda each: f"{each.imgsz} px", sorted(seen, key=lambda each: each.imgsz.pixels))
     # A model or recipe has no row: its trials share one parent, whose luck no interval over them would show.
-    rest = levels(lambda each: f"{each.model} {each.recipe}") | {"blocks": lambda each: len(each.attention)}
-    return [("block", blocks, forms), ("site", sites, forms), ("size", sizes, rest)]
+    origins = levels(lambda each: f"{each.model} {each.recipe}")
+    rest = origins | {"blocks": lambda each: len(each.attention)}
+    if all(each.shape == STOCK for each in seen):
+        forms = levels(lambda each: repr(each.stock()))
+        sizes = levels(lambda each: f"{each.imgsz} px", sorted(seen, key=lambda each: each.imgsz.pixels))
+        return [("block", blocks, forms), ("site", sites, forms), ("size", sizes, rest)]
+    # Shapes spread the trials over too many sizes for each to have a row.
+    shapes = levels(lambda each: f"levels {str(each.shape.levels).upper()}") | {
+        "twice the pixels": lambda each: math.log2(each.imgsz.pixels / baseline.imgsz.pixels),
+        "half the width": lambda each: -math.log2(each.shape.width),
+        "half the head width": lambda each: -math.log2(each.shape.head_width),
+        "half the depth": lambda each: -math.log2(each.shape.depth),
+    }
+    return [("shape", shapes, rest), ("block", blocks, shapes | origins), ("site", sites, shapes | origins)]
 
 
 def _sites(

@@ -4,7 +4,7 @@ import json
 import tempfile
 import time
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +23,14 @@ from nasyolo.models.detector import Detector
 from nasyolo.models.folder import METRICS, ONNX, TrainedModel
 from nasyolo.models.onnx import INPUT, open_session
 from nasyolo.observer import Observer
-from nasyolo.space.words import describe
+from nasyolo.space import Architecture
+from nasyolo.space.words import describe, headline
 from nasyolo.training import TrainingOptions
 from nasyolo.training.detect import letterboxed
 from nasyolo.training.inputs import Inputs
-from nasyolo.training.job import Job, OnProgress, fit, score
+from nasyolo.training.job import Job, OnProgress, fit, fit_network, score, starting_network
 from nasyolo.training.subject import Subject
+from nasyolo.training.teachers import find_teacher
 
 MODELS = Path("models")
 CHECKED_IMAGES = 8
@@ -41,10 +43,16 @@ class FullTraining:
     subject: Subject
     inputs: Inputs
     out: Path
+    teacher: TrainedModel | Architecture | None = None
 
     @classmethod
     def prepare(
-        cls, subject: Subject, options: TrainingOptions, out: Path | None, observer: Observer
+        cls,
+        subject: Subject,
+        options: TrainingOptions,
+        out: Path | None,
+        observer: Observer,
+        teacher: str | None = None,
     ) -> "FullTraining":
         if out and (out.is_file() or any(out.glob("*"))):
             raise InputError(f"{out} already exists and is never overwritten. Give --out a new or empty folder.")
@@ -53,7 +61,8 @@ class FullTraining:
         inputs.dataset.refuse_writing_in(out, "--out")
         if subject.study and subject.study.settings.data_fingerprint != inputs.dataset.fingerprint:
             observer.notice("This is not the data that the study was searched on.")
-        return cls(subject, inputs, out)
+        architecture = subject.architecture.fitted(inputs.aspect)
+        return cls(replace(subject, architecture=architecture), inputs, out, find_teacher(teacher, architecture))
 
     def describe(self) -> dict[str, str]:
         recipe = self.inputs.full_recipe(self.subject.architecture.recipe)
@@ -61,6 +70,7 @@ class FullTraining:
             "From": self.subject.origin,
             "Model": describe(self.subject.architecture),
             **self.inputs.describe(),
+            **({"Teacher": teacher} if (teacher := self._teacher_in_words) else {}),
             "Length": f"{self.inputs.full_epochs(recipe)} epochs at batch {recipe.batch}",
             "Output": shown(self.out),
         }
@@ -76,7 +86,11 @@ class FullTraining:
                 data = TrainingData.decoded(inputs.dataset, architecture.imgsz, Path(scratch))
                 with closing(data):
                     job = inputs.job(architecture, data, inputs.full_epochs(architecture.recipe), inputs.seed)
-                    network = fit(job, _reporter(job, observer))
+                    job = replace(job, teacher=self._trained_teacher(job, observer))
+                    network = starting_network(job)
+                    if job.weights:
+                        observer.notice(f"{network.loaded_share:.0%} of the parameters come from {job.weights.name}.")
+                    network = fit_network(network, job, _reporter(job, observer))
                     metrics = self._finish(network, job)
                     write_text(self.out / METRICS, json.dumps(metrics, indent=2))  # in case the test split is cut off
                     metrics["test"] = self._on_test(network, job, observer)
@@ -89,6 +103,20 @@ class FullTraining:
         if not metrics["onnx_difference"] <= ONNX_TOLERANCE:
             raise RunError(f"The ONNX file in {self.out} does not give the torch model's output. Do not ship it.")
         return metrics | {"folder": shown(self.out)}
+
+    @property
+    def _teacher_in_words(self) -> str | None:
+        if isinstance(self.teacher, Architecture):
+            return f"{headline(self.teacher)}, trained first and for as long"
+        return self.teacher and headline(self.teacher.architecture)
+
+    def _trained_teacher(self, job: Job, observer: Observer) -> TrainedModel | None:
+        if not isinstance(self.teacher, Architecture):
+            return self.teacher
+        own = self.inputs.job(self.teacher, job.data, job.epochs, job.seed)
+        network = fit(own, _reporter(own, observer, "teacher: "))
+        observer.notice(f"The teacher scores {score(network, own)['map']:.1f} mAP.")
+        return TrainedModel(own.architecture, own.data.classes, network)
 
     def _finish(self, network: Detector, job: Job) -> dict[str, Any]:
         inputs, size = self.inputs, job.architecture.imgsz
@@ -110,6 +138,8 @@ class FullTraining:
                 "boxes": inputs.dataset.val_boxes,
                 "epochs": job.epochs,
                 "seed": job.seed,
+                "weights_loaded": network.loaded_share,
+                "teacher": self._teacher_in_words,
                 "onnx_difference": _onnx_difference(model, self.out / ONNX, job.data.val),
                 "nasyolo": __version__,
             }
@@ -133,14 +163,14 @@ class FullTraining:
             return score(network, job, images) | {"images": len(test)}
 
 
-def _reporter(job: Job, observer: Observer) -> OnProgress:
+def _reporter(job: Job, observer: Observer, whose: str = "") -> OnProgress:
     start = time.monotonic()
 
     def report(step: int, loss: float) -> None:
         share = step / job.steps
         epoch = min(job.epochs, int(share * job.epochs) + 1)
         observer.progress(
-            f"epoch {epoch}/{job.epochs}, loss {loss:.2f}", share, (time.monotonic() - start) * (1 / share - 1)
+            f"{whose}epoch {epoch}/{job.epochs}, loss {loss:.2f}", share, (time.monotonic() - start) * (1 / share - 1)
         )
 
     return report

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -9,6 +10,7 @@ import torch
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.data.demo import demo_dataset
+from nasyolo.data.statistics import Statistics
 from nasyolo.hardware import choose_device, device_name, precision_name, training_dtype, unusable_gpu
 from nasyolo.models.weights import resolve_weights
 from nasyolo.observer import Observer
@@ -46,6 +48,10 @@ class Inputs:
     @property
     def images(self) -> int:
         return len(self.dataset.splits["train"])
+
+    @cached_property
+    def aspect(self) -> float:
+        return Statistics.of(self.dataset.splits["train"]).aspect
 
     @property
     def data_name(self) -> str:

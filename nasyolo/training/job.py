@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -18,8 +19,10 @@ from nasyolo.hardware import memory_format
 from nasyolo.models.build import build, build_from, class_width_in, restore
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.detector import Detector
+from nasyolo.models.folder import TrainedModel
 from nasyolo.space import Architecture
 from nasyolo.training.detect import detect_all
+from nasyolo.training.distil import Teacher
 from nasyolo.training.length import batch_size, steps_in
 from nasyolo.training.metrics import coco_metrics
 from nasyolo.training.schedule import Cosine, Leg, Schedule
@@ -27,6 +30,8 @@ from nasyolo.training.stepper import Stepper
 
 REPORT_SECONDS = 0.5
 RECALIBRATION_IMAGES = 128
+# What the weights of a changed shape are fitted on.
+EXAMPLE_PIXELS, LEAST_EXAMPLES = 3_000_000, 4
 
 # Called with the steps taken so far and the recent loss.
 OnProgress = Callable[[int, float], None]
@@ -40,6 +45,7 @@ class Job:
     seed: int
     device: torch.device
     leg: Leg | None = None  # a part of the training, in place of the whole
+    teacher: TrainedModel | None = None
 
     @property
     def epochs(self) -> int:
@@ -68,15 +74,21 @@ class Outcome:
 def starting_network(job: Job) -> Detector:
     """On one seed, all candidates of a model start with the same values in the layers that they share."""
     leg, classes = job.leg, job.data.classes
+    examples = partial(_examples, job)
     torch.manual_seed(job.seed)
     if leg and leg.resume:
         return restore(job.architecture, len(classes), load_file(leg.resume))
     if leg and leg.inherit:
         parent = load_file(leg.inherit)
-        return build(job.architecture, len(classes), parent, class_width_in(job.architecture.model, parent))
+        return build(job.architecture, len(classes), parent, class_width_in(job.architecture.model, parent), examples)
     if job.weights:
-        return build_from(read_checkpoint(job.weights), job.architecture, classes)
+        return build_from(read_checkpoint(job.weights), job.architecture, classes, examples)
     return build(job.architecture, len(classes))
+
+
+def _examples(job: Job) -> torch.Tensor:
+    count = min(RECALIBRATION_IMAGES, max(LEAST_EXAMPLES, EXAMPLE_PIXELS // job.architecture.imgsz.pixels))
+    return Batches(job.data.train, UNAUGMENTED, count, job.seed, job.device).draw(mixing=False)[0]
 
 
 def fit(job: Job, on_progress: OnProgress | None = None) -> Detector:
@@ -86,7 +98,8 @@ def fit(job: Job, on_progress: OnProgress | None = None) -> Detector:
 
 def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = None) -> Detector:
     recipe, images, schedule = job.architecture.recipe, job.data.train, job.schedule
-    stepper = Stepper(network, schedule, job.device, pretrained=job.weights is not None)
+    teacher = job.teacher and Teacher(job.teacher, job.architecture.imgsz, job.device)
+    stepper = Stepper(network, schedule, job.device, pretrained=job.weights is not None, teacher=teacher)
     # Every candidate sees the same batches, and a later leg does not repeat those of an earlier one.
     batches = Batches(images, recipe, batch_size(recipe, len(images)), (job.seed, schedule.first), job.device)
     losses, reported, phase = [], time.monotonic(), None
@@ -137,4 +150,5 @@ def score(network: Detector, job: Job, images: CachedImages | None = None) -> di
 
 def run_job(job: Job, on_progress: OnProgress | None = None) -> Outcome:
     start = time.perf_counter()
-    return Outcome(score(fit(job, on_progress), job), time.perf_counter() - start)
+    network = fit(job, on_progress)
+    return Outcome(score(network, job) | {"weights_loaded": network.loaded_share}, time.perf_counter() - start)

@@ -6,13 +6,23 @@ from torch import Tensor, nn
 from nasyolo.errors import RunError
 from nasyolo.hardware import memory_format, training_dtype
 from nasyolo.models.detector import Detector, Targets
+from nasyolo.training.distil import Teacher, with_distillation
 from nasyolo.training.schedule import Schedule
 
 MAX_GRADIENT_NORM = 10.0
 
 
 class Stepper:
-    def __init__(self, network: Detector, schedule: Schedule, device: torch.device, *, pretrained: bool) -> None:
+    def __init__(
+        self,
+        network: Detector,
+        schedule: Schedule,
+        device: torch.device,
+        *,
+        pretrained: bool,
+        teacher: Teacher | None = None,
+    ) -> None:
+        self.teacher = teacher
         recipe, steps = schedule.recipe, schedule.last - schedule.first
         self.network = network.to(device, memory_format=memory_format(device)).train()  # type: ignore[call-overload]
         self.schedule, self.device, self.taken = schedule, device, schedule.first
@@ -46,11 +56,13 @@ class Stepper:
     def _step(self, images: Tensor, targets: Targets) -> Tensor:
         for group in self.optimizer.param_groups:
             group["lr"] = self.rate * self.schedule.rate(self.taken)
+        images = images.contiguous(memory_format=memory_format(self.device))
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            maps = self.network.maps(images.contiguous(memory_format=memory_format(self.device)))
+            features = self.network.features(images)
+            maps, taught = self.network.head(features), self.teacher and self.teacher.features(images)
         loss = self.network.loss(maps, targets)
         self.optimizer.zero_grad()
-        self.scaler.scale(loss).backward()
+        self.scaler.scale(with_distillation(loss, features, taught) if taught else loss).backward()
         self.scaler.unscale_(self.optimizer)
         nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM, foreach=self.device.type != "mps")
         self.scaler.step(self.optimizer)

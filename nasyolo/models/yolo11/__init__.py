@@ -1,8 +1,10 @@
 """YOLO11's scales and sites."""
 
 from dataclasses import dataclass
+from functools import partial
 
-from nasyolo.models.layout import INSIDE, Layout, at_levels, neck_stage_widths
+from nasyolo.models.layout import Layout, Model, inside, last_neck_site, stages_of
+from nasyolo.models.shape import Shape, channels_times, repeats_times
 
 
 @dataclass(frozen=True)
@@ -26,29 +28,44 @@ EXPANSION = {"backbone.p2": 0.25, "backbone.p3": 0.25}
 DEFAULT_EXPANSION = 0.5
 
 
-def _layout(name: str, scale: Scale) -> Layout:
-    p3, p4, p5 = scale.widths[2:]
-    channels = {"backbone.p2": p3} | neck_stage_widths(p3, p4, p5)
-    channels |= at_levels(dict.fromkeys(("backbone", "neck.in"), (p4, p4, p5)) | {"neck.fuse": (p4, p3, p4)})
-    channels |= at_levels(dict.fromkeys(("neck.out", "head.in"), (p3, p4, p5)))
-    channels |= at_levels({"head.cls": (p3,) * 3, "head.reg": (max(64, p3 // 4),) * 3})
+def _layout(name: str, shape: Shape) -> Layout:
+    scale, levels, stages = SCALES[name], shape.levels, stages_of(shape.levels)
+    widths = {level: channels_times(width, shape.width) for level, width in enumerate(scale.widths, 1)}
+    repeats = repeats_times(scale.repeats, shape.depth)
+    channels = {stage: widths[level] for stage, level in stages.items()}
+    # The two shallow stages already put out the next level's width.
+    channels |= {stage: widths[stages[stage] + 1] for stage in EXPANSION if stage in stages}
+    box_width, class_width = (channels_times(own, shape.head_width) for own in (max(64, widths[3] // 4), widths[3]))
+    for level in levels.detecting:
+        lateral = channels[f"backbone.p{level}"]
+        own = {"neck.in": lateral, "head.cls": class_width, "head.reg": box_width}
+        own |= dict.fromkeys(("neck.out", "head.in"), widths[level] if levels.top_down else lateral)
+        if level > levels.low:
+            own["neck.fuse"] = widths[level - 1]
+        elif levels.top_down:
+            own["neck.fuse"] = channels[f"backbone.p{level + 1}"] if level + 1 == levels.high else widths[level + 1]
+        channels |= {f"{part}.p{level}": width for part, width in own.items()}
     # A nested stage halves its width around its bottlenecks, and a plain one in the middle of each.
-    middles = {
-        site: int(channels[stage] * EXPANSION.get(stage, DEFAULT_EXPANSION)) // 2 for site, stage in INSIDE.items()
-    }
-    channels |= {site: middles[site] * (1 if scale.is_nested(stage) else 2) for site, stage in INSIDE.items()}
+    hidden = {stage: int(channels[stage] * EXPANSION.get(stage, DEFAULT_EXPANSION)) for stage in stages}
+    channels |= {inside(stage): width // 2 if scale.is_nested(stage) else width for stage, width in hidden.items()}
+    heads = [(f"neck.out.p{level}", f"head.in.p{level}") for level in levels.detecting]
     return Layout(
-        name=name,
-        implementation="nasyolo.models.yolo11.network:Yolo11",
-        weights_url=f"https://github.com/ultralytics/assets/releases/download/v8.3.0/{name}.pt",
+        model=name,
+        shape=shape,
+        form=("yolo11", scale.nested, widths[1], widths[2], repeats, *channels.items()),
+        widths=widths,
+        repeats=dict.fromkeys(stages, repeats),
         channels=channels,
-        bottleneck_middles=middles,
-        adjacent=(
-            ("neck.out.p3", "head.in.p3"),
-            ("neck.out.p4", "head.in.p4"),
-            ("neck.stage.bu5", "neck.out.p5", "head.in.p5"),
-        ),
+        bottleneck_middles={inside(stage): width // 2 for stage, width in hidden.items()},
+        adjacent=(*heads[:-1], (last_neck_site(levels), *heads[-1])),
     )
 
 
-LAYOUTS = [_layout(name, scale) for name, scale in SCALES.items()]
+MODELS = {
+    name: Model(
+        implementation="nasyolo.models.yolo11.network:Yolo11",
+        weights_url=f"https://github.com/ultralytics/assets/releases/download/v8.3.0/{name}.pt",
+        layout=partial(_layout, name),
+    )
+    for name in SCALES
+}

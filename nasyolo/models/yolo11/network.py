@@ -2,17 +2,16 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
-from nasyolo.models import MODELS
-from nasyolo.models.detector import Detector, Targets
-from nasyolo.models.layout import LEVELS, at_levels
+from nasyolo.models.detector import HEADS, Detector, Targets
+from nasyolo.models.layout import Layout
+from nasyolo.models.shape import HIGHEST, channels_times
 from nasyolo.models.yolo11 import DEFAULT_EXPANSION, EXPANSION, SCALES
 from nasyolo.models.yolo11.loss import BINS, detection_loss
 from nasyolo.models.yolo11.upstream import C2PSA, SPPF, Bottleneck, C3k2, Conv, DWConv
@@ -44,48 +43,47 @@ OFFICIAL_LAYERS = {
 class Yolo11(Detector):
     official_prefixes: ClassVar = {f"model.{layer}": name for layer, name in OFFICIAL_LAYERS.items()}
     class_layers = "class_branches."
-    class_predictors = tuple(f"class_branches.{index}.2" for index in range(len(LEVELS)))
+    class_predictor = "class_branches.{}.2"
 
-    def __init__(self, model: str, classes: int, class_width: int | None = None) -> None:
-        scale, channels = SCALES[model], dict(MODELS[model].channels)
-        p1, p2, p3, p4, p5 = scale.widths
-        box_width, class_width = channels["head.reg.p3"], class_width or max(p3, min(classes, 100))
-        super().__init__(
-            replace(MODELS[model], channels=channels | at_levels({"head.cls": (class_width,) * 3})), classes
-        )
+    def __init__(self, layout: Layout, classes: int, class_width: int | None = None) -> None:
+        scale, widths, levels = SCALES[layout.model], layout.widths, layout.shape.levels
+        class_width = class_width or channels_times(max(widths[3], min(classes, 100)), layout.shape.head_width)
+        channels = {**layout.channels, **{f"head.cls.p{level}": class_width for level in levels.detecting}}
+        super().__init__(replace(layout, channels=channels), classes)
 
         def stage(site: str, inputs: int, down: tuple[int, int] | None = None) -> nn.Sequential:
             layers = OrderedDict({"down": Conv(*down, 3, 2)} if down else {})
             expansion = EXPANSION.get(site, DEFAULT_EXPANSION)
-            layers["body"] = C3k2(inputs, channels[site], scale.repeats, scale.is_nested(site), expansion)
+            layers["body"] = C3k2(inputs, channels[site], layout.repeats[site], scale.is_nested(site), expansion)
             return nn.Sequential(layers)
 
-        self.stem = Conv(3, p1, 3, 2)
-        self.stages = nn.ModuleDict(
-            {
-                "p2": stage("backbone.p2", p2, down=(p1, p2)),
-                "p3": stage("backbone.p3", p3, down=(p3, p3)),
-                "p4": stage("backbone.p4", p4, down=(p4, p4)),
-                "p5": stage("backbone.p5", p5, down=(p4, p5)),
-                "td4": stage("neck.stage.td4", p5 + p4),
-                "td3": stage("neck.stage.td3", p4 + p4),
-                "bu4": stage("neck.stage.bu4", p3 + p4, down=(p3, p3)),
-                "bu5": stage("neck.stage.bu5", p4 + p5, down=(p4, p4)),
-            }
-        )
-        self.sppf = SPPF(p5, p5, 5)
-        self.sppf.cv1.act = nn.SiLU()  # the class's own default is YOLO26's, which has none
-        self.psa = C2PSA(p5, p5, scale.repeats)
-        self.box_branches: Any = nn.ModuleList(
-            nn.Sequential(Conv(width, box_width, 3), Conv(box_width, box_width, 3), nn.Conv2d(box_width, 4 * BINS, 1))
-            for width in (p3, p4, p5)
-        )
-        self.class_branches: Any = nn.ModuleList(
-            nn.Sequential(
-                _separable(width, class_width), _separable(class_width, class_width), nn.Conv2d(class_width, classes, 1)
-            )
-            for width in (p3, p4, p5)
-        )
+        def box_branch(level: int) -> nn.Module:
+            inputs, width = channels[f"head.in.p{level}"], channels[f"head.reg.p{level}"]
+            return nn.Sequential(Conv(inputs, width, 3), Conv(width, width, 3), nn.Conv2d(width, 4 * BINS, 1))
+
+        def class_branch(level: int) -> nn.Module:
+            first, second = _separable(channels[f"head.in.p{level}"], class_width), _separable(class_width, class_width)
+            return nn.Sequential(first, second, nn.Conv2d(class_width, classes, 1))
+
+        self.stem, self.stages = Conv(3, widths[1], 3, 2), nn.ModuleDict()
+        latest = {1: widths[1]} | {level: channels[f"backbone.p{level}"] for level in levels.backbone}
+        for level in levels.backbone:
+            down = latest[level - 1], widths[level]
+            self.stages[f"p{level}"] = stage(f"backbone.p{level}", widths[level], down)
+        top = latest[levels.high]
+        for level in levels.top_down:
+            self.stages[f"td{level}"] = stage(f"neck.stage.td{level}", latest[level + 1] + latest[level])
+            latest[level] = widths[level]
+        for level in levels.bottom_up:
+            below = widths[level - 1]
+            self.stages[f"bu{level}"] = stage(f"neck.stage.bu{level}", below + latest[level], (below, below))
+        pool = SPPF(top, top, 5)
+        pool.cv1.act = nn.SiLU()  # the class's own default is YOLO26's, which has none
+        if levels.high == HIGHEST:
+            self.sppf, self.psa = pool, _attending(top, layout.repeats["backbone.p5"])
+        else:
+            self.pool = pool  # P5's weights would mean nothing here, so it goes by another name
+        self.box_branches, self.class_branches = self.for_each_level(box_branch), self.for_each_level(class_branch)
         # Each side of a box is a distribution over bins; this fixed conv takes its mean.
         self.bins = nn.Conv2d(BINS, 1, 1, bias=False).requires_grad_(False)
         self.bins.weight.data = torch.arange(BINS, dtype=torch.float32).view(1, BINS, 1, 1)
@@ -93,27 +91,24 @@ class Yolo11(Detector):
             if isinstance(module, nn.BatchNorm2d):
                 module.eps, module.momentum = 1e-3, 0.03
 
-    def maps(self, images: Tensor) -> list[Tensor]:
-        """Three box maps, then three class maps."""
+    def backbone(self, images: Tensor) -> dict[int, Tensor]:
+        last = self.levels.high
+        x = self.through_stages(self.stem(images), last)
+        return x | {last: self.psa(self.sppf(x[last])) if last == HIGHEST else self.pool(x[last])}
+
+    def head(self, features: Mapping[int, Tensor]) -> list[Tensor]:
+        """Each level's box map, then each level's class map."""
         boxes, scores = [], []
-        features = self._neck(*self._backbone(images))
-        for level, x, box, score in zip(LEVELS, features, self.box_branches, self.class_branches, strict=True):
-            x = self.at(f"head.in.{level}", self.at(f"neck.out.{level}", x))
-            boxes.append(box[2](self.at(f"head.reg.{level}", box[1](box[0](x)))))
-            scores.append(score[2](self.at(f"head.cls.{level}", score[1](score[0](x)))))
+        for level, feature in features.items():
+            box, score = self.box_branches[HEADS[level]], self.class_branches[HEADS[level]]
+            x = self.at(f"head.in.p{level}", feature)
+            boxes.append(box[2](self.at(f"head.reg.p{level}", box[1](box[0](x)))))
+            scores.append(score[2](self.at(f"head.cls.p{level}", score[1](score[0](x)))))
         return boxes + scores
-
-    def _backbone(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        p3, p4 = self.through_p4(self.stem(images))
-        p5 = self.psa(self.sppf(self.at("backbone.p5", self.stages.p5(p4))))
-        return self.at("neck.in.p3", p3), self.at("neck.in.p4", p4), self.at("neck.in.p5", p5)
-
-    def _neck(self, p3: Tensor, p4: Tensor, p5: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return self.down_and_up(p3, self.merge("td4", interpolate(p5, scale_factor=2.0), p4), p5)
 
     def decode(self, maps: list[Tensor]) -> Tensor:
         sides, logits = _flatten(maps)
-        corners, strides = (tensor.T.to(sides.dtype) for tensor in self.cells(maps[:3]))
+        corners, strides = (tensor.T.to(sides.dtype) for tensor in self.cells(maps[: len(self.strides)]))
         distances = self.bins(sides.view(sides.shape[0], 4, BINS, -1).transpose(1, 2).softmax(1))[:, 0]
         before, after = distances[:, :2], distances[:, 2:]
         boxes = torch.cat((corners + 0.5 + (after - before) / 2, before + after), 1) * strides
@@ -121,12 +116,13 @@ class Yolo11(Detector):
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
         sides, logits = (tensor.float().transpose(1, 2).contiguous() for tensor in _flatten(maps))
-        corners, strides = self.cells(maps[:3])
+        corners, strides = self.cells(maps[: len(self.strides)])
         return detection_loss(sides, logits, corners + 0.5, strides, self.strides, targets)
 
     @torch.no_grad()
     def set_priors(self, height: int, width: int) -> None:
-        for stride, box, score in zip(self.strides, self.box_branches, self.class_branches, strict=True):
+        branches = self.box_branches.values(), self.class_branches.values()
+        for stride, box, score in zip(self.strides, *branches, strict=True):
             # Flat bins would start every box 15 strides wide, which overlaps little and so learns slowly.
             box[2].bias.copy_((-0.5 * torch.arange(BINS)).repeat(4))
             objects_per_cell = min(0.05, 5 / self.classes / (height * width / stride**2))
@@ -136,11 +132,17 @@ class Yolo11(Detector):
         return ((module, "cv2") for module in self.stage_layers(stage).modules() if isinstance(module, Bottleneck))
 
 
+def _attending(width: int, repeats: int) -> nn.Module:
+    """C2PSA gives half its width to heads of about 64 channels, and fails where they cannot all be alike."""
+    half = width // 2
+    return C2PSA(width, width, repeats, (half - half % max(1, half // 64) + 0.5) / width)
+
+
 def _separable(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(DWConv(inputs, inputs, 3), Conv(inputs, outputs, 1))
 
 
 def _flatten(maps: list[Tensor]) -> tuple[Tensor, Tensor]:
     """Box bins [B, 4 × BINS, N] and class logits [B, classes, N] over all levels."""
-    flat = [level.flatten(2) for level in maps]
-    return torch.cat(flat[:3], 2), torch.cat(flat[3:], 2)
+    flat, levels = [level.flatten(2) for level in maps], len(maps) // 2
+    return torch.cat(flat[:levels], 2), torch.cat(flat[levels:], 2)

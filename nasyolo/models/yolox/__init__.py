@@ -1,8 +1,10 @@
 """YOLOX's scales and sites."""
 
 from dataclasses import dataclass
+from functools import partial
 
-from nasyolo.models.layout import INSIDE, Layout, at_levels, neck_stage_widths
+from nasyolo.models.layout import Layout, Model, inside, last_neck_site, stages_of
+from nasyolo.models.shape import HIGHEST, Shape, channels_times, repeats_times
 
 
 @dataclass(frozen=True)
@@ -21,22 +23,40 @@ SCALES = {
     "yolox-x": Scale(80, 4),
 }
 RELEASE = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0"
+DEEP_STAGES = ("backbone.p3", "backbone.p4")  # three times as deep as the others
 
 
-def _layout(name: str, scale: Scale) -> Layout:
-    p2, p3, p4, p5 = (scale.stem * factor for factor in (2, 4, 8, 16))
-    channels = {"backbone.p2": p2} | neck_stage_widths(p3, p4, p5)
-    channels |= at_levels(dict.fromkeys(("backbone", "neck.in", "neck.out"), (p3, p4, p5)))
-    channels |= at_levels(dict.fromkeys(("head.in", "head.cls", "head.reg"), (p3,) * 3) | {"neck.fuse": (p3, p3, p4)})
-    inside = {site: channels[stage] // 2 for site, stage in INSIDE.items()}
+def _layout(name: str, shape: Shape) -> Layout:
+    scale, levels, stages = SCALES[name], shape.levels, stages_of(shape.levels)
+    widths = {level: channels_times(scale.stem << (level - 1), shape.width) for level in range(1, HIGHEST + 1)}
+    repeats = {
+        stage: repeats_times(scale.repeats * (3 if stage in DEEP_STAGES else 1), shape.depth) for stage in stages
+    }
+    channels = {stage: widths[level] for stage, level in stages.items()}
+    for level in levels.detecting:
+        own = dict.fromkeys(("neck.in", "neck.out"), widths[level])
+        own |= dict.fromkeys(("head.in", "head.cls", "head.reg"), channels_times(widths[3], shape.head_width))
+        if levels.top_down:
+            own["neck.fuse"] = widths[max(levels.low, level - 1)]
+        channels |= {f"{part}.p{level}": width for part, width in own.items()}
+    middles = {inside(stage): channels[stage] // 2 for stage in stages}
     return Layout(
-        name=name,
-        implementation="nasyolo.models.yolox.network:Yolox",
-        weights_url=f"{RELEASE}/{name.replace('-', '_')}.pth",
-        channels=channels | inside,
-        bottleneck_middles=inside,
-        adjacent=(("neck.stage.bu5", "neck.out.p5"),),
+        model=name,
+        shape=shape,
+        form=("yolox", scale.depthwise, widths[1], *repeats.values(), *channels.items()),
+        widths=widths,
+        repeats=repeats,
+        channels=channels | middles,
+        bottleneck_middles=middles,
+        adjacent=((last_neck_site(levels), f"neck.out.p{levels.high}"),),
     )
 
 
-LAYOUTS = [_layout(name, scale) for name, scale in SCALES.items()]
+MODELS = {
+    name: Model(
+        implementation="nasyolo.models.yolox.network:Yolox",
+        weights_url=f"{RELEASE}/{name.replace('-', '_')}.pth",
+        layout=partial(_layout, name),
+    )
+    for name in SCALES
+}

@@ -2,16 +2,15 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
-from nasyolo.models import MODELS
-from nasyolo.models.detector import Detector, Targets
-from nasyolo.models.layout import LEVELS
+from nasyolo.models.detector import HEADS, Detector, Targets
+from nasyolo.models.layout import Layout
+from nasyolo.models.shape import HIGHEST
 from nasyolo.models.yolox import SCALES
 from nasyolo.models.yolox.layers import Bottleneck, CrossStage, Focus, PyramidPool, spatial, unit
 from nasyolo.models.yolox.loss import detection_loss
@@ -38,69 +37,63 @@ PRIOR = 0.01
 class Yolox(Detector):
     official_prefixes = OFFICIAL_PREFIXES
     class_layers = "cls_preds."
-    class_predictors = tuple(f"cls_preds.{index}" for index in range(len(LEVELS)))
+    class_predictor = "cls_preds.{}"
 
-    def __init__(self, model: str, classes: int, class_width: int | None = None) -> None:
+    def __init__(self, layout: Layout, classes: int, class_width: int | None = None) -> None:
         """Its class branches have one width whatever the classes, so `class_width` has nothing to change."""
-        super().__init__(MODELS[model], classes)
-        scale = SCALES[model]
-        p1, p2, p3, p4, p5 = (scale.stem * factor for factor in (1, 2, 4, 8, 16))
+        super().__init__(layout, classes)
+        widths, levels, depthwise = layout.widths, self.levels, SCALES[layout.model].depthwise
+        head = layout.channels[f"head.in.p{levels.low}"]
 
-        def down(inputs: int, outputs: int) -> nn.Module:
-            return spatial(inputs, outputs, 2, scale.depthwise)
-
-        def body(inputs: int, outputs: int, times: int = 1, shortcut: bool = False) -> nn.Module:
-            return CrossStage(inputs, outputs, times * scale.repeats, scale.depthwise, shortcut=shortcut)
+        def body(site: str, inputs: int, shortcut: bool = False) -> nn.Module:
+            return CrossStage(inputs, layout.channels[site], layout.repeats[site], depthwise, shortcut=shortcut)
 
         def stage(**layers: nn.Module) -> nn.Module:
             return nn.Sequential(OrderedDict(layers))
 
-        def branches() -> Any:
-            return nn.ModuleList(
-                nn.Sequential(*(spatial(p3, p3, 1, scale.depthwise) for _ in range(2))) for _ in LEVELS
-            )
+        def branch(level: int) -> nn.Module:
+            return nn.Sequential(*(spatial(head, head, 1, depthwise) for _ in range(2)))
 
         def predictors(outputs: int) -> Any:
-            return nn.ModuleList(nn.Conv2d(p3, outputs, 1) for _ in LEVELS)
+            return self.for_each_level(lambda level: nn.Conv2d(head, outputs, 1))
 
-        self.stem = Focus(p1)
-        self.stages = nn.ModuleDict(
-            {
-                "p2": stage(down=down(p1, p2), body=body(p2, p2, shortcut=True)),
-                "p3": stage(down=down(p2, p3), body=body(p3, p3, 3, shortcut=True)),
-                "p4": stage(down=down(p3, p4), body=body(p4, p4, 3, shortcut=True)),
-                "p5": stage(down=down(p4, p5), pool=PyramidPool(p5), body=body(p5, p5)),
-                "td4": stage(narrow=unit(p5, p4), body=body(2 * p4, p4)),
-                "td3": stage(narrow=unit(p4, p3), body=body(2 * p3, p3)),
-                "bu4": stage(down=down(p3, p3), body=body(2 * p3, p4)),
-                "bu5": stage(down=down(p4, p4), body=body(2 * p4, p5)),
-            }
-        )
-        self.stems = nn.ModuleList(unit(width, p3) for width in (p3, p4, p5))
-        self.cls_convs, self.reg_convs = branches(), branches()
+        self.stem, self.stages = Focus(widths[1]), nn.ModuleDict()
+        for level in levels.backbone:
+            down, width = spatial(widths[level - 1], widths[level], 2, depthwise), widths[level]
+            pool = {"pool": PyramidPool(width)} if level == HIGHEST else {}
+            self.stages[f"p{level}"] = stage(down=down, **pool, body=body(f"backbone.p{level}", width, not pool))
+        if levels.high < HIGHEST:
+            self.pool = PyramidPool(widths[levels.high])
+        for level in levels.top_down:
+            narrow = unit(widths[level + 1], widths[level])
+            self.stages[f"td{level}"] = stage(narrow=narrow, body=body(f"neck.stage.td{level}", 2 * widths[level]))
+        for level in levels.bottom_up:
+            below = widths[level - 1]
+            down = spatial(below, below, 2, depthwise)
+            self.stages[f"bu{level}"] = stage(down=down, body=body(f"neck.stage.bu{level}", 2 * below))
+        self.stems = self.for_each_level(lambda level: unit(widths[level], head))
+        self.cls_convs, self.reg_convs = self.for_each_level(branch), self.for_each_level(branch)
         self.cls_preds, self.reg_preds, self.obj_preds = predictors(classes), predictors(4), predictors(1)
 
-    def maps(self, images: Tensor) -> list[Tensor]:
+    def backbone(self, images: Tensor) -> dict[int, Tensor]:
+        last = self.levels.high
+        x = self.through_stages(self.stem(images), min(last, HIGHEST - 1))
+        if last < HIGHEST:
+            return x | {last: self.pool(x[last])}
+        p5 = self.stages.p5
+        return x | {last: p5.body(p5.pool(self.at("backbone.p5", p5.down(x[last - 1]))))}
+
+    def head(self, features: Mapping[int, Tensor]) -> list[Tensor]:
         """For each level: offsets, log sizes, objectness and classes."""
         maps = []
-        for index, (level, x) in enumerate(zip(LEVELS, self._neck(*self._backbone(images)), strict=True)):
-            x = self.at(f"head.in.{level}", self.stems[index](self.at(f"neck.out.{level}", x)))
-            for_box = self.at(f"head.reg.{level}", self.reg_convs[index](x))
-            for_class = self.at(f"head.cls.{level}", self.cls_convs[index](x))
-            parts = self.reg_preds[index](for_box), self.obj_preds[index](for_box), self.cls_preds[index](for_class)
+        for level, feature in features.items():
+            own = HEADS[level]
+            x = self.at(f"head.in.p{level}", self.stems[own](feature))
+            for_box = self.at(f"head.reg.p{level}", self.reg_convs[own](x))
+            for_class = self.at(f"head.cls.p{level}", self.cls_convs[own](x))
+            parts = self.reg_preds[own](for_box), self.obj_preds[own](for_box), self.cls_preds[own](for_class)
             maps.append(torch.cat(parts, 1))
         return maps
-
-    def _backbone(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        p3, p4 = self.through_p4(self.stem(images))
-        last = self.stages.p5
-        p5 = last.body(last.pool(self.at("backbone.p5", last.down(p4))))
-        return self.at("neck.in.p3", p3), self.at("neck.in.p4", p4), self.at("neck.in.p5", p5)
-
-    def _neck(self, p3: Tensor, p4: Tensor, p5: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        top = self.stages.td4.narrow(p5)
-        middle = self.stages.td3.narrow(self.merge("td4", interpolate(top, scale_factor=2.0), p4))
-        return self.down_and_up(p3, middle, top)
 
     def decode(self, maps: list[Tensor]) -> Tensor:
         raw = torch.cat([level.flatten(2) for level in maps], 2)
@@ -120,9 +113,9 @@ class Yolox(Detector):
                 # This starts each SiLU in its nearly straight part. From zero, so deep and thin a network stalls on
                 # some seeds for longer than a trial lasts, and any change to it then looks like a large gain.
                 module.bias.fill_(1)
-        for predictor in (*self.cls_preds, *self.obj_preds):
+        for predictor in (*self.cls_preds.values(), *self.obj_preds.values()):
             predictor.bias.fill_(math.log(PRIOR / (1 - PRIOR)))
-        for predictor in self.reg_preds:
+        for predictor in self.reg_preds.values():
             # Centred on its cell and three strides wide, a first guess overlaps its object enough to learn from.
             predictor.bias.copy_(torch.tensor([0.5, 0.5, math.log(3), math.log(3)]))
 

@@ -1,6 +1,6 @@
 """SimOTA label assignment, for a whole batch at once and without waiting on the device.
 
-A box can only take the 3×3 cells around its centre on each level. So costs are worked out for those 27 cells, where
+A box can only take the 3×3 cells around its centre on each level. So costs are worked out for those few cells, where
 the original works them out for every pair of box and cell, one image at a time.
 """
 
@@ -54,8 +54,8 @@ def assign(boxes: Tensor, logits: Tensor, levels: Levels, targets: Targets) -> A
         _class_cost(rows_at(logits, cells), slots, targets.labels) - IOU_COST * (overlaps.gather(2, slots) + 1e-8).log()
     )
     cost = cost.masked_fill(~is_near, torch.inf)
-    cheapest = cost.topk(TOP_IOUS, largest=False).indices
-    within_quota = torch.arange(TOP_IOUS, device=cost.device) < quota
+    cheapest = cost.topk(min(TOP_IOUS, cost.shape[2]), largest=False).indices
+    within_quota = torch.arange(cheapest.shape[2], device=cost.device) < quota
     taken = torch.zeros_like(is_near).scatter(2, cheapest, within_quota) & is_near
 
     owner = _settle(slots, taken, cost, cells.shape[1])
@@ -63,7 +63,7 @@ def assign(boxes: Tensor, logits: Tensor, levels: Levels, targets: Targets) -> A
 
 
 def _cells_near_centres(levels: Levels, targets: Targets) -> tuple[Tensor, Tensor]:
-    """[B, M, 27]: the cells around each box's centre, and which of them exist and lie within the radius."""
+    """[B, M, 9 × levels]: the cells around each box's centre, and which of them exist and lie within the radius."""
     centres = (targets.boxes[..., :2] + targets.boxes[..., 2:]) / 2
     steps = torch.arange(-1, 2, device=centres.device)
     cells, valid, first = [], [], 0

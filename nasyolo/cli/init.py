@@ -1,0 +1,65 @@
+"""`nasyolo init`."""
+
+from functools import cache
+from pathlib import Path
+
+import click
+
+from nasyolo.cli.console import Display
+from nasyolo.cli.options import PATH, budget_option, timing_options
+from nasyolo.errors import InputError
+from nasyolo.files import command_line, first_free, shown, write_text
+from nasyolo.models import MODELS
+
+SPACES = Path("spaces")
+
+
+@click.command()
+@click.option("--data", type=PATH, required=True, metavar="D", help="A YOLO, COCO JSON or Pascal VOC dataset.")
+@budget_option
+@click.option(
+    "--model",
+    "models",
+    type=click.Choice(list(MODELS), case_sensitive=False),
+    multiple=True,
+    metavar="NAME",
+    help="Keep to this model; it may be repeated. [default: the scales of both families that suit the budget]",
+)
+@click.option("--out", type=PATH, metavar="FILE", help="Where to write the space. [default: under spaces/]")
+@timing_options
+def init(
+    data: Path,
+    budget_ms: float,
+    models: tuple[str, ...],
+    out: Path | None,
+    latency_device: str | None,
+    latency_threads: int,
+) -> None:
+    """Write a short space that suits a dataset's images and objects, and this device."""
+    if out and out.exists():
+        raise InputError(f"{out} already exists and is never overwritten. Give --out a new file.")
+    import torch
+
+    from nasyolo.cost.meter import Meter
+    from nasyolo.cost.runtimes import runtime_for
+    from nasyolo.data import read_dataset
+    from nasyolo.data.statistics import Statistics
+    from nasyolo.hardware import choose_device
+    from nasyolo.search.draft import Draft
+
+    dataset = read_dataset(data, with_test=False)
+    out = out or first_free(SPACES / dataset.name, ".yaml")
+    dataset.refuse_writing_in(out, "--out")
+    torch.set_num_threads(1)  # it only traces networks
+    with Display() as display:
+        runtime = runtime_for(choose_device(latency_device, "--latency-device"), latency_threads)
+        display.notice(f"Measuring latency on {runtime.target}.")
+        latency = cache(lambda architecture: Meter(runtime, len(dataset.classes), display).glance(architecture))
+        draft = Draft.of(Statistics.of(dataset.splits["train"]), latency, budget_ms, models)
+    text = draft.text(f"For {dataset.name}, within {budget_ms:g} ms on {runtime.target}.")
+    write_text(out, text)
+    timing = ["--latency-device", latency_device] * bool(latency_device)
+    timing += ["--latency-threads", latency_threads] * (latency_threads > 1)
+    click.echo(text)
+    click.echo(f"Written to {shown(out)}.")
+    click.echo(f"Next: {command_line('search', shown(out), '--data', data, '--budget-ms', f'{budget_ms:g}', *timing)}")

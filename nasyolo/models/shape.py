@@ -1,0 +1,69 @@
+"""The shape of a network: its pyramid levels, its width and its depth."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+LOWEST, HIGHEST = 2, 5
+FACTORS = ("width", "head_width", "depth")
+CHANNEL_MULTIPLE = 8
+
+
+class Levels(NamedTuple):
+    """The pyramid levels that detect. Level k has stride 2**k."""
+
+    low: int = 3
+    high: int = HIGHEST
+
+    @property
+    def detecting(self) -> range:
+        return range(self.low, self.high + 1)
+
+    @property
+    def backbone(self) -> range:
+        return range(LOWEST, self.high + 1)
+
+    @property
+    def top_down(self) -> range:
+        return range(self.high - 1, self.low - 1, -1)
+
+    @property
+    def bottom_up(self) -> range:
+        return range(self.low + 1, self.high + 1)
+
+    def __str__(self) -> str:
+        return f"p{self.low}" + f"-p{self.high}" * (self.high > self.low)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """By default, the stock one."""
+
+    levels: Levels = Levels()
+    width: float = 1.0
+    head_width: float = 1.0
+    depth: float = 1.0
+
+    def to_dict(self) -> dict[str, str | float]:
+        """What differs from stock."""
+        changed = {key: value for key, value in vars(self).items() if value != getattr(STOCK, key)}
+        return {key: str(value) if key == "levels" else value for key, value in changed.items()}
+
+    def __str__(self) -> str:
+        words = (
+            str(value).upper() if key == "levels" else f"{key.replace('_', ' ')} {value:g}"
+            for key, value in self.to_dict().items()
+        )
+        return ", ".join(words)
+
+
+STOCK = Shape()
+
+
+def channels_times(channels: int, factor: float) -> int:
+    """Rounded up to the multiple that CPU and GPU kernels work in."""
+    return channels if factor == 1 else CHANNEL_MULTIPLE * math.ceil(round(channels * factor / CHANNEL_MULTIPLE, 6))
+
+
+def repeats_times(repeats: int, factor: float) -> int:
+    return max(1, math.floor(repeats * factor + 0.5))

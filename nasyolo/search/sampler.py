@@ -1,0 +1,87 @@
+"""An Optuna sampler for a score that is dear to learn and a cost that is known beforehand.
+
+It picks the candidate that is expected to raise the front most, summed over cost limits up to the budget.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial, TrialState
+from scipy.spatial.distance import cdist
+from scipy.special import ndtr
+
+from nasyolo.search.surrogate import ScoreModel, Traits, coordinates
+
+LIMITS = 20
+# Users ship the best model within the budget, so that limit counts for as much as this many others.
+BUDGET_WEIGHT = 5
+LEAST_SCORES = 3
+# Until there are scores to learn from, candidates are spread over those that use at least this share of the budget.
+OPENING_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Candidate:
+    params: Mapping[str, Any]
+    traits: Traits
+    cost: float
+    doubt: float = 0.0  # the deviation of the cost's logarithm, where it is predicted
+
+
+class FrontSampler(BaseSampler):
+    """For a study whose first objective is the score. `earlier` describes the trials that it already has, by number."""
+
+    def __init__(
+        self, pool: Sequence[Candidate], floor: float, budget: float, seed: int, earlier: Mapping[int, Candidate] = {}
+    ) -> None:
+        self.candidates, self.budget = [*pool, *earlier.values()], budget
+        # For each trial's number, its place in `candidates`.
+        self.places = {number: len(pool) + index for index, number in enumerate(earlier)}
+        self._random = np.random.default_rng(seed)
+        self._costs = np.array([each.cost for each in self.candidates])
+        self._points = coordinates([{**each.traits, "cost": math.log2(each.cost)} for each in self.candidates])
+        self._limits = np.geomspace(floor, budget, LIMITS)
+        doubts = np.array([each.doubt for each in self.candidates]) + 1e-12
+        self._fits = ndtr((np.log(self._limits / self._costs[:, None]) + 1e-9) / doubts[:, None])
+        self._model: ScoreModel | None = None
+
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        return {}
+
+    def sample_relative(self, study: Study, trial: FrozenTrial, search_space: Mapping[str, Any]) -> dict[str, Any]:
+        return {}
+
+    def sample_independent(self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: Any) -> Any:
+        return self.candidates[self.places[trial.number]].params[param_name]
+
+    def before_trial(self, study: Study, trial: FrozenTrial) -> None:
+        trials = [each for each in study.get_trials(deepcopy=False) if each.number in self.places]
+        scores = {self.places[t.number]: t.values[0] for t in trials if t.state == TrialState.COMPLETE}
+        pending = [self.places[t.number] for t in trials if t.state == TrialState.RUNNING]
+        merit = self._improvement(scores, pending) if len(scores) >= LEAST_SCORES else self._spread([*scores, *pending])
+        merit[list(self.places.values())] = -np.inf
+        self.places[trial.number] = int(merit.argmax())
+
+    def _spread(self, taken: list[int]) -> np.ndarray:
+        nearest = cdist(self._points, self._points[taken]).min(1) if taken else 1.0
+        filling = np.minimum(1, self._costs / (OPENING_SHARE * self.budget)) ** 3
+        # Distance alone would choose nothing but extremes.
+        return self._fits[:, -1] ** 2 * filling * nearest * self._random.uniform(0.1, 1, len(filling))
+
+    def _improvement(self, scores: Mapping[int, float], pending: list[int]) -> np.ndarray:
+        if self._model is None or len(self._model.points) != len(scores):
+            self._model = ScoreModel(self._points[list(scores)], np.array(list(scores.values())))
+        mean, deviation = self._model.predict(self._points, self._points[pending])
+        taken = [*scores, *pending]
+        # By the model and not by raw scores, or one lucky seed would set a bar that nothing can reach.
+        under = self._costs[taken, None] <= self._limits
+        leaders = np.where(under, mean[taken, None], min(mean[taken].min(), mean.min())).max(0)
+        gaps = (mean[:, None] - leaders) / deviation[:, None]
+        gains = deviation[:, None] * (gaps * ndtr(gaps) + np.exp(-(gaps**2) / 2) / math.sqrt(2 * math.pi))
+        return (self._fits * (gains + 1e-300)) @ np.append(np.ones(LIMITS - 1), BUDGET_WEIGHT)

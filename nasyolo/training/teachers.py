@@ -1,0 +1,30 @@
+"""What `--teacher` may name."""
+
+from pathlib import Path
+
+from nasyolo.errors import InputError
+from nasyolo.models import MODELS
+from nasyolo.models.build import build_from
+from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.models.folder import TrainedModel
+from nasyolo.models.weights import model_of
+from nasyolo.space import Architecture
+
+PARENT = "parent"
+
+
+def find_teacher(word: str | None, student: Architecture) -> TrainedModel | Architecture | None:
+    """An architecture is a teacher that has yet to be trained."""
+    if word is None or word.lower() == "none":
+        return None
+    if word.lower() == PARENT:
+        return student.stock()
+    if (path := Path(word).expanduser()).is_dir():
+        return TrainedModel.load(path)
+    if not path.exists():
+        raise InputError(f"--teacher {word}: no such file. It takes {PARENT}, a model folder or a .pt or .pth file.")
+    checkpoint = read_checkpoint(path)
+    architecture = Architecture(model=model_of(path, list(MODELS)), imgsz=checkpoint.size or student.imgsz)
+    # Only its features are used, so its classes do not matter.
+    classes = checkpoint.classes or ("object",)
+    return TrainedModel(architecture, classes, build_from(checkpoint, architecture, classes).eval())

@@ -1,0 +1,98 @@
+"""Searching shapes, with the stand-ins."""
+
+import json
+import math
+import random
+from pathlib import Path
+
+import pytest
+import standins
+from helpers import ROOT, architecture, words, write
+from PIL import Image
+
+from nasyolo.search import SAMPLERS
+from nasyolo.search.predictor import predict_latencies
+from nasyolo.space import Size, parse_space, read_architecture, read_space
+
+SPACE = """
+model: yolo11n
+imgsz: [64, 96, 128, 160, 192, 256, 320]
+levels: [p3-p5, p3-p4, p2-p4]
+width: [0.25, 0.5, 0.75, 1]
+head_width: [0.5, 1]
+attention: {neck.out.*: [none, se]}
+"""
+
+
+def with_shape(each):
+    """Pixels count for much, and width for little until it is a quarter."""
+    return 20 * math.log2(each.imgsz.width) + 3 * each.shape.width - 30 * (each.shape.width < 0.5)
+
+
+def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, trained, report, monkeypatch):
+    monkeypatch.setattr(standins, "score", with_shape)
+    result = search("--trials", 20, space=SPACE)
+    fitting = [each for _, each in parse_space(SPACE) if standins.latency(each) <= 3]
+    trials = report()["trials"]
+    assert trials[report()["best"]]["map"] == max(map(with_shape, fitting))
+    assert max(each.imgsz.width for each in trained if each.is_stock) == 96
+    assert max(map(standins.latency, trained)) <= 3
+    assert sum(trial["state"] == "over_budget" for trial in trials) < 12
+    assert read_architecture(Path(report()["study"], "best.yaml")).shape.width == 0.5
+    assert all(part in words(result.stdout) for part in ("width 0.5", "twice the pixels", "half the width"))
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_each_sampler_trains_new_candidates_within_the_budget(search, trained, sampler):
+    search("--trials", 12, "--sampler", sampler, space=SPACE)
+    own = [each for each in trained if not each.is_stock]
+    assert len(own) == len({each.identity for each in own}) == 12
+    assert max(map(standins.latency, own)) <= 3
+
+
+def test_a_shape_may_fit_where_no_stock_model_does(search, report):
+    search("--trials", 4, space=SPACE, budget=0.5)
+    assert report()["best_basis"] == "no_stock"
+    assert report()["trials"][report()["best"]]["latency_ms"] <= 0.5
+
+
+def test_rect_follows_the_data_and_the_search_resumes(search, trained, report, nasyolo):
+    for split in ("train", "val"):
+        write(f"wide/labels/{split}/a.txt", "0 0.5 0.5 0.1 0.2\n")
+        write(f"wide/images/{split}/.keep", "")
+        Image.new("RGB", (200, 100), "red" if split == "val" else "blue").save(f"wide/images/{split}/a.png")
+    write("wide/data.yaml", "train: images/train\nval: images/val\nnames: [a]\n")
+    for trials in (1, 2):
+        search(
+            "--trials",
+            trials,
+            space="model: yolo11n\nimgsz: 128\nrect: [no, yes]\nwidth: [0.5, 1]",
+            data="wide",
+            budget=9,
+        )
+    assert sorted((each.imgsz, each.is_stock) for each in trained) == [
+        (size, stock) for size in (Size(64, 128), Size(128, 128)) for stock in (False, True)
+    ]
+    checked = json.loads(nasyolo("check", "--data", "wide", "--json").stdout)["data"]["statistics"]
+    assert (checked["aspect"], checked["long_side"]) == (2, 200)
+    assert checked["object_sizes"]["50"] == pytest.approx(20 / 200)
+
+
+def test_latency_is_learnt_from_a_few_timings():
+    draws, space = random.Random(0), read_space(ROOT / "spaces/edge.yaml").fitted(1)
+    drawn = [space.pick(lambda name, options: draws.randrange(len(options)))[1] for _ in range(140)]
+
+    def truth(each):
+        fixed = 0.3 + 0.05 * len(each.attention)
+        return fixed + standins.latency(architecture(each.to_yaml().split("attention")[0])) * (1 + ("11" in each.model))
+
+    predicted, _ = predict_latencies([(each, truth(each)) for each in drawn[:40]], drawn[40:])
+    errors = [abs(math.log(ms / truth(each))) for each, ms in zip(drawn[40:], predicted, strict=True)]
+    assert sorted(errors)[50] < 0.2
+
+
+def test_an_ablation_has_a_column_for_each_part_of_the_shape(nasyolo, trained, shapes):
+    space = write("a.yaml", "model: yolo11n\nimgsz: 64\nlevels: [p3-p5, p3-p4]\nwidth: [1, 0.5]")
+    text = nasyolo("ablate", space, "--data", shapes, "--weights", "none", "--format", "markdown").stdout
+    assert "| row | levels | width |" in words(text)
+    assert "| 3 | p3-p4 | 0.5 |" in words(text)
