@@ -17,10 +17,10 @@ TRIALS, PROXY_STEPS = 16, 200
 def search(bench: Bench, budget: float, studies: Path) -> None:
     """Confirmation is left out, because the benchmark trains the winner on fresh seeds itself."""
     folder, budget = bench.work / f"{bench.name}-search", math.floor(100 * budget) / 100
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     # By these names, so that the commands and the report hold no path of this machine.
     weights = "none" if bench.weights == "none" else f"{bench.models[0]}.pt"
-    for name, target in ((bench.name, bench.data), (weights, Path(bench.weights).resolve())):
+    for name, target in ((bench.name, bench.data), (weights, Path(bench.inputs.weights.get(bench.models[0], "")))):
         if name != "none" and not (folder / name).exists():
             (folder / name).symlink_to(target)
     if (begun := folder / "study/study.json").exists():

@@ -51,7 +51,7 @@ class InlineWorkers(Workers):
             if len(self.trained) == self.interrupt_after:
                 raise KeyboardInterrupt
             self.jobs.append(job)
-            if job.leg is None or (job.leg.inherit and job.leg.save):
+            if job.leg is None or (job.leg.save and "trial" in job.leg.save.name):
                 recipe = replace(job.architecture.recipe, epochs=None)  # as it stands in the space
                 self.trained.append(replace(job.architecture, recipe=recipe))
             if isinstance(news := self.outcome(job), Outcome) and job.leg and job.leg.save:

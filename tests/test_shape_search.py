@@ -39,7 +39,7 @@ def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, trai
     assert max(map(standins.latency, trained)) <= 3
     assert sum(trial["state"] == "over_budget" for trial in trials) < 12
     assert read_architecture(Path(report()["study"], "best.yaml")).shape.width == 0.5
-    assert all(part in words(result.stdout) for part in ("width 0.5", "twice the pixels", "half the width"))
+    assert all(part in words(result.stdout) for part in ("width 0.5", "doubling of the pixels", "halving of the width"))
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
@@ -96,3 +96,40 @@ def test_an_ablation_has_a_column_for_each_part_of_the_shape(nasyolo, trained, s
     text = nasyolo("ablate", space, "--data", shapes, "--weights", "none", "--format", "markdown").stdout
     assert "| row | levels | width |" in words(text)
     assert "| 3 | p3-p4 | 0.5 |" in words(text)
+
+
+def test_sites_that_vary_together_go_by_their_pattern(nasyolo, trained, shapes):
+    space = write(
+        "a.yaml",
+        "model: yolo11n\nimgsz: 64\nattention: {neck.out.*: [none, se], neck.in.p3: [none, se]}\ntied: [neck.out.*]",
+    )
+    assert " neck.out.* " in nasyolo("ablate", space, "--data", shapes, "--weights", "none").stdout
+
+
+def test_a_network_that_two_scales_build_is_the_one_that_keeps_its_weights():
+    space = parse_space("model: [yolo11s, yolo11n]\nwidth: [0.5, 1]")
+    assert {each.layout.name for _, each in space} == {"yolo11s", "yolo11n", "yolo11n (width 0.5)"}
+
+
+def test_a_slim_shape_of_a_larger_model_may_be_all_that_fits(search, trained, monkeypatch):
+    latency = standins.latency
+    monkeypatch.setattr(standins, "latency", lambda each: latency(each) * (3 if each.model == "yolo11s" else 1))
+    search(space="imgsz: 64\nvariants: {a: {model: yolo11n}, b: {model: yolo11s, width: 0.25}}", budget=0.5)
+    assert [each.layout.name for each in trained if not each.is_stock] == ["yolo11s (width 0.25)"]
+
+
+def test_only_a_timing_rules_a_candidate_out(search, trained, monkeypatch):
+    monkeypatch.setattr(standins, "latency", lambda each: 1 + 5 * any("21" not in str(b) for _, b in each.attention))
+    blocks = "attention: {neck.out.*: {lka: {kernel: [5, 7, 9, 11, 13, 15, 17, 21]}}}"
+    search(space=f"model: yolo11n\nimgsz: 64\n{blocks}\ntied: [neck.out.*]")
+    assert [len(each.attention) for each in trained] == [0, 3]
+
+
+def test_a_shape_repeats_half_its_parents_steps_and_a_new_level_all_of_them(search, trained):
+    search(space="model: yolo11n\nimgsz: 64\nlevels: [p3-p5, p3-p4, p2-p4]")
+    legs = {str(job.architecture.shape.levels): job.leg for job in standins.InlineWorkers.jobs if job.leg.fork < 220}
+    assert {levels: (leg.first, bool(leg.inherit)) for levels, leg in legs.items()} == {
+        "p3-p5": (180, True),
+        "p3-p4": (90, True),
+        "p2-p4": (0, False),
+    }

@@ -85,16 +85,18 @@ def _lines(result: dict[str, Any]) -> dict[str, str]:
     return lines
 
 
-def _statistics(statistics: dict[str, Any]) -> dict[str, str]:
-    side, aspect = statistics["long_side"], statistics["aspect"]
-    shares = ", ".join(f"{share:.0%} {name}" for name, share in statistics["orientations"].items())
+def _statistics(content: dict[str, Any]) -> dict[str, str]:
+    from nasyolo.data.statistics import Statistics
 
-    def spread(key: str) -> str:
-        return ", ".join(f"{percentile}% under {side * share:.0f}" for percentile, share in statistics[key].items())
+    statistics = Statistics(**content)
+    side, aspect, shares = statistics.long_side, statistics.aspect, statistics.orientations_in_words
+
+    def spread(shares: dict[int, float]) -> str:
+        return ", ".join(f"{percentile}% under {side * share:.0f}" for percentile, share in shares.items())
 
     return {
         "Images": f"typically {side} px long; {shares}; `rect` makes 640 into {DEFAULT_SIZE.fitted(aspect)}",
-        "Objects": f"{statistics['objects_per_image']:.1f} in an image, and at most {statistics['most_objects']}",
-        "Their size": f"{spread('object_sizes')} px, as the root of the area",
-        "Their length": f"{spread('object_lengths')} px",
+        "Objects": f"{statistics.objects_per_image:.1f} in an image, and at most {statistics.most_objects}",
+        "Their size": f"{spread(statistics.object_sizes)} px, as the root of the area",
+        "Their length": f"{spread(statistics.object_lengths)} px",
     }

@@ -40,6 +40,10 @@ class Statistics:
             most_objects=max(counts),
         )
 
+    @property
+    def orientations_in_words(self) -> str:
+        return ", ".join(f"{share:.0%} {name}" for name, share in self.orientations.items())
+
 
 def _percentiles(values: np.ndarray) -> dict[int, float]:
     return dict(zip(PERCENTILES, np.percentile(values, PERCENTILES).tolist(), strict=True))

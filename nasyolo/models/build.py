@@ -91,11 +91,16 @@ def restore(architecture: Architecture, classes: int, state: Mapping[str, Tensor
     return network
 
 
-def _load(network: Detector, pretrained: Mapping[str, Tensor], examples: Examples | None) -> None:
+def takes_whole(network: Detector, pretrained: Mapping[str, Tensor]) -> bool:
     layout = network.layout
-    width = class_width_in(layout.model, pretrained)
-    is_alike = layout.shape == STOCK and width in (None, layout.channels["head.cls.p3"])
-    stock = network if is_alike else bare_network(layout.model, network.classes, width)
+    return layout.shape == STOCK and network.class_width_in(pretrained) in (None, layout.channels["head.cls.p3"])
+
+
+def _load(network: Detector, pretrained: Mapping[str, Tensor], examples: Examples | None) -> None:
+    is_alike = takes_whole(network, pretrained)
+    stock = (
+        network if is_alike else bare_network(network.layout.model, network.classes, network.class_width_in(pretrained))
+    )
     tensors = fitting_tensors(stock, pretrained)
     stock.load_state_dict(tensors, strict=False)
     if is_alike:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from nasyolo.blocks import BLOCKS
-from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
 from nasyolo.models.shape import FACTORS
 from nasyolo.space.block import Block, in_words
+from nasyolo.space.sites import sites_at
 from nasyolo.space.words import sites_in_words
 from nasyolo.study.rows import Row
 
@@ -22,8 +22,15 @@ def factor_columns(rows: Sequence[Row]) -> dict[str, list[str]]:
         "levels": [str(each.shape.levels) for each in architectures],
         **{factor: [in_words(getattr(each.shape, factor)) for each in architectures] for factor in FACTORS},
     }
-    attention = {site: _blocks([dict(each.attention).get(site) for each in architectures]) for site in ATTENTION_SITES}
-    repvgg = {site: ["yes" if site in each.repvgg else ABSENT for each in architectures] for site in REPVGG_SITES}
+    levels = [each.shape.levels for each in architectures]
+    attention = {
+        site: _blocks([dict(each.attention).get(site) for each in architectures])
+        for site in sites_at("attention", levels)
+    }
+    repvgg = {
+        site: ["yes" if site in each.repvgg else ABSENT for each in architectures]
+        for site in sites_at("repvgg", levels)
+    }
     columns |= _merged(attention, "attention")
     columns |= {f"RepVGG {sites}".strip(): cells for sites, cells in _merged(repvgg, "").items()}
     if len({each.start for each in architectures if each.has_blocks}) > 1:

@@ -77,7 +77,6 @@ class Draft:
         stock = "; ".join(
             f"{model} {f'up to {side}' if side else 'at none'}" for model, side in self.stock_sides.items()
         )
-        shares = ", ".join(f"{share:.0%} {name}" for name, share in statistics.orientations.items())
         fitted = Size(top, top).fitted(statistics.aspect)
         is_mixed = max(statistics.orientations.values()) < 0.9
         rect = "false" if fitted.is_square else "[false, true]" if is_mixed else "true"
@@ -89,7 +88,7 @@ model: {_listed(list(self.stock_sides))}  # with --weights FILE, give a file for
 
 # The images are about {statistics.long_side} px long. Sizes at which stock fits the budget: {stock}.
 imgsz: {_listed(self.sides)}
-# They are {shares}. With `rect`, {top} becomes {fitted}.
+# They are {statistics.orientations_in_words}. With `rect`, {top} becomes {fitted}.
 rect: {rect}
 
 # At {top} px, a quarter of the objects are under {small:.0f} px, and one in twenty is longer than {long:.0f} px.

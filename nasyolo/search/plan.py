@@ -15,7 +15,7 @@ from nasyolo.cost.runtimes import runtime_for
 from nasyolo.errors import InputError
 from nasyolo.files import file_digest, shown
 from nasyolo.hardware import choose_device, free_memory, usable_cores
-from nasyolo.models.build import kept_class_width
+from nasyolo.models.build import bare_network, kept_class_width, takes_whole
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.observer import Observer
 from nasyolo.search import StudyOptions
@@ -60,7 +60,8 @@ class Plan(ABC):
             choose_device(options.latency_device, "--latency-device") if options.latency_device else inputs.device
         )
         classes = inputs.dataset.classes
-        widths = {model: kept_class_width(read_checkpoint(f), model, classes) for model, f in inputs.weights.items()}
+        checkpoints = {model: read_checkpoint(file) for model, file in inputs.weights.items()}
+        widths = {model: kept_class_width(own, model, classes) for model, own in checkpoints.items()}
         self.meter = Meter(runtime_for(timed_on, options.latency_threads), len(classes), observer, widths)
         settings = Settings(
             data=str(inputs.dataset.source),
@@ -73,6 +74,10 @@ class Plan(ABC):
             demo=inputs.demo,
             data_fingerprint=inputs.dataset.fingerprint,
             weights_digests={model: file_digest(file) for model, file in inputs.weights.items()},
+            narrows_weights=not all(
+                takes_whole(bare_network(model, len(classes), widths[model]), own.tensors)
+                for model, own in checkpoints.items()
+            ),
             budget_ms=budget_ms,
             metric=options.metric,
             epochs=options.training.epochs,

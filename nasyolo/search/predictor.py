@@ -44,10 +44,10 @@ def _guess(architecture: Architecture) -> float:
 
 
 def _traits(architecture: Architecture) -> Traits:
-    blocks = Counter(block.name for _, block in architecture.attention)
+    blocks = Counter(name for _, block in architecture.attention for name in (block.name, str(block)))
     return {
         **frame_traits(architecture),
         f"scale of {architecture.model}": 3.0,
-        **{name: 0.2 * count for name, count in blocks.items()},
+        **{name: 0.15 * count for name, count in blocks.items()},
         **{f"{site}={block.name}": 0.1 for site, block in architecture.attention},
     }

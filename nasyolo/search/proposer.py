@@ -25,8 +25,8 @@ DRAWN, NEIGHBOURS, LEADERS = 1200, 400, 4
 # Spaces up to this size are gone through in full before they are called exhausted.
 LISTABLE = 50_000
 # The front is improved from this share of the budget up.
-FLOOR_SHARE = 1 / 3
-# A candidate is timed unless it is predicted to miss the budget by this many deviations.
+FLOOR_SHARE = 0.5
+# A candidate that is predicted to miss the budget by this many deviations is left out of the pool.
 HOPELESS = 2.5
 
 
@@ -45,9 +45,11 @@ class Proposer:
             sampler = OPTUNAS[self.sampler](seed=draws.getrandbits(32))
             asked = self._asked(_copy_of(history, sampler), count * OPTUNA_ATTEMPTS)
             return list(islice(self._new(study, chain(asked, self._drawn(draws), self._listed())), count))
-        pool = self._hopeful(study, chain(self._drawn(draws), self._neighbours(draws, study, history)))
-        if len(pool) < count:
-            pool = self._hopeful(study, chain((proposal for proposal, _ in pool), self._listed()))
+        surveyed = (Proposal(each) for each, _ in study.survey if not each.is_stock)
+        new = list(self._new(study, chain(self._drawn(draws), self._neighbours(draws, study, history), surveyed)))
+        if len(new) < count:
+            new = list(self._new(study, chain(new, self._listed())))
+        pool = _hopeful(study, new, count) if new else []
         if not pool:
             return []
         budget = study.settings.budget_ms or 0
@@ -66,19 +68,6 @@ class Proposer:
                 seen.add(identity)
                 yield proposal
 
-    def _hopeful(self, study: Study, proposals: Iterable[Proposal]) -> list[tuple[Proposal, Candidate]]:
-        if not (new := list(self._new(study, proposals))):
-            return []
-        timed = (*study.survey, *((trial.architecture, trial.cost) for trial in study.trials))
-        latencies, doubts = predict_latencies(
-            ((each, cost.latency_ms) for each, cost in timed), [proposal.architecture for proposal in new]
-        )
-        return [
-            (proposal, Candidate(proposal.params, traits(proposal.architecture), latency, doubt))
-            for proposal, latency, doubt in zip(new, latencies.tolist(), doubts.tolist(), strict=True)
-            if latency <= (study.settings.budget_ms or 0) * (1 + doubt) ** HOPELESS
-        ]
-
     def _asked(self, copy: optuna.Study, attempts: int) -> Iterator[Proposal]:
         return (draw(self.space, asking(copy.ask())) for _ in range(attempts))
 
@@ -95,6 +84,21 @@ class Proposer:
     def _listed(self) -> Iterator[Proposal]:
         if self.space.combinations <= LISTABLE:
             yield from (Proposal(architecture, variant.name) for variant, architecture in self.space)
+
+
+def _hopeful(study: Study, proposals: Sequence[Proposal], least: int) -> list[tuple[Proposal, Candidate]]:
+    """Those that may fit the budget, or failing that the fastest: only a timing rules a candidate out."""
+    timed = (*study.survey, *((trial.architecture, trial.cost) for trial in study.trials))
+    latencies, doubts = predict_latencies(
+        ((each, cost.latency_ms) for each, cost in timed), [proposal.architecture for proposal in proposals]
+    )
+    hopes = latencies / (1 + doubts) ** HOPELESS
+    limit = max(study.settings.budget_ms or 0, sorted(hopes)[:least][-1])
+    return [
+        (proposal, Candidate(proposal.params, traits(proposal.architecture), latency, doubt))
+        for proposal, latency, doubt, hope in zip(proposals, latencies, doubts, hopes, strict=True)
+        if hope <= limit
+    ]
 
 
 def _copy_of(history: Sequence[FrozenTrial], sampler: BaseSampler) -> optuna.Study:

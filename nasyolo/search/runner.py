@@ -4,7 +4,7 @@ import math
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -25,6 +25,7 @@ from nasyolo.training.job import Job, Outcome
 from nasyolo.training.schedule import Leg
 
 IMAGE_CACHE = ".images"
+KEPT_IMAGE_BYTES = 8e9
 MOST_FAILURES = 4
 
 
@@ -94,8 +95,7 @@ class Runner(ABC):
         if not tasks or self._must_stop(sparing):
             return
         self.report("decoding images")
-        for unused in self._data.keys() - {task.architecture.imgsz for task in tasks}:
-            self._data.pop(unused).delete()
+        self._make_room({task.architecture.imgsz for task in tasks})
         jobs = {key: self._job(task) for key, task in enumerate(tasks)}
         expected = [self.plan.expected_seconds(task.cost, task.epochs_to_run) for task in tasks]
         to_do, failures = dict(enumerate(expected)), dict[int, Run]()
@@ -105,7 +105,7 @@ class Runner(ABC):
                     to_do[key] = expected[key] * (1 - news)
                 else:
                     del to_do[key]
-                    self._end(tasks, key, tasks[key].ending(news), failures)
+                    self._end(tasks, key, news, failures)
                 if isinstance(news, Outcome) and tasks[key].epochs_to_run:
                     self._took, self._expected = self._took + news.seconds, self._expected + expected[key]
                 if self._must_stop(sparing):
@@ -121,22 +121,29 @@ class Runner(ABC):
         left = max(0, min(self.time_left(), running_seconds + self.seconds_to_come()))
         self.observer.progress(f"{self.tally()}, {activity}", elapsed / (elapsed + left + 1e-9), left)
 
+    def _make_room(self, wanted: Collection[Size]) -> None:
+        """Later waves come back to the same sizes, so their images stay while that takes little disk."""
+        for unused in [size for size in self._data if size not in wanted]:
+            if sum(each.train.file.stat().st_size for each in self._data.values()) > KEPT_IMAGE_BYTES:
+                self._data.pop(unused).delete()
+
     def _must_stop(self, sparing: Callable[[], float]) -> bool:
         if math.isinf(left := self.time_left()):
             return False
         scored = self.ledger.study.scored
         return left <= (sparing() if any(not trial.architecture.is_stock for trial in scored) else 0)
 
-    def _end(self, tasks: Sequence[Task], key: int, run: Run, failures: dict[int, Run]) -> None:
-        task, metric = tasks[key], self.plan.options.metric
+    def _end(self, tasks: Sequence[Task], key: int, news: Outcome | Failure, failures: dict[int, Run]) -> None:
+        task, metric, run = tasks[key], self.plan.options.metric, tasks[key].ending(news)
         if run.metrics is None:
             failures[key] = run
             self.announce(task.name, task.cost, f"failed: {run.error}")
         else:
             task.record(run)
             after = f" after {run.epochs:g} epochs" if run.epochs else ""
-            if task.architecture.shape != STOCK and (loaded := run.metrics.get("weights_loaded")):
-                after += f", with {loaded:.0%} of its parameters carried over"
+            if task.architecture.shape != STOCK and isinstance(news, Outcome) and news.loaded_share:
+                source = "its parent" if task.leg and task.leg.inherit else "--weights"
+                after += f", with {news.loaded_share:.0%} of its parameters from {source}"
             self.announce(task.name, task.cost, f"{every_score(run.metrics)[metric]:.1f} {title(metric)}{after}")
         # Until one training succeeds the fault may be the machine's, so the trials stay open for the next run.
         if run.metrics or not task.epochs_to_run or self._took or self.ledger.study.scored:

@@ -20,7 +20,7 @@ from nasyolo.search.surrogate import ScoreModel, Traits, coordinates
 
 LIMITS = 20
 # Users ship the best model within the budget, so that limit counts for as much as this many others.
-BUDGET_WEIGHT = 5
+BUDGET_WEIGHT = 10
 LEAST_SCORES = 3
 # Until there are scores to learn from, candidates are spread over those that use at least this share of the budget.
 OPENING_SHARE = 0.6

@@ -143,9 +143,10 @@ class SearchPlan(Plan):
         ladder, epochs = Ladder(), span(map(self.epochs, forms))
         return super().describe() | {
             "Space": f"{self.options.space}, {count_candidates(self.space):,} candidates",
-            "Goal": f"the highest {title(settings.metric)}",
+            "Goal": f"the highest {title(settings.metric)}, with the {self.options.sampler} sampler",
             "Budget": f"{settings.budget_ms:g} ms on {settings.target}",
-            "Within it": sizes + "; other shapes at any size that fits" * self.space.changes_shape,
+            "Within it": (sizes if self.study.fits(self.typical_cost) else "no stock model")
+            + "; other shapes at any size that fits" * self.space.changes_shape,
             "Trials": f"{wanted} and stock, up to {epochs} epochs: {ladder.inherited:.0%} of them in a shared parent, "
             f"{ladder.screened + ladder.decay:.0%} for each, and the rest for stock and the promising third"
             + "; another shape repeats half or all of the parent's"

@@ -28,7 +28,7 @@ def take_survey(space: Space, meter: Meter, budget: float) -> Survey:
     reference, reference_cost = survey[0]
     if reference_cost.latency_ms <= budget:
         return survey
-    lean = [candidate for candidate in space.lean_candidates() if candidate.model == reference.model]
+    lean = space.lean_candidates()
     fastest, cost = min(zip(lean, meter.measure(lean, reference), strict=True), key=lambda pair: pair[1].latency_ms)
     if cost.latency_ms > budget:
         raise InputError(

@@ -1,13 +1,14 @@
 """A parsed space: what may be chosen, and how choices become an architecture."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, Literal
 
-from nasyolo.models.layout import sites_of, stages_of
+from nasyolo.models import layout_of
+from nasyolo.models.layout import Layout, sites_of, stages_of
 from nasyolo.models.shape import FACTORS, STOCK, Levels, Shape
 from nasyolo.space.architecture import Architecture
 from nasyolo.space.block import Block
@@ -148,13 +149,13 @@ class Space:
             return options[choose(name, options) if len(options) > 1 else 0]
 
         variant = decide("variant", self.variants)
-        return variant, variant.pick(decide)
+        return variant, self._least_reshaped(variant.pick(decide))
 
     def first(self) -> Architecture:
         return self.pick(lambda name, options: 0)[1]
 
     def __iter__(self) -> Iterator[tuple[Variant, Architecture]]:
-        return ((variant, architecture) for variant in self.variants for architecture in variant)
+        return ((variant, self._least_reshaped(each)) for variant in self.variants for each in variant)
 
     def stock_forms(self) -> list[Architecture]:
         """Each model of the space, unchanged, at each of its sizes and with each of its recipes."""
@@ -169,3 +170,18 @@ class Space:
         """At each variant's smallest size."""
         smallest = ((variant, min(variant.sizes, key=lambda size: size.pixels)) for variant in self.variants)
         return list(dict.fromkeys(lean for variant, size in smallest for lean in variant.lean_candidates(size)))
+
+    def _least_reshaped(self, architecture: Architecture) -> Architecture:
+        """Half of yolo11s is yolo11n. Where the space has both, it is the one that keeps more of its weights."""
+        own = self._layouts[architecture.layout.form]
+        return (
+            architecture if own.model == architecture.model else replace(architecture, model=own.model, shape=own.shape)
+        )
+
+    @cached_property
+    def _layouts(self) -> dict[Hashable, Layout]:
+        def reshaping(layout: Layout) -> float:
+            return sum(abs(math.log(getattr(layout.shape, factor))) for factor in FACTORS)
+
+        layouts = (layout_of(model, shape) for own in self.variants for model, shape in product(own.models, own.shapes))
+        return {layout.form: layout for layout in sorted(layouts, key=reshaping, reverse=True)}

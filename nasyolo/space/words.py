@@ -26,7 +26,7 @@ REPVGG_PLACES = {
 
 def headline(architecture: Architecture) -> str:
     name = "stock " * architecture.is_stock + architecture.layout.name
-    return f"{name} at {architecture.imgsz} px" + ", rectangular" * architecture.rect
+    return f"{name} at {architecture.imgsz} px" + ", before `rect` is applied" * architecture.rect
 
 
 def changes(architecture: Architecture) -> list[str]:

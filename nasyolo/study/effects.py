@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 
 from nasyolo.blocks import BLOCKS
-from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES
 from nasyolo.models.shape import STOCK
 from nasyolo.space import Architecture
+from nasyolo.space.sites import sites_at
 from nasyolo.space.words import sites_in_words
 from nasyolo.study.intervals import student
 from nasyolo.study.study import Study
@@ -66,8 +66,9 @@ def _questions(seen: Sequence[Architecture], baseline: Architecture) -> list[tup
         return lambda each: sum(own.name == block for _, own in each.attention)
 
     blocks = {kind.title: count_of(name) for name, kind in BLOCKS.items()} | {"RepVGG": lambda each: bool(each.repvgg)}
-    sites = _sites(seen, "", ATTENTION_SITES, lambda each: [site for site, _ in each.attention])
-    sites |= _sites(seen, "RepVGG ", REPVGG_SITES, lambda each: each.repvgg)
+    pyramids = list({each.shape.levels for each in seen})
+    sites = _sites(seen, "", sites_at("attention", pyramids), lambda each: [site for site, _ in each.attention])
+    sites |= _sites(seen, "RepVGG ", sites_at("repvgg", pyramids), lambda each: each.repvgg)
     # A model or recipe has no row: its trials share one parent, whose luck no interval over them would show.
     origins = levels(lambda each: f"{each.model} {each.recipe}")
     rest = origins | {"blocks": lambda each: len(each.attention)}
@@ -77,10 +78,10 @@ def _questions(seen: Sequence[Architecture], baseline: Architecture) -> list[tup
         return [("block", blocks, forms), ("site", sites, forms), ("size", sizes, rest)]
     # Shapes spread the trials over too many sizes for each to have a row.
     shapes = levels(lambda each: f"levels {str(each.shape.levels).upper()}") | {
-        "twice the pixels": lambda each: math.log2(each.imgsz.pixels / baseline.imgsz.pixels),
-        "half the width": lambda each: -math.log2(each.shape.width),
-        "half the head width": lambda each: -math.log2(each.shape.head_width),
-        "half the depth": lambda each: -math.log2(each.shape.depth),
+        "each doubling of the pixels": lambda each: math.log2(each.imgsz.pixels / baseline.imgsz.pixels),
+        "each halving of the width": lambda each: -math.log2(each.shape.width),
+        "each halving of the head": lambda each: -math.log2(each.shape.head_width),
+        "each halving of the depth": lambda each: -math.log2(each.shape.depth),
     }
     return [("shape", shapes, rest), ("block", blocks, shapes | origins), ("site", sites, shapes | origins)]
 

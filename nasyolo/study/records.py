@@ -8,8 +8,8 @@ from nasyolo.cost import Cost, Target
 from nasyolo.space import Architecture, architecture_from_dict
 
 
-def _must_match(called: str) -> Any:
-    return field(metadata={"called": called})
+def _must_match(called: str, **default: Any) -> Any:
+    return field(metadata={"called": called}, **default)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +26,8 @@ class Settings:
     demo: bool = _must_match("data")
     data_fingerprint: str = _must_match("data")
     weights_digests: dict[str, str] = _must_match("--weights")
+    # The weights' class branch is wider than the data needs, and is narrowed. Before format 3 it started afresh.
+    narrows_weights: bool = _must_match("how --weights are loaded", default=False)
     budget_ms: float | None = _must_match("--budget-ms")  # an ablation has none
     metric: str = _must_match("--metric")
     epochs: int | None = _must_match("--epochs")

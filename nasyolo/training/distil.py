@@ -17,15 +17,16 @@ from nasyolo.models.folder import TrainedModel
 from nasyolo.space.size import STRIDE, Size
 
 # On the share of the teacher's features that is left unexplained, as a multiple of the detection loss.
-GAIN = 1.0
+GAIN = 4.0
 RIDGE = 0.01
+MOST_ENLARGED = 2
 
 
 class Teacher:
     def __init__(self, model: TrainedModel, size: Size, device: torch.device) -> None:
         self.network = folded(model.network).to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
-        # It sees objects at the scale that it was trained at.
-        scale = max(model.architecture.imgsz) / max(size)
+        # It sees objects at the scale that it was trained at, as far as enlarging the student's images makes sense.
+        scale = min(MOST_ENLARGED, max(model.architecture.imgsz) / max(size))
         self.size = [STRIDE * max(1, round(side * scale / STRIDE)) for side in size]
 
     @torch.no_grad()

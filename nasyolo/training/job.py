@@ -69,6 +69,7 @@ class Job:
 class Outcome:
     metrics: dict
     seconds: float
+    loaded_share: float = 0.0
 
 
 def starting_network(job: Job) -> Detector:
@@ -151,4 +152,4 @@ def score(network: Detector, job: Job, images: CachedImages | None = None) -> di
 def run_job(job: Job, on_progress: OnProgress | None = None) -> Outcome:
     start = time.perf_counter()
     network = fit(job, on_progress)
-    return Outcome(score(network, job) | {"weights_loaded": network.loaded_share}, time.perf_counter() - start)
+    return Outcome(score(network, job), time.perf_counter() - start, network.loaded_share)

@@ -24,6 +24,8 @@ def find_teacher(word: str | None, student: Architecture) -> TrainedModel | Arch
     if not path.exists():
         raise InputError(f"--teacher {word}: no such file. It takes {PARENT}, a model folder or a .pt or .pth file.")
     checkpoint = read_checkpoint(path)
+    if checkpoint.other_activation:
+        raise InputError(f"{path} uses {checkpoint.other_activation}, and only models with the stock SiLU can teach.")
     architecture = Architecture(model=model_of(path, list(MODELS)), imgsz=checkpoint.size or student.imgsz)
     # Only its features are used, so its classes do not matter.
     classes = checkpoint.classes or ("object",)

@@ -47,7 +47,8 @@ class Yolo11(Detector):
 
     def __init__(self, layout: Layout, classes: int, class_width: int | None = None) -> None:
         scale, widths, levels = SCALES[layout.model], layout.widths, layout.shape.levels
-        class_width = class_width or channels_times(max(widths[3], min(classes, 100)), layout.shape.head_width)
+        for_classes = channels_times(min(classes, 100), layout.shape.head_width)
+        class_width = class_width or max(layout.channels[f"head.cls.p{levels.low}"], for_classes)
         channels = {**layout.channels, **{f"head.cls.p{level}": class_width for level in levels.detecting}}
         super().__init__(replace(layout, channels=channels), classes)
 
