@@ -1,27 +1,32 @@
-"""Studies that earlier releases wrote, beside the JSON reports that those releases gave of them."""
+"""Studies and models that earlier releases wrote, beside the reports and outputs that those releases gave."""
 
 import json
 import shutil
+import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import ROOT
+import torch
+from helpers import ROOT, assert_same_output, ultralytics_model
 
+from nasyolo.models.folder import TrainedModel
 from nasyolo.report import FORMATS
 
-STORED = ROOT / "tests/stored/study-1"
+STORED = ROOT / "tests/stored"
 
 
-@pytest.mark.parametrize("kind", ["search", "ablation"])
-def test_a_study_of_format_1_reports_all_that_it_did(nasyolo, report, kind):
-    then, now = json.loads((STORED / f"{kind}.json").read_text()), report(shutil.copytree(STORED / kind, kind))
+@pytest.mark.parametrize(("version", "kind"), [(1, "search"), (1, "ablation"), (2, "search")])
+def test_an_earlier_study_reports_all_that_it_did(nasyolo, report, version, kind):
+    stored = STORED / f"study-{version}" / kind
+    then, now = json.loads(stored.with_suffix(".json").read_text()), report(shutil.copytree(stored, kind))
     for old, new in [*zip(then.pop("trials"), now["trials"], strict=True), (then, now)]:
         assert old == {key: new[key] for key in old}
     assert all(nasyolo("report", kind, "--format", name).stdout for name in FORMATS)
 
 
 def test_a_search_of_format_1_resumes_and_is_confirmed(search, report, trained):
-    space = (shutil.copytree(STORED / "search", Path("old")) / "space.yaml").read_text()
+    space = (shutil.copytree(STORED / "study-1/search", Path("old")) / "space.yaml").read_text()
     search("--trials", 1, "--study", "new", space=space)
     # As if it had been made on this machine.
     old, new = (json.loads(Path(name, "study.json").read_text()) for name in ("old", "new"))
@@ -35,3 +40,21 @@ def test_a_search_of_format_1_resumes_and_is_confirmed(search, report, trained):
     result = report("old")
     assert (result["pending"], result["best_basis"]) == (0, "better")
     assert sum(not trial["stock"] and trial["map"] is not None for trial in result["trials"]) == 14
+
+
+def test_runs_that_lost_cocos_class_branch_never_mix_with_those_that_keep_it(search):
+    torch.save({"model": ultralytics_model("yolo11n", 80)}, "coco.pt")
+    search("--trials", 1, "--study", "s", weights="coco.pt")
+    manifest = json.loads(Path("s/study.json").read_text())
+    del manifest["settings"]["narrows_weights"]
+    Path("s/study.json").write_text(json.dumps(manifest))
+    assert "how --weights are loaded" in search("--study", "s", weights="coco.pt", status=2).stderr
+
+
+@pytest.mark.parametrize("model", ["yolo11n", "yolox-nano"])
+def test_a_model_of_format_1_gives_the_output_that_it_gave(model):
+    """Its weights repeat a short pattern, so that they pack small."""
+    with tarfile.open(STORED / f"model-1/{model}.tar.xz") as archive:
+        archive.extractall(model, filter="data")
+    image = torch.arange(3 * 64 * 64.0).sin().square().view(1, 3, 64, 64)
+    assert_same_output(TrainedModel.load(Path(model)).network(image).detach(), np.load(f"{model}/output.npy"))

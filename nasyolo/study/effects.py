@@ -78,10 +78,10 @@ def _questions(seen: Sequence[Architecture], baseline: Architecture) -> list[tup
         return [("block", blocks, forms), ("site", sites, forms), ("size", sizes, rest)]
     # Shapes spread the trials over too many sizes for each to have a row.
     shapes = levels(lambda each: f"levels {str(each.shape.levels).upper()}") | {
-        "each doubling of the pixels": lambda each: math.log2(each.imgsz.pixels / baseline.imgsz.pixels),
-        "each halving of the width": lambda each: -math.log2(each.shape.width),
-        "each halving of the head": lambda each: -math.log2(each.shape.head_width),
-        "each halving of the depth": lambda each: -math.log2(each.shape.depth),
+        "per doubled pixels": lambda each: math.log2(each.imgsz.pixels / baseline.imgsz.pixels),
+        "per halved width": lambda each: -math.log2(each.shape.width),
+        "per halved head": lambda each: -math.log2(each.shape.head_width),
+        "per halved depth": lambda each: -math.log2(each.shape.depth),
     }
     return [("shape", shapes, rest), ("block", blocks, shapes | origins), ("site", sites, shapes | origins)]
 
