@@ -34,7 +34,7 @@ STOCK = {
 }
 PRETRAINED, REPEATED, LONGER = "aquarium", "hit-uav", 3
 SEEDS = (1, 2, 3)
-FRONT_POINTS = 3
+DISTILLED_SEEDS = {"bccd": SEEDS, "hit-uav": SEEDS[:1]}
 NEAR_BEST, MARGIN = 1.0, 5.0
 
 
@@ -55,9 +55,9 @@ class Comparison:
 
     @property
     def front(self) -> list[Architecture]:
-        """The last few of the search's, which ends in the winner."""
+        """One faster point of the search's front, and the winner."""
         found = json.loads(self.bench.file("search.json").read_text())["front"]
-        return [architecture_from_dict(each) for each in found[-FRONT_POINTS:]]
+        return [architecture_from_dict(found[len(found) // 3]), self.winner]
 
     @property
     def winner(self) -> Architecture:
@@ -82,10 +82,11 @@ class Comparison:
             search(bench, self.latency(self.reference) / 2, studies)
         self.time([*self.stock, *self.front])
         bench.train([Run(each) for each in self.front])
-        lengths, pair = (1, LONGER) if bench.name == REPEATED else (1,), (self.reference, self.winner)
-        bench.train([Run(each, seed, length) for each in pair for seed in SEEDS for length in lengths])
-        if bench.name == REPEATED:
-            bench.train([Run(self.winner, seed, distilled=True) for seed in SEEDS], teacher=Run(self.reference))
+        pair = self.reference, self.winner
+        longer = [Run(each, length=LONGER) for each in pair if bench.name == REPEATED]
+        bench.train([*longer, *(Run(each, seed) for each in pair for seed in SEEDS)])
+        distilled = [Run(self.winner, seed, distilled=True) for seed in DISTILLED_SEEDS.get(bench.name, ())]
+        bench.train(distilled, teacher=Run(self.reference))
 
     def scores(self, architecture: Architecture, length: int = 1, *, distilled: bool = False) -> dict[int, float]:
         results, runs = self.bench.results, (Run(architecture, seed, length, distilled) for seed in SEEDS)

@@ -11,7 +11,8 @@ from front_runs import Bench
 
 from nasyolo.files import write_text
 
-TRIALS, PROXY_STEPS = 16, 200
+TRIALS = {"bccd": 16, "hit-uav": 24, "aquarium": 16}
+PROXY_STEPS = 200
 
 
 def search(bench: Bench, budget: float, studies: Path) -> None:
@@ -29,7 +30,7 @@ def search(bench: Bench, budget: float, studies: Path) -> None:
     models = "".join(f" --model {model}" for model in bench.models if len(bench.models) == 1)
     init = f"init {shared}{models} --out space.yaml"
     command = (
-        f"search space.yaml {shared} --weights {weights} --batch {bench.batch} --trials {TRIALS} "
+        f"search space.yaml {shared} --weights {weights} --batch {bench.batch} --trials {TRIALS[bench.name]} "
         f"--proxy-epochs {bench.epochs(PROXY_STEPS)} --confirm 0 --study study"
     )
 

@@ -1,7 +1,8 @@
 """How often a search calls seed noise a win, and how often it finds a real one.
 
-The real plan, sampler, promotion, confirmation and verdicts run on stand-ins for training and timing. Every candidate
-truly equals stock in score and latency, but for one that gains the stated number of noise deviations.
+The real plan, promotion, confirmation and verdicts run on stand-ins for training and timing. Every candidate
+truly equals stock in score and latency, but for one that gains the stated number of noise deviations. That one is always
+among those tried, so the sampler makes no difference, and the quickest is used.
 """
 
 import random
@@ -85,7 +86,9 @@ def prepare(folder: Path) -> SearchOptions:
     write_shapes(folder / "data", {"train": 8, "val": 2})
     (folder / "space.yaml").write_text(SPACE)
     training = TrainingOptions(data=folder / "data", weights=["none"], device="cpu")
-    return SearchOptions(space=folder / "space.yaml", budget_ms=2 * STOCK_MS, workers=8, training=training)
+    return SearchOptions(
+        space=folder / "space.yaml", budget_ms=2 * STOCK_MS, workers=8, sampler="random", training=training
+    )
 
 
 def search(world: World, options: SearchOptions) -> Study:
