@@ -1,8 +1,8 @@
 """How often a search calls seed noise a win, and how often it finds a real one.
 
 The real plan, promotion, confirmation and verdicts run on stand-ins for training and timing. Every candidate
-truly equals stock in score and latency, but for one that gains the stated number of noise deviations. That one is always
-among those tried, so the sampler makes no difference, and the quickest is used.
+truly equals stock in score and latency, but for one that gains the stated number of noise deviations. That one is
+always among those tried, so the sampler makes no difference, and the quickest is used.
 """
 
 import random

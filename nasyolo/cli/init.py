@@ -59,7 +59,7 @@ def init(
     text = draft.text(f"For {dataset.name}, within {budget_ms:g} ms on {runtime.target}.")
     write_text(out, text)
     timing = ["--latency-device", latency_device] * bool(latency_device)
-    timing += ["--latency-threads", latency_threads] * (latency_threads > 1)
+    timing += ["--latency-threads", str(latency_threads)] * (latency_threads > 1)
     click.echo(text)
     click.echo(f"Written to {shown(out)}.")
     click.echo(f"Next: {command_line('search', shown(out), '--data', data, '--budget-ms', f'{budget_ms:g}', *timing)}")

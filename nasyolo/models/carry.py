@@ -41,7 +41,7 @@ def carry(stock: Detector, network: Detector, trained: Collection[str]) -> dict[
 
 
 def _choose_strands(theirs: Wiring, ours: Wiring) -> dict[Channel, Channel]:
-    usefulness, bundles, stands_for = _usefulness(theirs), theirs.bundles(), {}
+    usefulness, bundles, stands_for = _usefulness(theirs), theirs.bundles(), dict[Channel, Channel]()
     for key, own in ours.bundles().items():
         best = sorted(bundles.get(key, ()), key=lambda strand: -usefulness[strand])[: len(own)]
         stands_for |= dict(zip(own, sorted(best), strict=False))
@@ -74,7 +74,7 @@ def _output_variance(layer: Layer) -> Tensor:
 def _match(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> Matched:
     """A strand may be joined in several times, as in SPPF; its first time matches the first, and so on."""
 
-    def numbered(strands: Sequence[Hashable]) -> dict[Hashable, int]:
+    def numbered(strands: Sequence[Hashable]) -> dict[tuple[Hashable, int], int]:
         times: Counter[Hashable] = Counter()
         places = {}
         for place, strand in enumerate(strands):

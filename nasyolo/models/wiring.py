@@ -72,7 +72,7 @@ class Wiring:
         for name in self.inputs:
             for strand in self.strands_in(name):
                 readers[strand].add(name)
-        bundles = {}
+        bundles: dict[tuple[str, int], list[Channel]] = {}
         for name in self.layers:
             alike = defaultdict(list)
             for strand in (strand for strand in self.strands_out(name) if strand.layer == name):

@@ -50,7 +50,7 @@ class Variant:
 
     @property
     def shapes(self) -> list[Shape]:
-        return [Shape(*picks) for picks in product(self.levels, *self.factors)]
+        return [Shape(levels, *picks) for levels in self.levels for picks in product(*self.factors)]
 
     @property
     def inputs(self) -> list[tuple[Size, bool]]:

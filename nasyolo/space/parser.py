@@ -72,7 +72,7 @@ def _require_matches(variants: list[tuple[Variant, list[Layer]]]) -> None:
     for variant, layers in variants:
         patterns: list[tuple[Kind, Place]] = [(kind, rule.pattern) for kind in SITES for rule in _rules(kind, layers)]
         for key in (*patterns, *(("attention", pattern) for pattern in _tied(layers))):
-            levels_of.setdefault(key, []).extend(variant.levels)  # type: ignore[arg-type]
+            levels_of.setdefault(key, []).extend(variant.levels)
     for (kind, pattern), levels in levels_of.items():
         require_a_match(pattern, kind, levels)
 

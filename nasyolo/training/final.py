@@ -108,7 +108,7 @@ class FullTraining:
     def _teacher_in_words(self) -> str | None:
         if isinstance(self.teacher, Architecture):
             return f"{headline(self.teacher)}, trained first and for as long"
-        return self.teacher and headline(self.teacher.architecture)
+        return headline(self.teacher.architecture) if self.teacher else None
 
     def _trained_teacher(self, job: Job, observer: Observer) -> TrainedModel | None:
         if not isinstance(self.teacher, Architecture):
