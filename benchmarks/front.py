@@ -63,6 +63,12 @@ class Comparison:
     def winner(self) -> Architecture:
         return architecture_from_dict(json.loads(self.bench.file("search.json").read_text())["winner"])
 
+    @property
+    def rival(self) -> Architecture:
+        """The best stock point within the search's budget."""
+        fitting = (each for each in self.stock if self.latency(each) <= self.latency(self.reference) / 2)
+        return max(fitting, key=lambda each: self.bench.results[Run(each)]["val"])
+
     def latency(self, architecture: Architecture) -> float:
         return self._latencies[describe(architecture)]
 
@@ -83,7 +89,7 @@ class Comparison:
         self.time([*self.stock, *self.front])
         bench.train([Run(each) for each in self.front])
         pair = self.reference, self.winner
-        longer = [Run(each, length=LONGER) for each in pair if bench.name == REPEATED]
+        longer = [Run(each, length=LONGER) for each in (*pair, self.rival) if bench.name == REPEATED]
         bench.train([*longer, *(Run(each, seed) for each in pair for seed in SEEDS)])
         distilled = [Run(self.winner, seed, distilled=True) for seed in DISTILLED_SEEDS.get(bench.name, ())]
         bench.train(distilled, teacher=Run(self.reference))
@@ -108,6 +114,8 @@ class Comparison:
         click.echo(f"  winner     {describe(winner)}, {ms:.2f} ms, {share:.2f} of the reference's")
         for length in (1, LONGER):
             self._compare(f"{length}× the steps", self.scores(winner, length), self.scores(reference, length))
+            rival = f"{headline(self.rival)} ({self.latency(self.rival):.2f} ms)"
+            self._compare(f"  against {rival}", self.scores(winner, length), self.scores(self.rival, length))
         self._compare("distilled, against not", self.scores(winner, distilled=True), self.scores(winner))
         click.echo(
             f"  stock curve at the winner's latency: {on_curve:.1f}; winner {signed(above.mean, above.interval)}"
@@ -133,8 +141,10 @@ class Comparison:
         if seeds := [seed for seed in first if seed in second]:
             both = (Estimate([own[seed] for seed in seeds]) for own in (first, second))
             gain = Estimate([first[seed] - second[seed] for seed in seeds])
-            means = " against ".join(f"{each.mean:.1f} ± {each.deviation or 0:.1f}" for each in both)
-            click.echo(f"  {label}, {len(seeds)} seeds: {means}, {signed(gain.mean, gain.interval)}")
+            means = " against ".join(f"{e.mean:.1f}" + (f" ± {e.deviation:.1f}" if e.deviation else "") for e in both)
+            click.echo(
+                f"  {label}, {len(seeds)} seed{'s' * (len(seeds) > 1)}: {means}, {signed(gain.mean, gain.interval)}"
+            )
 
 
 @click.command(help=__doc__)
