@@ -20,6 +20,7 @@ STORED = ROOT / "tests/stored"
 def test_an_earlier_study_reports_all_that_it_did(nasyolo, report, version, kind):
     stored = STORED / f"study-{version}" / kind
     then, now = json.loads(stored.with_suffix(".json").read_text()), report(shutil.copytree(stored, kind))
+    then.pop("effects", None)  # not stored, but estimated anew by each release
     for old, new in [*zip(then.pop("trials"), now["trials"], strict=True), (then, now)]:
         assert old == {key: new[key] for key in old}
     assert all(nasyolo("report", kind, "--format", name).stdout for name in FORMATS)

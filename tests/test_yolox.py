@@ -75,10 +75,10 @@ def test_loss_and_gradients_equal_the_references(pair, case, mixing):
     for _ in range(3):
         targets = random_targets(*CASES[case])
         images, results = torch.rand(len(targets.boxes), 3, 96, 128), []
-        for network, predictors in ((theirs, theirs.network.head.reg_preds), (ours, ours.reg_preds)):
+        for network, predictor in ((theirs, theirs.network.head.reg_preds[0]), (ours, ours.reg_preds["0"])):
             network.train().enter_phase(0, mixing=mixing)
             loss = network.loss(network.maps(images), targets)
-            results.append((loss, torch.autograd.grad(loss, predictors[0].weight)))
+            results.append((loss, torch.autograd.grad(loss, predictor.weight)))
         torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 

@@ -71,7 +71,8 @@ def _questions(seen: Sequence[Architecture], baseline: Architecture) -> list[tup
     sites |= _sites(seen, "RepVGG ", sites_at("repvgg", pyramids), lambda each: each.repvgg)
     # A model or recipe has no row: its trials share one parent, whose luck no interval over them would show.
     origins = levels(lambda each: f"{each.model} {each.recipe}")
-    rest = origins | {"blocks": lambda each: len(each.attention)}
+    # Kind by kind, because the sampler puts the blocks that it favours on the sizes and shapes that it favours.
+    rest = origins | blocks
     if all(each.shape == STOCK for each in seen):
         forms = levels(lambda each: repr(each.stock()))
         sizes = levels(lambda each: f"{each.imgsz} px", sorted(seen, key=lambda each: each.imgsz.pixels))
