@@ -40,6 +40,7 @@ def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, trai
     assert sum(trial["state"] == "over_budget" for trial in trials) < 12
     assert read_architecture(Path(report()["study"], "best.yaml")).shape.width == 0.5
     assert all(part in words(result.stdout) for part in ("width 0.5", "per doubled pixels", "per halved width"))
+    assert not any("p5" in effect["name"] or "p2" in effect["name"] for effect in report()["effects"])
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)

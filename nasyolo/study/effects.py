@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 
 from nasyolo.blocks import BLOCKS
+from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
 from nasyolo.models.shape import STOCK
 from nasyolo.space import Architecture
-from nasyolo.space.sites import sites_at
 from nasyolo.space.words import sites_in_words
 from nasyolo.study.intervals import student
 from nasyolo.study.study import Study
@@ -66,9 +66,11 @@ def _questions(seen: Sequence[Architecture], baseline: Architecture) -> list[tup
         return lambda each: sum(own.name == block for _, own in each.attention)
 
     blocks = {kind.title: count_of(name) for name, kind in BLOCKS.items()} | {"RepVGG": lambda each: bool(each.repvgg)}
-    pyramids = list({each.shape.levels for each in seen})
-    sites = _sites(seen, "", sites_at("attention", pyramids), lambda each: [site for site, _ in each.attention])
-    sites |= _sites(seen, "RepVGG ", sites_at("repvgg", pyramids), lambda each: each.repvgg)
+    # A site that only some levels have would take the credit for those levels.
+    everywhere = set.intersection(*(set(sites_of(each.shape.levels)) for each in seen))
+    attention, repvgg = ([site for site in own if site in everywhere] for own in (ATTENTION_SITES, REPVGG_SITES))
+    sites = _sites(seen, "", attention, lambda each: [site for site, _ in each.attention])
+    sites |= _sites(seen, "RepVGG ", repvgg, lambda each: each.repvgg)
     # A model or recipe has no row: its trials share one parent, whose luck no interval over them would show.
     origins = levels(lambda each: f"{each.model} {each.recipe}")
     # Kind by kind, because the sampler puts the blocks that it favours on the sizes and shapes that it favours.
