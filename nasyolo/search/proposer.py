@@ -49,9 +49,9 @@ class Proposer:
         new = list(self._new(study, chain(self._drawn(draws), self._neighbours(draws, study, history), surveyed)))
         if len(new) < count:
             new = list(self._new(study, chain(new, self._listed())))
-        pool = _hopeful(study, new, count) if new else []
-        if not pool:
+        if not new:
             return []
+        pool = _hopeful(study, new, count)
         budget = study.settings.budget_ms or 0
         earlier = {t.number: Candidate({}, traits(t.architecture), t.cost.latency_ms) for t in study.trials}
         ours = FrontSampler([each for _, each in pool], FLOOR_SHARE * budget, budget, draws.getrandbits(32), earlier)

@@ -173,13 +173,15 @@ class Space:
 
     def _least_reshaped(self, architecture: Architecture) -> Architecture:
         """Half of yolo11s is yolo11n. Where the space has both, it is the one that keeps more of its weights."""
-        own = self._layouts[architecture.layout.form]
+        own = self.layouts[architecture.layout.form]
         return (
             architecture if own.model == architecture.model else replace(architecture, model=own.model, shape=own.shape)
         )
 
     @cached_property
-    def _layouts(self) -> dict[Hashable, Layout]:
+    def layouts(self) -> dict[Hashable, Layout]:
+        """By form: for each distinct network, the least reshaped model that builds it."""
+
         def reshaping(layout: Layout) -> float:
             return sum(abs(math.log(getattr(layout.shape, factor))) for factor in FACTORS)
 

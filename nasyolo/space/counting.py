@@ -23,14 +23,14 @@ Group = set[tuple[str, str]]
 
 
 def count_candidates(space: Space) -> int:
-    layouts: dict[Hashable, Layout] = {}
     holders: dict[Hashable, dict[int, Variant]] = defaultdict(dict)
     for number, variant in enumerate(space.variants):
         for model, shape in product(variant.models, variant.shapes):
-            layout = layouts.setdefault(layout_of(model, shape).form, layout_of(model, shape))
-            holders[layout.form][number] = replace(variant, choices=variant.choices_within(shape.levels))
+            holders[layout_of(model, shape).form][number] = replace(
+                variant, choices=variant.choices_within(shape.levels)
+            )
     total = 0
-    for form, layout in layouts.items():
+    for form, layout in space.layouts.items():
         variants = list(holders[form].values())
         # A network with no block is the same under every `start`, so it is taken out and then put back once.
         bare = [replace(v, choices=()) for v in variants if not any(all(choice.options) for choice in v.choices)]
