@@ -1,30 +1,21 @@
-"""Runs `YOLO.train()` with its defaults, once for each seed, in a process that holds nothing of nasyolo.
+"""Runs `YOLO.train()` once, in a process that holds nothing of nasyolo, and writes its time to PROJECT/run.json.
 
-Usage: peer_train.py DATA.yaml IMGSZ EPOCHS SEEDS FOLDER. Writes FOLDER/runs.json.
+Usage: peer_train.py MODEL THREADS ARGUMENTS. The last is JSON, and THREADS is 0 to leave them to Ultralytics.
 """
 
 import json
-import os
-import shutil
 import sys
 import time
 from pathlib import Path
 
-import matplotlib
+from ultralytics import YOLO  # isort: skip  # first, as it sets the number of threads for torch
+import torch
 
-data, imgsz, epochs, seeds, folder = sys.argv[1:]
-settings = Path(folder, "settings")
-(settings / "Ultralytics").mkdir(parents=True)
-# Without this font Ultralytics would go to the network for one.
-shutil.copy(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), settings / "Ultralytics/Arial.ttf")
-os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(settings))
-
-from ultralytics import YOLO  # noqa: E402
-
-runs = []
-for seed in range(int(seeds)):
-    start = time.perf_counter()
-    model = YOLO("yolo11n.yaml")
-    model.train(data=data, imgsz=int(imgsz), epochs=int(epochs), seed=seed, device="cpu", project=folder)
-    runs.append({"seconds": time.perf_counter() - start, "weights": str(model.trainer.best)})
-Path(folder, "runs.json").write_text(json.dumps(runs))
+name, threads, arguments = sys.argv[1], int(sys.argv[2]), json.loads(sys.argv[3])
+start = time.perf_counter()
+model = YOLO(name)
+if threads:
+    model.add_callback("on_train_start", lambda trainer: torch.set_num_threads(threads))
+model.train(**arguments)
+run = {"seconds": time.perf_counter() - start, "weights": str(model.trainer.best)}
+Path(arguments["project"], "run.json").write_text(json.dumps(run))

@@ -42,6 +42,7 @@ def scored_every_way(job: Job, on_progress: OnProgress) -> Outcome:
     start, kept, finish = time.process_time(), {}, Stepper.finish
 
     def keeping_copies(stepper: Stepper) -> Detector:
+        stepper.unfuse()
         kept["last"] = copy.deepcopy(stepper.network)
         kept["averaged"] = copy.deepcopy(finish(stepper))
         return stepper.network

@@ -1,92 +1,109 @@
-"""Trials per hour on the CPU: nasyolo's workers beside `YOLO.train()` with its defaults.
+"""Trials per hour: nasyolo's workers beside `YOLO.train()`, with its defaults and with its best tuning.
 
-Both train YOLO11n from scratch on the same images for the same epochs, and nasyolo's evaluator scores both.
-The peer's clock leaves out its imports. Ours takes in decoding the images and starting the workers.
+All train YOLO11n on the same images for the same epochs, and nasyolo's evaluator scores them all. nasyolo then runs
+half the epochs too, since a shorter trial that scores no lower is as good. Every clock takes in decoding the images,
+and leaves out imports.
 """
 
-import json
-import shutil
-import subprocess
+import math
 import sys
 import tempfile
 import time
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import mean
+from typing import Any
+from unittest import mock
 
 import click
-import numpy as np
+import peer
 import torch
 
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
-from nasyolo.hardware import device_name, precision_name, training_dtype, usable_cores
-from nasyolo.models.build import build_from
-from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.hardware import choose_device, device_name, precision_name, training_dtype, usable_cores
+from nasyolo.search.plan import MOST_WORKERS
 from nasyolo.search.workers import Failure, Outcome, Workers
 from nasyolo.space import Architecture, Size
-from nasyolo.training.job import Job, score
+from nasyolo.training.job import Job, OnProgress, run_job
 
-CPU = torch.device("cpu")
-
-
-def copy_as_yolo(dataset: Dataset, folder: Path) -> Path:
-    """The peer reads only this format, and writes into what it reads."""
-    for split in ("train", "val"):
-        images, labels = folder / "images" / split, folder / "labels" / split
-        images.mkdir(parents=True)
-        labels.mkdir(parents=True)
-        for index, sample in enumerate(dataset.splits[split]):
-            shutil.copyfile(sample.image, images / f"{index}{sample.image.suffix}")
-            low, high = np.split(sample.boxes / ([sample.width, sample.height] * 2), 2, axis=1)
-            rows = np.column_stack((sample.labels, (low + high) / 2, high - low))[~sample.ignored]
-            np.savetxt(labels / f"{index}.txt", rows, "%g")
-    content = {"path": str(folder), "train": "images/train", "val": "images/val", "names": dataset.classes}
-    (folder / "data.yaml").write_text(json.dumps(content))
-    return folder / "data.yaml"
+EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 
 
-def run_ours(dataset: Dataset, stock: Architecture, epochs: int, trials: int, folder: Path) -> tuple[dict, Job]:
-    start = time.perf_counter()
-    data = TrainingData.decoded(dataset, stock.imgsz, folder)
-    job = Job(architecture=stock.lasting(epochs), data=data, weights=None, seed=0, device=CPU)
-    with Workers(usable_cores(), 1) as workers:
-        ends = dict(workers.run({seed: replace(job, seed=seed) for seed in range(trials)}))
-    if failures := [end.reason for end in ends.values() if isinstance(end, Failure)]:
+@dataclass
+class Pace:
+    per_hour: float
+    scores: list[float]
+
+
+def _work(dtype: torch.dtype, job: Job | None, on_progress: OnProgress) -> Outcome:
+    if job is None:  # only starts the worker
+        return Outcome({}, 0)
+    with mock.patch("nasyolo.training.stepper.training_dtype", return_value=dtype):
+        return run_job(job, on_progress)
+
+
+def run_ours(workers: Workers, dataset: Dataset, job: Job, rounds: int, folder: Path) -> Pace:
+    start, trials = time.perf_counter(), rounds * workers.count
+    job = replace(job, data=TrainingData.decoded(dataset, job.architecture.imgsz, folder))
+    ends = dict(workers.run({seed: replace(job, seed=seed) for seed in range(trials)})).values()
+    if failures := [end.reason for end in ends if isinstance(end, Failure)]:
         sys.exit(failures[0])
-    scores = [end.metrics["map"] for end in ends.values() if isinstance(end, Outcome)]
-    return {"trials_per_hour": 3600 * trials / (time.perf_counter() - start), "map": scores}, job
+    return Pace(3600 * trials / (time.perf_counter() - start), [end.metrics["map"] for end in ends])
 
 
-def run_peer(dataset: Dataset, job: Job, trials: int, folder: Path) -> dict:
-    arguments = [copy_as_yolo(dataset, folder / "data"), job.architecture.imgsz, job.epochs, trials, folder]
-    script = Path(__file__).with_name("peer_train.py").resolve()
-    done = subprocess.run([sys.executable, script, *map(str, arguments)], capture_output=True, cwd=folder)
-    if done.returncode:
-        sys.exit(done.stderr.decode(errors="replace"))
-    runs = json.loads((folder / "runs.json").read_text())
-    networks = (build_from(read_checkpoint(Path(run["weights"])), job.architecture, dataset.classes) for run in runs)
-    return {
-        "trials_per_hour": 3600 / mean(run["seconds"] for run in runs),
-        "map": [score(network, job)["map"] for network in networks],
-    }
+def run_peer(job: Job, data: Path, rounds: int, folder: Path, processes: int = 1, **settings: Any) -> Pace:
+    def train(seed: int) -> dict[str, Any]:
+        return peer.train(replace(job, seed=seed), data, folder / str(seed), **settings)
+
+    with ThreadPoolExecutor(processes) as threads:
+        runs = list(threads.map(train, range(rounds * processes)))
+    return Pace(3600 * processes / mean(run["seconds"] for run in runs), [peer.map_of(run, job) for run in runs])
 
 
 @click.command(help=__doc__)
-@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.argument("data", type=EXISTING)
+@click.option("--weights", type=EXISTING, help="A YOLO11n checkpoint. [default: from scratch]")
 @click.option("--imgsz", default=160, show_default=True)
 @click.option("--epochs", default=10, show_default=True)
-@click.option("--rounds", default=2, show_default=True, help="Trials for the peer, and for each of our workers.")
-def main(data: Path, imgsz: int, epochs: int, rounds: int) -> None:
-    dataset, stock = read_dataset(data), Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz))
-    with tempfile.TemporaryDirectory() as scratch:
-        ours, job = run_ours(dataset, stock, epochs, rounds * usable_cores(), Path(scratch, "ours"))
-        peer = run_peer(dataset, job, rounds, Path(scratch, "peer"))
-    print(f"{device_name(CPU)}, {usable_cores()} cores, {precision_name(training_dtype(CPU))}")
-    for name, result in (("YOLO.train()", peer), ("nasyolo", ours)):
-        each = ", ".join(f"{value:.1f}" for value in result["map"])
-        print(f"{name:<13}{result['trials_per_hour']:6.1f} trials an hour, mAP {mean(result['map']):.1f} ({each})")
-    print(f"ratio        {ours['trials_per_hour'] / peer['trials_per_hour']:6.2f}")
+@click.option("--rounds", default=1, show_default=True, help="Trials for each process.")
+@click.option("--device", "device_word", default="cpu", show_default=True)
+@click.option("--fp32", is_flag=True, help="Leave the CPU's bf16 unused.")
+def main(data: Path, weights: Path | None, imgsz: int, epochs: int, rounds: int, device_word: str, fp32: bool) -> None:
+    dataset, device, cores = read_dataset(data), choose_device(device_word), usable_cores()
+    dtype, count = torch.float32 if fp32 else training_dtype(device), min(cores, MOST_WORKERS[device.type])
+    stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)).lasting(epochs)
+    tuning = peer.TUNING | ({"amp": "bf16"} if dtype == torch.bfloat16 else {})
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        images, copy = (
+            TrainingData.to_score(dataset, stock.imgsz, scratch),
+            peer.copy_as_yolo(dataset, scratch / "data"),
+        )
+        job = Job(architecture=stock, data=images, weights=weights, seed=0, device=device)
+        paces = {
+            "YOLO.train(), defaults": run_peer(job, copy, rounds, scratch / "defaults"),
+            "tuned, all cores": run_peer(job, copy, rounds, scratch / "threads", threads=cores, **tuning),
+            f"tuned, {count} processes": run_peer(
+                job, copy, rounds, scratch / "processes", count, threads=cores // count, **tuning
+            ),
+        }
+        default, *tuned = (pace.per_hour for pace in paces.values())
+        with Workers(count, cores // count, partial(_work, dtype)) as workers:
+            list(workers.run(dict.fromkeys(range(count))))
+            for length in (epochs, math.ceil(epochs / 2)):
+                own = replace(job, architecture=stock.lasting(length))
+                paces[f"nasyolo, {length} epochs"] = run_ours(workers, dataset, own, rounds, scratch / str(length))
+    print(
+        f"{dataset.name} at {imgsz} px, {epochs} epochs; {device_name(device)}, {cores} cores, {precision_name(dtype)}"
+    )
+    print(f"{'':<24}{'an hour':>8}{'× defaults':>12}{'× tuned':>9}  mAP")
+    for label, pace in paces.items():
+        ratios = f"{pace.per_hour / default:12.2f}{pace.per_hour / max(tuned):9.2f}"
+        each = ", ".join(f"{score:.1f}" for score in pace.scores)
+        print(f"{label:<24}{pace.per_hour:8.1f}{ratios}  {mean(pace.scores):.1f} ({each})")
 
 
 if __name__ == "__main__":

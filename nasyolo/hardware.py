@@ -9,7 +9,9 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
+import cv2
 import joblib
+import numpy as np
 import psutil
 import torch
 
@@ -21,8 +23,10 @@ def usable_cores() -> int:
     return int(joblib.cpu_count())
 
 
-def free_memory() -> int:
+def free_memory(device: torch.device) -> int:
     """In bytes, within a container's limit."""
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
     free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):  # no such file, or no limit in it
         return min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
@@ -100,6 +104,12 @@ def precision_name(dtype: torch.dtype) -> str:
     return {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}[dtype]
 
 
+def sent(values: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Floats as float32. Through pinned memory, a copy to a CUDA GPU need not wait for the work before it."""
+    tensor = torch.from_numpy(values.astype(np.float32) if values.dtype == np.float64 else values)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
 def synchronise(device: torch.device) -> None:
     if device.type != "cpu":
         torch.accelerator.synchronize(device)
@@ -108,6 +118,7 @@ def synchronise(device: torch.device) -> None:
 def claim_cpu(threads: int) -> None:
     """Set this process up to train."""
     torch.set_num_threads(threads)
+    cv2.setNumThreads(threads)
     # By default glibc hands each step's activations back to the kernel, only to fault them in again.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4

@@ -4,6 +4,8 @@ import os
 import time
 from dataclasses import replace
 
+import torch
+
 from nasyolo.cost import Cost
 from nasyolo.cost.meter import Meter
 from nasyolo.cost.timing import Timing
@@ -70,4 +72,4 @@ def misbehave(job, on_progress):
         os._exit(9)
     if job == "hang":
         time.sleep(600)
-    return Outcome({"pid": os.getpid()}, 0.0)
+    return Outcome({"pid": os.getpid(), "threads": torch.get_num_threads()}, 0.0)

@@ -15,6 +15,7 @@ from nasyolo.report import FORMATS
 from nasyolo.search.workers import Failure, Outcome, Workers
 from nasyolo.space import architecture_from_dict, read_architecture
 from nasyolo.study import Study
+from nasyolo.study.study import FORMAT
 from nasyolo.training import TrainingOptions
 from nasyolo.training.subject import find_subject
 
@@ -249,7 +250,7 @@ def test_a_newer_study_is_refused_and_not_passed_over(search, nasyolo):
     search("--trials", 1, "--study", "older")
     search("--trials", 1, "--study", "s")
     assert Study.open(Path("s")).best
-    edit("s/study.json", '"format": 3', '"format": 99')
+    edit("s/study.json", f'"format": {FORMAT}', '"format": 99')
     assert "format 99" in nasyolo("report", status=2).stderr
 
 
@@ -260,3 +261,9 @@ def test_workers_outlast_errors_and_deaths_and_end_at_the_deadline():
         assert "exit code 9" in ends[4].reason
         assert ends[0].metrics == ends[1].metrics != ends[3].metrics != ends[5].metrics
         assert not list(workers.run({0: "hang"}, time.monotonic() + 0.5))
+
+
+def test_a_lone_job_gets_the_threads_of_the_idle_workers():
+    with Workers(2, 1, standins.misbehave) as workers:
+        threads = [[end.metrics["threads"] for _, end in workers.run(dict.fromkeys(range(n)))] for n in (1, 3)]
+    assert threads == [[2], [1, 1, 1]]

@@ -105,14 +105,6 @@ def test_nano_does_not_stall_from_scratch(real_data):
     )
 
 
-def test_the_gpus_fixed_shapes_give_the_same_loss(monkeypatch):
-    network, targets = build(architecture("model: yolox-nano"), 3), random_targets([3, 0], 60)
-    maps = network.maps(torch.rand(2, 3, 96, 128))
-    expected = network.loss(maps, targets)
-    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
-    torch.testing.assert_close(network.loss(maps, targets), expected)
-
-
 @pytest.mark.parametrize(("model", "side", "published"), [("yolox-nano", 416, 1.045), ("yolox-s", 640, 26.686)])
 def test_gflops(model, side, published):
     at_64 = count(build(architecture(f"model: {model}"), 80), Size(64, 64)).gflops

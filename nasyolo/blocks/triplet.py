@@ -49,8 +49,9 @@ class Triplet(nn.Module):
         if reduction and "c" in branches:
             self.gates["c"] = SqueezeExcite(channels, published=published, reduction=reduction)
 
-    def on_epoch(self, epoch: float) -> None:
+    def on_epoch(self, epoch: float) -> bool:
         self.warming_up = epoch < self.warmup_epochs and "c" in self.gates
+        return self.warming_up
 
     def forward(self, x: Tensor) -> Tensor:
         count = len(self.gates)

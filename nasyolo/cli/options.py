@@ -88,7 +88,7 @@ def study_options(command: Callable[..., None]) -> Callable[..., None]:
         timing_options,
         click.option("--dry-run", is_flag=True, help="Print the plan and stop."),
         click.option(
-            "--workers", type=COUNT, metavar="N", help="Trainings at once. [default: one for each core; one on a GPU]"
+            "--workers", type=COUNT, metavar="N", help="Trainings at once. [default: one a core; up to 3 on a GPU]"
         ),
         click.option("--study", type=PATH, metavar="DIR", help="The study's folder. [default: under studies/]"),
         click.option("--metric", default="map", metavar="M", help=f"{', '.join(TITLES)} or class:NAME. [default: map]"),

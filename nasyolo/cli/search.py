@@ -14,6 +14,10 @@ from nasyolo.space import read_space
 CLOSING_SECONDS = 3
 
 
+def image_count(text: str | int) -> int | None:
+    return None if str(text).lower() == "all" else int(COUNT(text))
+
+
 @click.command()
 @budget_option
 @click.option("--trials", type=COUNT, metavar="N", help="Candidates to train, besides stock. [default: 24; demo: 8]")
@@ -23,6 +27,14 @@ CLOSING_SECONDS = 3
     type=COUNT,
     metavar="N",
     help="Length of a trial that goes all the way. [default: a tenth of --epochs, at least 300 steps]",
+)
+@click.option(
+    "--proxy-images",
+    type=image_count,
+    default=SearchOptions.proxy_images,
+    show_default=True,
+    metavar="N|all",
+    help="A larger training split is sampled down to this, with the classes balanced.",
 )
 @click.option(
     "--confirm",

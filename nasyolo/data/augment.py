@@ -1,4 +1,4 @@
-"""Training batches. Images are pasted on the host; warping, colour and mixing run a batch at a time on the device."""
+"""Training batches. The host draws the changes and moves the boxes; the pixels are changed on the training device."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample
 
-from nasyolo.data.cache import PADDING, CachedImages
+from nasyolo.data import paint
+from nasyolo.data.cache import CachedImages, Pixels
+from nasyolo.hardware import sent
 from nasyolo.models.detector import Targets
 from nasyolo.space import Recipe
 
@@ -27,20 +28,19 @@ class Batches:
         self, images: CachedImages, recipe: Recipe, batch: int, seed: int | Sequence[int], device: torch.device
     ) -> None:
         self.images, self.recipe, self.batch, self.device = images, recipe, batch, device
-        self.random = np.random.default_rng(seed)
+        self.random = random = np.random.default_rng(seed)
         self.extent = np.array(images.size[::-1], np.float64)  # width, height
-        self._order: Iterator[int] = (i for _ in itertools.count() for i in self.random.permutation(len(images)))
+        self._order: Iterator[int] = (i for _ in itertools.count() for i in random.permutation(len(images)))
 
     def draw(self, *, mixing: bool) -> tuple[Tensor, Targets]:
         """`mixing` allows mosaic and mixup."""
         is_mosaic = self._chance(self.recipe.mosaic * mixing)
         canvases, objects = self._paste(is_mosaic)
-        canvas_extent = np.array(canvases.shape[2:0:-1])
-        linear, centres = self._views(is_mosaic, canvas_extent)
-        images = self._recolour(self._warp(canvases, linear, centres, canvas_extent))
+        linear, centres = self._views(is_mosaic, np.array(canvases.shape[2:0:-1]))
+        images = self._paint(canvases, linear, centres)
         objects = [self._move(*view) for view in zip(objects, linear, centres, strict=True)]
         if (is_mixed := self._chance(self.recipe.mixup * mixing)).any():
-            share = self._tensor(self.random.beta(32, 32, self.batch) * is_mixed).view(-1, 1, 1, 1)
+            share = sent(self.random.beta(32, 32, self.batch) * is_mixed, self.device).view(-1, 1, 1, 1)
             images = images.lerp(images.roll(1, 0), share)
             objects = [np.vstack((own, objects[i - 1])) if is_mixed[i] else own for i, own in enumerate(objects)]
         return images, self._targets(objects)
@@ -51,18 +51,15 @@ class Batches:
     def _spread(self, limit: float, *shape: int) -> np.ndarray:
         return self.random.uniform(-limit, limit, (self.batch, *shape))
 
-    def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values.astype(np.float32)).to(self.device)
-
     def _rows(self, index: int, shift: np.ndarray) -> Rows:
         sample = self.images.samples[index]
         return np.column_stack((self.images.boxes(index) + shift, sample.labels, sample.ignored))
 
-    def _paste(self, is_mosaic: np.ndarray) -> tuple[np.ndarray, list[Rows]]:
+    def _paste(self, is_mosaic: np.ndarray) -> tuple[Pixels, list[Rows]]:
         """One image in the middle of each canvas, or four that meet there."""
         height, width = self.images.size
         span = 2 if is_mosaic.any() else 1
-        canvases = np.full((self.batch, span * height, span * width, 3), PADDING, np.uint8)
+        canvases = self.images.canvases(self.batch, span * height, span * width)
         objects = []
         for canvas, mosaic in zip(canvases, is_mosaic, strict=True):
             lead = next(self._order)
@@ -87,25 +84,22 @@ class Batches:
         offset = self._spread(recipe.translate, 2) + self._spread(0.4, 2) * is_mosaic[:, None]
         return linear, canvas_extent / 2 + offset * self.extent
 
-    def _warp(self, canvases: np.ndarray, linear: np.ndarray, centres: np.ndarray, canvas_extent: np.ndarray) -> Tensor:
-        """[B, 3, H, W] in 0-255."""
-        backward = np.linalg.inv(linear) * self.extent / canvas_extent[:, None]
-        theta = self._tensor(np.concatenate((backward, (2 * centres / canvas_extent - 1)[:, :, None]), 2))
-        grid = affine_grid(theta, [self.batch, 3, *self.images.size], align_corners=False)
-        # grid_sample fills with zeros, so the padding grey is moved to zero and back.
-        source = torch.from_numpy(canvases).to(self.device).permute(0, 3, 1, 2).float().sub_(PADDING)
-        return grid_sample(source, grid, align_corners=False).add_(PADDING)
+    def _paint(self, canvases: Pixels, linear: np.ndarray, centres: np.ndarray) -> Tensor:
+        back = np.linalg.inv(linear)
+        views = np.concatenate((back, (centres - back @ self.extent / 2)[..., None]), 2)
+        if isinstance(canvases, np.ndarray) and self.device.type == "cpu":
+            return paint.on_host(canvases, views, self._colours(), self.images.size)
+        canvases = sent(canvases, self.device) if isinstance(canvases, np.ndarray) else canvases
+        return paint.on_device(canvases, views, self._colours(), self.images.size)
 
-    def _recolour(self, images: Tensor) -> Tensor:
-        """Hue, saturation and brightness as one colour matrix for each image. Gives channels-last RGB in 0-1."""
+    def _colours(self) -> np.ndarray:
+        """Hue, saturation and brightness as one matrix for each image."""
         recipe, identity = self.recipe, np.eye(3)
         turn = 2 * np.pi * self._spread(recipe.hue, 1, 1)
         about_grey = np.cross(identity, np.full(3, 3**-0.5))
         hue = np.cos(turn) * identity + np.sin(turn) * about_grey + (1 - np.cos(turn)) / 3
         saturation = 1 + self._spread(recipe.saturation, 1, 1)
-        colour = (saturation * identity + (1 - saturation) * LUMA) @ hue * (1 + self._spread(recipe.brightness, 1, 1))
-        pixels = images.flatten(2).transpose(1, 2) @ self._tensor(colour / 255).transpose(1, 2)
-        return pixels.clamp_(0, 1).view(self.batch, *self.images.size, 3).permute(0, 3, 1, 2)
+        return (saturation * identity + (1 - saturation) * LUMA) @ hue * (1 + self._spread(recipe.brightness, 1, 1))
 
     def _move(self, rows: Rows, linear: np.ndarray, centre: np.ndarray) -> Rows:
         middles = ((rows[:, :2] + rows[:, 2:4]) / 2 - centre) @ linear.T + self.extent / 2
@@ -121,5 +115,5 @@ class Batches:
         for own, rows in zip(padded, objects, strict=True):
             own[: len(rows), :6] = rows
             own[: len(rows), 6] = 1 - rows[:, 5]
-        table = self._tensor(padded)
+        table = sent(padded, self.device)
         return Targets(table[..., :4], table[..., 4].long(), counted=table[..., 6] > 0, ignored=table[..., 5] > 0)

@@ -1,5 +1,6 @@
 """Images decoded once at the network's input size, in a file that all workers map into memory."""
 
+import copy
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,18 +8,24 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
+import torch
 
 from nasyolo.data.dataset import Dataset, Sample
 from nasyolo.data.images import read_rgb
 from nasyolo.errors import InputError
 from nasyolo.files import staged
+from nasyolo.hardware import free_memory
 from nasyolo.space import Size
 
 PADDING = 114
+# Of a GPU's free memory, the most that one worker gives to images.
+HELD_SHARE = 0.15
 
+Pixels = np.ndarray | torch.Tensor
 # Gives the full-size RGB pixels of the sample with that index.
 Reader = Callable[[int], np.ndarray]
 
@@ -33,7 +40,7 @@ class CachedImages:
         self.shapes = np.maximum(1, (original * fit).round()).astype(np.int64)
         self.scales = np.tile((self.shapes / original)[:, ::-1], 2).astype(np.float32)
         self._starts = np.concatenate(([0], np.cumsum(self.shapes.prod(1) * 3)))
-        self._pixels: np.ndarray | None = None
+        self._pixels: Any = None
         if not file.exists():
             self._decode_all(read or (lambda index: read_rgb(samples[index].image)))
 
@@ -43,7 +50,21 @@ class CachedImages:
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_pixels": None}
 
-    def pixels(self, index: int) -> np.ndarray:
+    def held_on(self, device: torch.device) -> "CachedImages":
+        """With the pixels in a CUDA GPU's own memory, where they fit."""
+        if device.type != "cuda" or self._starts[-1] > HELD_SHARE * free_memory(device):
+            return self
+        held = copy.copy(self)
+        held._pixels = torch.from_numpy(np.memmap(self.file, np.uint8, "c")).to(device)
+        return held
+
+    def canvases(self, count: int, height: int, width: int) -> Pixels:
+        """Grey, and in the same memory as the pixels."""
+        if isinstance(self._pixels, torch.Tensor):
+            return self._pixels.new_full((count, height, width, 3), PADDING)
+        return np.full((count, height, width, 3), PADDING, np.uint8)
+
+    def pixels(self, index: int) -> Any:
         if self._pixels is None:
             self._pixels = np.asarray(np.memmap(self.file, np.uint8, "r"))
         return self._pixels[self._starts[index] : self._starts[index + 1]].reshape(*self.shapes[index], 3)
@@ -55,11 +76,11 @@ class CachedImages:
         """Unmap the file; Windows cannot delete it until then."""
         self._pixels = None
 
-    def paste_centred(self, index: int, canvas: np.ndarray) -> np.ndarray:
+    def paste_centred(self, index: int, canvas: Pixels) -> np.ndarray:
         top, left = (np.array(canvas.shape[:2]) - self.shapes[index]) // 2
         return self.paste(index, canvas, top, left)
 
-    def paste(self, index: int, canvas: np.ndarray, top: int, left: int) -> np.ndarray:
+    def paste(self, index: int, canvas: Pixels, top: int, left: int) -> np.ndarray:
         """Returns what to add to the image's boxes to have them on the canvas."""
         height, width = self.shapes[index]
         canvas[top : top + height, left : left + width] = self.pixels(index)

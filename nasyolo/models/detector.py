@@ -1,12 +1,12 @@
 """The interface that every detector family offers to the trainer, the search and the export."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import interpolate, pad
 
 from nasyolo.blocks.repvgg import RepVGG
 from nasyolo.models.layout import INSIDE, Layout
@@ -22,6 +22,9 @@ class Targets(NamedTuple):
     labels: Tensor  # [B, M]
     counted: Tensor  # [B, M], true for an object to find
     ignored: Tensor  # [B, M], true for a region where nothing is right or wrong
+
+    def padded(self, count: int) -> "Targets":
+        return Targets(*(pad(each, (0, 0) * (each.ndim - 2) + (0, count - each.shape[1])) for each in self))
 
 
 class Detector(nn.Module, ABC):
@@ -44,6 +47,7 @@ class Detector(nn.Module, ABC):
         self.loaded = 0  # how many of its parameters came from weights
         self.attention = nn.ModuleDict()
         self.mixing = False
+        self.phase: Hashable = None  # changes whenever a training step would take another path through the code
 
     @abstractmethod
     def backbone(self, images: Tensor) -> dict[int, Tensor]:
@@ -96,9 +100,8 @@ class Detector(nn.Module, ABC):
     def enter_phase(self, epoch: float, *, mixing: bool) -> None:
         """Tells the loss and the blocks how many epochs are done, and whether mosaic is still on."""
         self.mixing = mixing
-        for module in self.modules():
-            if callable(on_epoch := getattr(module, "on_epoch", None)):
-                on_epoch(epoch)
+        timed = (getattr(module, "on_epoch", None) for module in self.modules())
+        self.phase = mixing, *(on_epoch(epoch) for on_epoch in timed if callable(on_epoch))
 
     @classmethod
     def class_width_in(cls, tensors: Mapping[str, Tensor]) -> int | None:
@@ -156,6 +159,11 @@ class Detector(nn.Module, ABC):
             corners.append(torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1))
             strides.append(torch.full_like(corners[-1][:, :1], stride))
         return torch.cat(corners), torch.cat(strides)
+
+
+def rows_at(table: Tensor, index: Tensor) -> Tensor:
+    """[B, N, K] at [B, U] gives [B, U, K]."""
+    return table.gather(1, index[..., None].expand(-1, -1, table.shape[2]))
 
 
 def in_ignored_region(points: Tensor, targets: Targets) -> Tensor:

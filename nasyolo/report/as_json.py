@@ -28,7 +28,7 @@ def summary(study: Study) -> dict[str, Any]:
         "study": str(study.folder),
         "demo": settings.demo,
         "data": settings.data,
-        "training_images": settings.images,
+        "training_images": settings.proxy_images or settings.images,
         "val_boxes": settings.val_boxes,
         "metric": settings.metric,
         "budget_ms": settings.budget_ms,

@@ -126,4 +126,6 @@ def _latencies(study: Study, costs: Sequence[Cost]) -> Column:
 
 
 def _data(study: Study) -> str:
+    if sample := study.settings.proxy_images:
+        return f"a class-balanced {sample:,} of the {study.settings.images:,} training images"
     return f"all {study.settings.images:,} training images" if study.settings.images else "all training images"

@@ -28,6 +28,7 @@ class SearchOptions(StudyOptions):
     budget_ms: float
     trials: int | None = None
     proxy_epochs: int | None = None
+    proxy_images: int | None = 10_000  # None for all
     sampler: str = SAMPLERS[0]
     confirm: int = 3
     confirm_epochs: int | None = None

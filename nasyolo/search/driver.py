@@ -168,8 +168,10 @@ class Search(Runner):
             # A last wave too small to occupy the workers is better joined to this one.
             return int(wanted if wanted - room < plan.workers else room)
         spare = self.time_left() - SAFETY * self._closing_seconds()
-        affordable = spare // (self.slowdown * plan.candidate_seconds) - pending
-        return int(min(room, wanted, max(affordable, plan.workers - self._candidates())))
+        affordable = spare // (self.slowdown * plan.candidate_seconds)
+        if not study.scored:  # the opening leaves at least half of the time to informed choices
+            affordable = affordable // (2 * plan.workers) * plan.workers
+        return int(min(room, wanted, max(affordable - pending, plan.workers - self._candidates())))
 
     def _fill_wave(self) -> bool:
         """False once the space has nothing more to offer."""

@@ -29,11 +29,14 @@ from nasyolo.training.inputs import Inputs
 from nasyolo.training.metrics import check_metric
 from nasyolo.training.probe import seconds_per_step
 
-MOST_WORKERS = 16
+# On a GPU, one trains while the others build, score or draw batches.
+MOST_WORKERS = {"cpu": 16, "cuda": 3, "mps": 1}
+# A training's speed grows with about this power of its threads.
+THREAD_SCALING = 0.6
 PROBED_PIXELS = 500_000
 # Building and loading a network, and what scoring an image takes beside training on one.
 BUILD_SECONDS, SCORING_SHARE = 0.3, 0.7
-# A CPU worker's memory: a fixed part, and a part for each GFLOP in a batch.
+# A worker's memory: a fixed part, and a part for each GFLOP in a batch.
 WORKER_BYTES, BYTES_PER_GFLOP = 1.2e9, 5e7
 
 
@@ -46,12 +49,13 @@ class Plan(ABC):
         *,
         budget_ms: float | None = None,
         proxy_epochs: int | None = None,
+        proxy_images: int | None = None,
     ) -> None:
         self.options, self.written_space = options, space
         _refuse_erasing_a_choice(space, options.training)
         # This process only builds and traces networks, and on a busy machine more threads make that crawl.
         torch.set_num_threads(1)
-        inputs = self.inputs = Inputs.resolve(options.training, space.models, observer)
+        inputs = self.inputs = Inputs.resolve(options.training, space.models, observer).limited_to(proxy_images)
         self.space = space.fitted(inputs.aspect)
         check_metric(options.metric, inputs.dataset)
         if caution := few_boxes(inputs.dataset.val_boxes):
@@ -68,7 +72,7 @@ class Plan(ABC):
             data_name=inputs.data_name,
             weights={model: str(file) for model, file in inputs.weights.items()},
             baseline=self.baseline,
-            images=inputs.images,
+            images=inputs.all_images,
             val_boxes=inputs.dataset.val_boxes,
             held_out=inputs.dataset.held_out,
             demo=inputs.demo,
@@ -82,6 +86,7 @@ class Plan(ABC):
             metric=options.metric,
             epochs=options.training.epochs,
             proxy_epochs=proxy_epochs,
+            proxy_images=inputs.sample,
             batch=options.training.batch,
             seed=inputs.seed,
             trained_on=inputs.trained_on,
@@ -124,12 +129,12 @@ class Plan(ABC):
     @cached_property
     def workers(self) -> int:
         """On a CPU, several single-threaded trainings get through more than one that uses every core."""
-        if self.options.workers or self.inputs.device.type != "cpu":
-            return self.options.workers or 1
+        if self.options.workers:
+            return self.options.workers
         batch = max(self.inputs.full_recipe(form.recipe).batch for form in self.space.stock_forms())
         gflops = max(cost.gflops for _, cost in self.study.survey if self.study.fits(cost))
-        room = free_memory() // (WORKER_BYTES + BYTES_PER_GFLOP * batch * gflops)
-        return max(1, int(min(usable_cores(), MOST_WORKERS, self.most_trainings, room)))
+        room = free_memory(self.inputs.device) // (WORKER_BYTES + BYTES_PER_GFLOP * batch * gflops)
+        return max(1, int(min(usable_cores(), MOST_WORKERS[self.inputs.device.type], self.most_trainings, room)))
 
     @property
     def threads(self) -> int:
@@ -143,6 +148,10 @@ class Plan(ABC):
         """For one training and its scoring, taking its time to grow as its latency does."""
         images = epochs * self.inputs.images + SCORING_SHARE * len(self.inputs.dataset.splits["val"])
         return BUILD_SECONDS + images * self._seconds_per_image * cost.latency_ms / self.typical_cost.latency_ms
+
+    def speed_with(self, shares: int) -> float:
+        """Of a training that has several workers' shares of the device."""
+        return float(shares ** (THREAD_SCALING if self.inputs.device.type == "cpu" else 1))
 
     def wall_seconds(self, trainings: Sequence[float]) -> float:
         """For trainings of these lengths on all the workers."""
@@ -159,9 +168,11 @@ class Plan(ABC):
         batch = length.batch_size(self.inputs.full_recipe(self._probed.recipe), self.inputs.images)
         if self.inputs.device.type == "cpu":  # its time grows with the batch, so a few large images tell enough
             batch = min(batch, max(1, PROBED_PIXELS // self._probed.imgsz.pixels))
+        sharing = 1 if self.inputs.device.type == "cpu" else self.workers  # they take turns on a GPU
         torch.set_num_threads(self.threads)
         try:
-            return seconds_per_step(self._probed, len(self.inputs.dataset.classes), batch, self.inputs.device) / batch
+            step = seconds_per_step(self._probed, len(self.inputs.dataset.classes), batch, self.inputs.device)
+            return sharing * step / batch
         finally:
             torch.set_num_threads(1)
 

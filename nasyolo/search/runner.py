@@ -97,7 +97,8 @@ class Runner(ABC):
         self.report("decoding images")
         self._make_room({task.architecture.imgsz for task in tasks})
         jobs = {key: self._job(task) for key, task in enumerate(tasks)}
-        expected = [self.plan.expected_seconds(task.cost, task.epochs_to_run) for task in tasks]
+        pace = self.plan.speed_with(self.workers.spread(len(tasks)))
+        expected = [self.plan.expected_seconds(task.cost, task.epochs_to_run) / pace for task in tasks]
         to_do, failures = dict(enumerate(expected)), dict[int, Run]()
         with closing(self.workers.run(jobs, self.plan.options.deadline)) as stream:
             for key, news in stream:
@@ -156,6 +157,6 @@ class Runner(ABC):
     def _job(self, task: Task) -> Job:
         inputs, size, folder = self.plan.inputs, task.architecture.imgsz, self.plan.study.folder / IMAGE_CACHE
         if task.epochs_to_run and size not in self._data:
-            self._data[size] = TrainingData.decoded(inputs.dataset, size, folder)
+            self._data[size] = TrainingData.decoded(inputs.sampled, size, folder)
         data = self._data.get(size) or TrainingData.to_score(inputs.dataset, size, folder)
         return replace(inputs.job(task.architecture, data, task.epochs, task.seed), leg=task.leg)

@@ -22,6 +22,8 @@ LIMITS = 20
 # Users ship the best model within the budget, so that limit counts for as much as this many others.
 BUDGET_WEIGHT = 10
 LEAST_SCORES = 3
+# A model that is fitted to the trials it chose is too sure of itself.
+OPTIMISM = 1.5
 # Until there are scores to learn from, candidates are spread over those that use at least this share of the budget.
 OPENING_SHARE = 0.6
 
@@ -45,7 +47,8 @@ class FrontSampler(BaseSampler):
         self.places = {number: len(pool) + index for index, number in enumerate(earlier)}
         self._random = np.random.default_rng(seed)
         self._costs = np.array([each.cost for each in self.candidates])
-        self._points = coordinates([{**each.traits, "cost": math.log2(each.cost)} for each in self.candidates])
+        # Cost is no trait: what makes a network slow on one device says nothing about its score.
+        self._points = coordinates([each.traits for each in self.candidates])
         self._limits = np.geomspace(floor, budget, LIMITS)
         doubts = np.array([each.doubt for each in self.candidates]) + 1e-12
         self._fits = ndtr((np.log(self._limits / self._costs[:, None]) + 1e-9) / doubts[:, None])
@@ -78,7 +81,7 @@ class FrontSampler(BaseSampler):
         if self._model is None or len(self._model.points) != len(scores):
             self._model = ScoreModel(self._points[list(scores)], np.array(list(scores.values())))
         mean, deviation = self._model.predict(self._points, self._points[pending])
-        taken = [*scores, *pending]
+        taken, deviation = [*scores, *pending], OPTIMISM * deviation
         # By the model and not by raw scores, or one lucky seed would set a bar that nothing can reach.
         under = self._costs[taken, None] <= self._limits
         leaders = np.where(under, mean[taken, None], min(mean[taken].min(), mean.min())).max(0)

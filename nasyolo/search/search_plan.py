@@ -42,7 +42,14 @@ class SearchPlan(Plan):
 
     def __init__(self, options: SearchOptions, observer: Observer) -> None:
         space = read_space(options.space)
-        super().__init__(options, space, observer, budget_ms=options.budget_ms, proxy_epochs=options.proxy_epochs)
+        super().__init__(
+            options,
+            space,
+            observer,
+            budget_ms=options.budget_ms,
+            proxy_epochs=options.proxy_epochs,
+            proxy_images=options.proxy_images,
+        )
 
     def take_survey(self, settings: Settings) -> Survey:
         return take_survey(self.space, self.meter, self.options.budget_ms)

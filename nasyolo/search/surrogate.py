@@ -2,13 +2,22 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Kernel, Matern, WhiteKernel
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, Kernel, WhiteKernel
+from sklearn.preprocessing import scale
+
+# In deviations of the scores: how far above the best one the scale ends.
+HEADROOM = 2
+TREND, REACH, NOISE = 0.1, 8, 0.002
+# The deviations of the logarithms of the trend, the rest, its reach and the noise.
+LEEWAY = np.array([1.5, 1, 0.5, 2.5])
 
 # Coordinates by name. One that is left out is zero, which is how a conditional choice is absent.
 Traits = Mapping[str, float]
@@ -26,27 +35,35 @@ def coordinates(traits: Sequence[Traits]) -> np.ndarray:
 
 
 class ScoreModel:
-    """A trend in each coordinate, a smooth rest, and seed noise. The bounds keep a fit to few points sensible."""
+    """A trend in each coordinate, a smooth rest, and seed noise.
+
+    It works on a scale that stretches the high scores, which level off and are the ones to tell apart.
+    """
 
     def __init__(self, points: np.ndarray, scores: np.ndarray) -> None:
-        self.points, self._middle, self._spread = points, scores.mean(), scores.std() or 1.0
-        self._scaled = (scores - self._middle) / self._spread
-        kernel = (
-            ConstantKernel(0.2, (0.02, 3)) * DotProduct(1, "fixed")
-            + ConstantKernel(0.5, (0.1, 10)) * Matern(3, (1.5, 15), nu=2.5)
-            + WhiteKernel(0.03, (1e-4, 0.5))
-        )
+        self.points, self._scaled = points, scale(-np.log(scores.max() - scores + HEADROOM * (scores.std() or 1.0)))
+        kernel = ConstantKernel(TREND) * DotProduct(3, "fixed") + ConstantKernel(1) * RBF(REACH) + WhiteKernel(NOISE)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self._fitted = GaussianProcessRegressor(kernel).fit(points, self._scaled)
+            self._fitted = GaussianProcessRegressor(kernel, optimizer=_most_probable).fit(points, self._scaled)
 
     def predict(self, wanted: np.ndarray, pending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """True scores and their deviations, once the pending trials have come out as expected."""
+        """True scores on that scale and their deviations, once the pending trials have come out as expected."""
         process = self._fitted
         signal, noise = process.kernel_.k1, process.kernel_.k2.noise_level
         expected = process.predict(pending) if len(pending) else ()
         known = np.vstack((self.points, pending)), np.concatenate((self._scaled, expected))
-        mean, deviation = posterior(signal, noise, *known, wanted)
-        return self._middle + self._spread * mean, self._spread * deviation
+        return posterior(signal, noise, *known, wanted)
+
+
+def _most_probable(misfit: Callable[..., Any], usual: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, float]:
+    """Few scores say little about a kernel's settings, so these are drawn towards the usual ones."""
+
+    def with_prior(logarithms: np.ndarray) -> tuple[float, np.ndarray]:
+        (value, gradient), away = misfit(logarithms), (logarithms - usual) / LEEWAY
+        return value + away @ away / 2, gradient + away / LEEWAY
+
+    found = minimize(with_prior, usual, jac=True, bounds=bounds, tol=1e-4)
+    return found.x, found.fun
 
 
 def posterior(

@@ -10,12 +10,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any, Self
+from unittest import mock
 
 from nasyolo.errors import RunError
 from nasyolo.hardware import claim_cpu
 from nasyolo.training.job import Job, OnProgress, Outcome, run_job
 
 POLL_SECONDS = 0.5
+# A small network gains nothing from more.
+MOST_THREADS = 8
 
 Work = Callable[[Job, OnProgress], Outcome]
 
@@ -37,6 +40,10 @@ class Workers:
         for connection in list(self._processes):
             self._retire(connection)
 
+    def spread(self, jobs: int) -> int:
+        """How many workers' threads each of so few jobs gets. It is settled beforehand, or no seed would repeat."""
+        return max(1, min(self.count // max(1, jobs), MOST_THREADS // self.threads))
+
     def run(
         self, jobs: Mapping[int, Job], deadline: float | None = None
     ) -> Generator[tuple[int, float | Outcome | Failure], None, None]:
@@ -44,12 +51,12 @@ class Workers:
         waiting, busy = list(jobs), dict[Connection, int]()
         try:
             while (waiting or busy) and (deadline is None or time.monotonic() < deadline):
-                while len(self._processes) < min(self.count, len(waiting) + len(busy)):
+                while len(self._processes) < self.count:
                     self._start()
                 for connection in [each for each in self._processes if each not in busy][: len(waiting)]:
                     busy[connection] = waiting.pop(0)
                     with suppress(OSError):  # a dead worker is noticed below
-                        connection.send(jobs[busy[connection]])
+                        connection.send((jobs[busy[connection]], self.threads * self.spread(len(jobs))))
                 ready = wait(list(busy), POLL_SECONDS)
                 for connection in [each for each in busy if each in ready]:
                     try:
@@ -70,12 +77,14 @@ class Workers:
         # Spawned, because CUDA cannot be forked, and macOS and Windows do not fork safely or at all.
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, self.threads, self.work), daemon=True)
+        process = context.Process(target=_serve, args=(theirs, self.work), daemon=True)
         # Ctrl-C reaches the whole process group. Workers inherit this and leave it to the driver.
         on_main = threading.current_thread() is threading.main_thread()
         previous = signal.signal(signal.SIGINT, signal.SIG_IGN) if on_main else None
         try:
-            process.start()
+            # Huge pages for glibc's heap, which makes a step about 3% faster. It reads this only as a process starts.
+            with mock.patch.dict(os.environ, {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} | os.environ):
+                process.start()
         finally:
             if on_main:
                 signal.signal(signal.SIGINT, previous)
@@ -90,13 +99,14 @@ class Workers:
         return process.exitcode
 
 
-def _serve(connection: Connection, threads: int, work: Work) -> None:
+def _serve(connection: Connection, work: Work) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    claim_cpu(threads)
     with suppress(EOFError, ConnectionError):
         while True:
-            connection.send(_attempt(work, connection.recv(), connection))
+            job, threads = connection.recv()
+            claim_cpu(threads)
+            connection.send(_attempt(work, job, connection))
 
 
 def _attempt(work: Work, job: Job, connection: Connection) -> Outcome | Failure:

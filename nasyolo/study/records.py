@@ -32,6 +32,7 @@ class Settings:
     metric: str = _must_match("--metric")
     epochs: int | None = _must_match("--epochs")
     proxy_epochs: int | None = _must_match("--proxy-epochs")
+    proxy_images: int | None = _must_match("--proxy-images", default=None)  # where it is fewer than all
     batch: int | None = _must_match("--batch")
     seed: int = _must_match("--seed")
     trained_on: str = _must_match("training device")

@@ -18,7 +18,7 @@ from nasyolo.study.metric import every_score
 from nasyolo.study.records import Finals, Run, Settings, Trial, YourModel
 from nasyolo.study.rows import Row, gather_rows
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST, DATABASE, SPACE = "study.json", "optuna.db", "space.yaml"
 # The user attribute of an Optuna trial that holds our whole record of it.
 RECORD = "nasyolo"

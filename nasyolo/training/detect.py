@@ -8,19 +8,19 @@ from torch import Tensor
 from torchvision.ops import batched_nms
 
 from nasyolo.blocks.layers import folded
-from nasyolo.data.cache import PADDING, CachedImages
+from nasyolo.data.cache import CachedImages
 from nasyolo.hardware import memory_format
 from nasyolo.models.detector import Detector
 
 MIN_SCORE, NMS_IOU, MAX_DETECTIONS = 0.001, 0.7, 100
-MAX_CANDIDATES = 3000
+FEW_CANDIDATES, MAX_CANDIDATES = 500, 3000
 
 
 def letterboxed(images: CachedImages, indices: Sequence[int]) -> tuple[Tensor, list[np.ndarray]]:
     """A batch in 0-1 with each image in the middle, and the shift of each one's boxes."""
-    canvases = np.full((len(indices), *images.size, 3), PADDING, np.uint8)
+    canvases = images.canvases(len(indices), *images.size)
     shifts = [images.paste_centred(index, canvas) for index, canvas in zip(indices, canvases, strict=True)]
-    return torch.from_numpy(canvases).permute(0, 3, 1, 2) / 255, shifts
+    return torch.as_tensor(canvases).permute(0, 3, 1, 2) / 255, shifts
 
 
 def suppress(output: Tensor) -> Tensor:
@@ -30,7 +30,11 @@ def suppress(output: Tensor) -> Tensor:
     scores, flat = scores[scores > MIN_SCORE], flat[scores > MIN_SCORE]
     labels, (centres, sides) = flat // cells, output[:4, flat % cells].T.chunk(2, 1)
     boxes = torch.cat((centres - sides / 2, centres + sides / 2), 1)
-    kept = batched_nms(boxes, scores, labels, NMS_IOU)[:MAX_DETECTIONS]
+    # No box is suppressed by a worse one, so if the best few leave enough, the others cannot matter.
+    for count in (FEW_CANDIDATES, MAX_CANDIDATES):
+        kept = batched_nms(boxes[:count], scores[:count], labels[:count], NMS_IOU)[:MAX_DETECTIONS]
+        if len(kept) == MAX_DETECTIONS or count >= len(boxes):
+            break
     return torch.column_stack((boxes, scores, labels.to(scores)))[kept]
 
 
@@ -38,7 +42,7 @@ def suppress(output: Tensor) -> Tensor:
 def detect_all(network: Detector, images: CachedImages, batch: int, device: torch.device) -> list[np.ndarray]:
     """Detections of the folded network, as `suppress` gives them but in each original image's pixels."""
     deployed = folded(network).to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
-    detections = []
+    images, detections = images.held_on(device), []
     for start in range(0, len(images), batch):
         indices = range(len(images))[start : start + batch]
         inputs, shifts = letterboxed(images, indices)

@@ -10,6 +10,7 @@ import torch
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.data.demo import demo_dataset
+from nasyolo.data.sampling import balanced
 from nasyolo.data.statistics import Statistics
 from nasyolo.hardware import choose_device, device_name, precision_name, training_dtype, unusable_gpu
 from nasyolo.models.weights import resolve_weights
@@ -25,6 +26,7 @@ class Inputs:
     dataset: Dataset
     weights: dict[str, Path]
     device: torch.device
+    sample: int | None = None  # how many of the training images are trained on, if not all
 
     @classmethod
     def resolve(cls, options: TrainingOptions, models: Sequence[str], observer: Observer) -> "Inputs":
@@ -46,8 +48,20 @@ class Inputs:
         return self.options.seed or 0
 
     @property
-    def images(self) -> int:
+    def all_images(self) -> int:
         return len(self.dataset.splits["train"])
+
+    @property
+    def images(self) -> int:
+        return self.sample or self.all_images
+
+    def limited_to(self, images: int | None) -> "Inputs":
+        return replace(self, sample=images) if images and images < self.all_images else self
+
+    @cached_property
+    def sampled(self) -> Dataset:
+        splits = self.dataset.splits
+        return replace(self.dataset, splits=splits | {"train": balanced(splits["train"], self.images)})
 
     @cached_property
     def aspect(self) -> float:
@@ -70,7 +84,7 @@ class Inputs:
         return recipe.overridden(epochs=self.options.epochs, batch=self.options.batch)
 
     def full_epochs(self, recipe: Recipe) -> int:
-        return length.full_epochs(self.full_recipe(recipe), self.images, demo=self.demo)
+        return length.full_epochs(self.full_recipe(recipe), self.all_images, demo=self.demo)
 
     def job(self, architecture: Architecture, data: TrainingData, epochs: int, seed: int) -> Job:
         architecture = replace(architecture, recipe=architecture.recipe.overridden(batch=self.options.batch))
@@ -91,7 +105,9 @@ class Inputs:
         )
         return {
             "Data": f"{origin}, {len(dataset.classes)} classes, "
-            f"{self.images:,} training and {len(dataset.splits['val']):,} validation images",
+            f"{self.all_images:,} training and {len(dataset.splits['val']):,} validation images"
+            + f"; trials train on a class-balanced {self.images:,} of them"
+            * bool(self.sample),
             "Weights": ", ".join(map(str, self.weights.values())) or "none: training from scratch",
             "Training on": self.trained_on,
         }

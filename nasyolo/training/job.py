@@ -98,7 +98,7 @@ def fit(job: Job, on_progress: OnProgress | None = None) -> Detector:
 
 
 def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = None) -> Detector:
-    recipe, images, schedule = job.architecture.recipe, job.data.train, job.schedule
+    recipe, images, schedule = job.architecture.recipe, job.data.train.held_on(job.device), job.schedule
     teacher = Teacher(job.teacher, job.architecture.imgsz, job.device) if job.teacher else None
     stepper = Stepper(network, schedule, job.device, pretrained=job.weights is not None, teacher=teacher)
     # Every candidate sees the same batches, and a later leg does not repeat those of an earlier one.

@@ -1,5 +1,6 @@
 """How fast this machine trains, for the estimate in a plan."""
 
+import gc
 import time
 
 import torch
@@ -8,6 +9,7 @@ from nasyolo.hardware import synchronise
 from nasyolo.models.build import build
 from nasyolo.models.detector import Targets
 from nasyolo.space import Architecture
+from nasyolo.training.graphed import EAGER_STEPS
 from nasyolo.training.schedule import Cosine
 from nasyolo.training.stepper import Stepper
 
@@ -22,12 +24,13 @@ def seconds_per_step(architecture: Architecture, classes: int, batch: int, devic
     present = torch.ones(batch, 1, dtype=torch.bool, device=device)
     targets = Targets(boxes, (~present).long(), counted=present, ignored=~present)
     seconds = []
-    for _ in range(3):
+    for _ in range(3 + EAGER_STEPS * (device.type == "cuda")):
         start = time.perf_counter()
         stepper.step(images, targets)
         synchronise(device)
         seconds.append(time.perf_counter() - start)
     if device.type == "cuda":
         del stepper, images
+        gc.collect()
         torch.cuda.empty_cache()  # the workers need that memory
     return OVERHEAD * min(seconds)

@@ -7,9 +7,12 @@ from nasyolo.errors import RunError
 from nasyolo.hardware import memory_format, training_dtype
 from nasyolo.models.detector import Detector, Targets
 from nasyolo.training.distil import Teacher, with_distillation
+from nasyolo.training.graphed import Gradients, Graphed
 from nasyolo.training.schedule import Schedule
 
 MAX_GRADIENT_NORM = 10.0
+# The fused kernels use one thread, so with more than these, torch's own are faster.
+MOST_FUSED_THREADS = 2
 
 
 class Stepper:
@@ -45,6 +48,14 @@ class Stepper:
                 module.momentum = min(0.3, max(0.03, 20 / steps))
         self._live = [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
         self._kept = [tensor.clone() for tensor in self._live] if schedule.average_span else self._live
+        self._gradients: Gradients = self._differentiate
+        if device.type == "cuda" and not teacher:  # distillation's solver waits for the device
+            self._gradients = Graphed(self._differentiate, lambda: network.phase, device)
+        self.unfuse = lambda: None
+        if device.type == "cpu" and self.dtype == torch.float32 and torch.get_num_threads() <= MOST_FUSED_THREADS:
+            from nasyolo.training.fusion import fuse  # Numba takes half a second to load
+
+            self.unfuse = fuse(network)
 
     def step(self, images: Tensor, targets: Targets) -> Tensor:
         """Returns the loss for each image, still on the device."""
@@ -56,13 +67,7 @@ class Stepper:
     def _step(self, images: Tensor, targets: Targets) -> Tensor:
         for group in self.optimizer.param_groups:
             group["lr"] = self.rate * self.schedule.rate(self.taken)
-        images = images.contiguous(memory_format=memory_format(self.device))
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            features = self.network.features(images)
-            maps, taught = self.network.head(features), self.teacher and self.teacher.features(images)
-        loss = self.network.loss(maps, targets)
-        self.optimizer.zero_grad()
-        self.scaler.scale(with_distillation(loss, features, taught) if taught else loss).backward()
+        loss = self._gradients(images.contiguous(memory_format=memory_format(self.device)), targets)
         self.scaler.unscale_(self.optimizer)
         nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM, foreach=self.device.type != "mps")
         self.scaler.step(self.optimizer)
@@ -70,7 +75,17 @@ class Stepper:
         self.taken += 1
         if span := self.schedule.average_span:
             torch._foreach_lerp_(self._kept, self._live, 1 / max(1.0, span * (self.taken - self.schedule.first)))
-        return loss.detach() / len(images)
+        return loss / len(images)
+
+    def _differentiate(self, images: Tensor, targets: Targets) -> Tensor:
+        self.optimizer.zero_grad()
+        # A graph must cast the weights anew in each replay, so autocast may not keep them.
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False):
+            features = self.network.features(images)
+            maps, taught = self.network.head(features), self.teacher and self.teacher.features(images)
+        loss = self.network.loss(maps, targets)
+        self.scaler.scale(with_distillation(loss, features, taught) if taught else loss).backward()
+        return loss.detach()
 
     def weights(self) -> dict[str, Tensor]:
         """The state dict as it would be kept if the training ended now."""
@@ -83,4 +98,7 @@ class Stepper:
         """The network with those weights, ready for inference."""
         self.network.load_state_dict(self.weights())
         self.optimizer.zero_grad()
+        del self._gradients  # it refers back to this, and would keep everything alive
+        torch.cuda.empty_cache()  # the graph's memory, which other workers could not claim
+        self.unfuse()
         return self.network.eval()

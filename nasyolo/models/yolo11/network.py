@@ -116,9 +116,10 @@ class Yolo11(Detector):
         return torch.cat((boxes, logits.sigmoid()), 1)
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
-        sides, logits = (tensor.float().transpose(1, 2).contiguous() for tensor in _flatten(maps))
-        corners, strides = self.cells(maps[: len(self.strides)])
-        return detection_loss(sides, logits, corners + 0.5, strides, self.strides, targets)
+        rows, levels = [level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], len(self.strides)
+        sides, logits = torch.cat(rows[:levels], 1).float(), torch.cat(rows[levels:], 1).float()
+        corners, strides = self.cells(maps[:levels])
+        return detection_loss(sides, logits, corners + 0.5, strides, self.strides[:2][-1], targets)
 
     @torch.no_grad()
     def set_priors(self, height: int, width: int) -> None:

@@ -19,11 +19,11 @@ with (
     ),
 ):
     from ultralytics.nn.modules import C2PSA, SPPF, Bottleneck, C3k2, Conv, DWConv
-    from ultralytics.utils.loss import BboxLoss
-    from ultralytics.utils.tal import TaskAlignedAssigner
+    from ultralytics.utils.loss import DFLoss
+    from ultralytics.utils.metrics import bbox_iou
 
 torch.save, Image.open = _unpatched
 torch.set_num_threads(_threads[0])
 cv2.setNumThreads(_threads[1])
 
-__all__ = ["C2PSA", "SPPF", "BboxLoss", "Bottleneck", "C3k2", "Conv", "DWConv", "TaskAlignedAssigner"]
+__all__ = ["C2PSA", "SPPF", "Bottleneck", "C3k2", "Conv", "DFLoss", "DWConv", "bbox_iou"]

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from nasyolo.models.detector import Targets, in_ignored_region
-from nasyolo.models.yolox.simota import Levels, assign, iou, rows_at
+from nasyolo.models.detector import Targets, in_ignored_region, rows_at
+from nasyolo.models.yolox.simota import Levels, assign, iou
 
 BOX_GAIN = 5.0
 # Nothing holds a background cell's size down, and an infinite one would turn every gradient to NaN.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nasyolo.models.detector import Targets
+from nasyolo.models.detector import Targets, rows_at
 
 RADIUS, TOP_IOUS, IOU_COST = 1.5, 10, 3.0
 
@@ -24,11 +24,6 @@ class Assignment(NamedTuple):
     cells: Tensor
     owner: Tensor  # the index of the cell's box, or -1
     iou: Tensor  # of the cell's prediction with that box
-
-
-def rows_at(table: Tensor, index: Tensor) -> Tensor:
-    """[B, N, K] at [B, U] gives [B, U, K]."""
-    return table.gather(1, index[..., None].expand(-1, -1, table.shape[2]))
 
 
 def iou(first: Tensor, second: Tensor) -> Tensor:

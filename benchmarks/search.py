@@ -1,0 +1,111 @@
+"""A whole search beside an Optuna script around `YOLO.train()` that gets ten times as long, on the CPU.
+
+The script has its best tuning, one process on each core, trials as long as our longest proxy, and a latency check
+before each training. Neither confirms its picks. All their models are then timed alike. Under each of three limits,
+each search's pick is retrained by nasyolo on fresh seeds. What a run has finished in --work is not run again.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from statistics import mean
+
+import click
+import peer
+import torch
+
+from nasyolo.cost.meter import Meter
+from nasyolo.cost.runtimes import runtime_for
+from nasyolo.data import Dataset, read_dataset
+from nasyolo.data.cache import TrainingData
+from nasyolo.hardware import usable_cores
+from nasyolo.observer import Observer
+from nasyolo.search.workers import Failure, Outcome, Workers
+from nasyolo.space import Architecture, Recipe, architecture_from_dict
+from nasyolo.space.words import headline
+from nasyolo.study import Study
+from nasyolo.training.job import Job
+from nasyolo.training.length import proxy_epochs
+
+CPU = torch.device("cpu")
+SPACE = Path(__file__).with_name("search_space.yaml").resolve()
+BUDGET_SHARES, LONGER, FIRST_FRESH_SEED = (1, 0.75, 0.5), 10, 100
+
+# Each model with the score that its search gave it.
+Found = dict[Architecture, float]
+
+
+def search_theirs(dataset: Dataset, budget_ms: float, minutes: float, folder: Path) -> Found:
+    if not (folder / "done").exists():
+        epochs = proxy_epochs(Recipe(), len(dataset.splits["train"]), demo=False)
+        data = peer.copy_as_yolo(dataset, folder / "data")
+        train = peer.TUNING | {"data": str(data), "epochs": epochs, "device": "cpu", "project": str(folder)}
+        settings = {"space": str(SPACE), "classes": len(dataset.classes), "train": train}
+        given = json.dumps(settings | {"budget_ms": budget_ms, "seconds": 60 * minutes})
+        with ThreadPoolExecutor(cores := usable_cores()) as threads:
+            list(threads.map(lambda seed: peer.run_script("peer_search.py", folder, given, seed), range(cores)))
+        (folder / "done").touch()
+    rows = map(json.loads, (folder / "trained.jsonl").read_text().splitlines())
+    return {architecture_from_dict(content): score for content, score in rows}
+
+
+def search_ours(dataset: Dataset, budget_ms: float, minutes: float, folder: Path) -> Study:
+    if not folder.exists():
+        options = ["--data", dataset.source, "--weights", "none", "--device", "cpu", "--confirm", 0, "--study", folder]
+        command = ["nasyolo", "search", SPACE, "--budget-ms", budget_ms, "--time", f"{minutes}m", *options]
+        subprocess.run([sys.executable, "-m", *map(str, command)], check=True, stdout=subprocess.DEVNULL)
+    return Study.open(folder)
+
+
+def retrain(models: list[Architecture], dataset: Dataset, epochs: int, seeds: int) -> dict[Architecture, list[float]]:
+    with tempfile.TemporaryDirectory() as scratch, Workers(usable_cores(), 1) as workers:
+        jobs = []
+        for each in models:
+            data = TrainingData.decoded(dataset, each.imgsz, Path(scratch))
+            job = Job(architecture=each.lasting(epochs), data=data, weights=None, seed=0, device=CPU)
+            jobs += [replace(job, seed=FIRST_FRESH_SEED + seed) for seed in range(seeds)]
+        ends = dict(workers.run(dict(enumerate(jobs))))
+    if failures := [end.reason for end in ends.values() if isinstance(end, Failure)]:
+        sys.exit(failures[0])
+    scores = [end.metrics["map"] for _, end in sorted(ends.items()) if isinstance(end, Outcome)]
+    return {each: scores[index * seeds : (index + 1) * seeds] for index, each in enumerate(models)}
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.option("--work", required=True, type=click.Path(resolve_path=True, path_type=Path), help="A folder for both.")
+@click.option("--budget-ms", default=3.0, show_default=True)
+@click.option("--minutes", default=6.0, show_default=True, help="For our search.")
+@click.option("--epochs", default=36, show_default=True, help="Of each retraining.")
+@click.option("--seeds", default=3, show_default=True)
+def main(data: Path, work: Path, budget_ms: float, minutes: float, epochs: int, seeds: int) -> None:
+    dataset = read_dataset(data)
+    theirs = search_theirs(dataset, budget_ms, LONGER * minutes, work / "peer")
+    study = search_ours(dataset, budget_ms, minutes, work / "ours")
+    searches = {"script": theirs, "nasyolo": {trial.architecture: study.score(trial) for trial in study.compared}}
+    print(f"The script trained {len(theirs)} models, and nasyolo {len(study.scored)}.")
+
+    torch.set_num_threads(1)
+    meter, everything = Meter(runtime_for(CPU), len(dataset.classes), Observer()), [*theirs, *searches["nasyolo"]]
+    meter.remember(study.survey[:1])  # so that the limits mean what they did in our search
+    ms = {each: meter.measure([each], study.survey[0][0])[0].latency_ms for each in everything}
+    picks = {
+        (limit, name): max((each for each in found if ms[each] <= limit), key=found.__getitem__, default=None)
+        for limit in (share * budget_ms for share in BUDGET_SHARES)
+        for name, found in searches.items()
+    }
+    scores = retrain([each for each in dict.fromkeys(picks.values()) if each], dataset, epochs, seeds)
+    for (limit, name), each in picks.items():
+        if each is None:
+            print(f"under {limit:.2f} ms  {name:<8} nothing")
+            continue
+        runs = ", ".join(f"{score:.1f}" for score in scores[each])
+        print(f"under {limit:.2f} ms  {name:<8} {mean(scores[each]):.1f} ({runs}), {ms[each]:.2f} ms, {headline(each)}")
+
+
+if __name__ == "__main__":
+    main()

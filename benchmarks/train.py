@@ -1,0 +1,72 @@
+"""`nasyolo train` beside `YOLO.train()`, both with their defaults: YOLO11n from the same weights, on several seeds.
+
+nasyolo's evaluator scores both on the validation split. Our clock covers the whole command, from its imports to the
+ONNX file and the test split. The peer's leaves out its imports.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from statistics import mean
+
+import click
+import peer
+import torch
+
+from nasyolo.data import read_dataset
+from nasyolo.data.cache import TrainingData
+from nasyolo.space import Architecture, Size
+from nasyolo.training.job import Job
+
+EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
+
+
+def run_ours(job: Job, data: Path, folder: Path) -> tuple[float, float]:
+    (file := folder / "stock.yaml").write_text(job.architecture.to_yaml())
+    options = ["--data", data, "--weights", job.weights, "--seed", job.seed, "--device", "cpu", "--json"]
+    start = time.perf_counter()
+    output = subprocess.check_output(
+        [sys.executable, "-m", "nasyolo", "train", file, *map(str, options)], cwd=folder, stderr=subprocess.DEVNULL
+    )
+    return time.perf_counter() - start, json.loads(output)["map"]
+
+
+def compare(data: Path, stock: Architecture, weights: Path, seeds: int, peer_folder: Path, scratch: Path) -> None:
+    dataset = read_dataset(data)
+    images, copy = (
+        TrainingData.to_score(dataset, stock.imgsz, scratch),
+        peer.copy_as_yolo(dataset, peer_folder / "data"),
+    )
+    first = Job(architecture=stock, data=images, weights=weights, seed=0, device=torch.device("cpu"))
+    theirs, ours = [], []
+    for job in (replace(first, seed=seed) for seed in range(seeds)):
+        run = peer.train(job, copy, peer_folder / f"{stock.imgsz}-{job.epochs}-seed{job.seed}")
+        theirs.append((run["seconds"], peer.map_of(run, job)))
+        ours.append(run_ours(job, data, scratch))
+    for name, runs in (("YOLO.train()", theirs), ("nasyolo", ours)):
+        seconds, scores = zip(*runs, strict=True)
+        each = ", ".join(f"{value:.1f}" for value in scores)
+        print(f"{dataset.name:<10}{name:<13}{mean(seconds):5.0f} s, mAP {mean(scores):.1f} ({each})")
+    print(f"{dataset.name:<10}{'ratio':<13}{sum(s for s, _ in theirs) / sum(s for s, _ in ours):5.2f}", flush=True)
+
+
+@click.command(help=__doc__)
+@click.argument("datasets", nargs=-1, required=True, type=EXISTING)
+@click.option("--weights", required=True, type=EXISTING, help="A YOLO11n checkpoint.")
+@click.option("--imgsz", default=160, show_default=True)
+@click.option("--epochs", default=30, show_default=True)
+@click.option("--seeds", default=3, show_default=True)
+@click.option("--keep", type=click.Path(resolve_path=True, path_type=Path), help="Keep and reuse the peer's runs here.")
+def main(datasets: tuple[Path, ...], weights: Path, imgsz: int, epochs: int, seeds: int, keep: Path | None) -> None:
+    stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)).lasting(epochs)
+    for data in datasets:
+        with tempfile.TemporaryDirectory() as scratch:
+            compare(data, stock, weights, seeds, (keep or Path(scratch)) / data.name, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
