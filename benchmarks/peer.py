@@ -16,9 +16,10 @@ from nasyolo.models.build import build_from
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.training.job import Job, score
 
-# What makes a short run faster or better: images in memory, no scoring between epochs, and an update on every batch.
+# What makes a short run faster or better: images in memory, no scoring between epochs, an update on every batch and a
+# short warm-up. Ultralytics refuses bf16 and channels-last on a CPU.
 TUNING = {"cache": "ram", "val": False, "plots": False, "deterministic": False, "optimizer": "AdamW", "lr0": 0.002}
-TUNING |= {"nbs": 16, "warmup_bias_lr": 0.0}
+TUNING |= {"nbs": 16, "warmup_epochs": 1, "warmup_bias_lr": 0.0}
 
 
 def copy_as_yolo(dataset: Dataset, folder: Path) -> Path:

@@ -1,8 +1,8 @@
 """Trials per hour: nasyolo's workers beside `YOLO.train()`, with its defaults and with its best tuning.
 
 All train YOLO11n on the same images for the same epochs, and nasyolo's evaluator scores them all. nasyolo then runs
-half the epochs too, since a shorter trial that scores no lower is as good. Every clock takes in decoding the images,
-and leaves out imports.
+half the epochs too, since a shorter trial that scores no lower is as good, and on a CPU with bf16 also without it.
+Every clock takes in decoding the images, and leaves out imports.
 """
 
 import math
@@ -70,12 +70,11 @@ def run_peer(job: Job, data: Path, rounds: int, folder: Path, processes: int = 1
 @click.option("--epochs", default=10, show_default=True)
 @click.option("--rounds", default=1, show_default=True, help="Trials for each process.")
 @click.option("--device", "device_word", default="cpu", show_default=True)
-@click.option("--fp32", is_flag=True, help="Leave the CPU's bf16 unused.")
-def main(data: Path, weights: Path | None, imgsz: int, epochs: int, rounds: int, device_word: str, fp32: bool) -> None:
+def main(data: Path, weights: Path | None, imgsz: int, epochs: int, rounds: int, device_word: str) -> None:
     dataset, device, cores = read_dataset(data), choose_device(device_word), usable_cores()
-    dtype, count = torch.float32 if fp32 else training_dtype(device), min(cores, MOST_WORKERS[device.type])
+    dtypes = dict.fromkeys([training_dtype(device), *([torch.float32] if device.type == "cpu" else [])])
+    count = min(cores, MOST_WORKERS[device.type])
     stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)).lasting(epochs)
-    tuning = peer.TUNING | ({"amp": "bf16"} if dtype == torch.bfloat16 else {})
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         images, copy = (
@@ -85,25 +84,23 @@ def main(data: Path, weights: Path | None, imgsz: int, epochs: int, rounds: int,
         job = Job(architecture=stock, data=images, weights=weights, seed=0, device=device)
         paces = {
             "YOLO.train(), defaults": run_peer(job, copy, rounds, scratch / "defaults"),
-            "tuned, all cores": run_peer(job, copy, rounds, scratch / "threads", threads=cores, **tuning),
+            "tuned, all cores": run_peer(job, copy, rounds, scratch / "threads", threads=cores, **peer.TUNING),
             f"tuned, {count} processes": run_peer(
-                job, copy, rounds, scratch / "processes", count, threads=cores // count, **tuning
+                job, copy, rounds, scratch / "processes", count, threads=cores // count, **peer.TUNING
             ),
         }
         default, *tuned = (pace.per_hour for pace in paces.values())
-        with Workers(count, cores // count, partial(_work, dtype)) as workers:
-            list(workers.run(dict.fromkeys(range(count))))
-            for length in (epochs, math.ceil(epochs / 2)):
-                own = replace(job, architecture=stock.lasting(length))
-                paces[f"nasyolo, {length} epochs"] = run_ours(workers, dataset, own, rounds, scratch / str(length))
-    print(
-        f"{dataset.name} at {imgsz} px, {epochs} epochs; {device_name(device)}, {cores} cores, {precision_name(dtype)}"
-    )
-    print(f"{'':<24}{'an hour':>8}{'× defaults':>12}{'× tuned':>9}  mAP")
+        for dtype, length in [*((dtype, epochs) for dtype in dtypes), (training_dtype(device), math.ceil(epochs / 2))]:
+            label, own = f"nasyolo, {precision_name(dtype)}, {length} epochs", stock.lasting(length)
+            with Workers(count, cores // count, partial(_work, dtype)) as workers:
+                list(workers.run(dict.fromkeys(range(count))))
+                paces[label] = run_ours(workers, dataset, replace(job, architecture=own), rounds, scratch / label)
+    print(f"{dataset.name} at {imgsz} px, {epochs} epochs; {device_name(device)}, {cores} cores")
+    print(f"{'':<26}{'an hour':>8}{'× defaults':>12}{'× tuned':>9}  mAP")
     for label, pace in paces.items():
         ratios = f"{pace.per_hour / default:12.2f}{pace.per_hour / max(tuned):9.2f}"
         each = ", ".join(f"{score:.1f}" for score in pace.scores)
-        print(f"{label:<24}{pace.per_hour:8.1f}{ratios}  {mean(pace.scores):.1f} ({each})")
+        print(f"{label:<26}{pace.per_hour:8.1f}{ratios}  {mean(pace.scores):.1f} ({each})")
 
 
 if __name__ == "__main__":
