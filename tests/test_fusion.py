@@ -20,7 +20,7 @@ from nasyolo.training.stepper import Stepper
 
 def output_and_gradients(forward, module, x):
     y = forward(x := x.clone().requires_grad_())
-    slope = torch.arange(y.numel(), dtype=y.dtype).sin().view(y.shape)
+    slope = torch.arange(y.numel()).sin().view(y.shape).to(y.dtype)
     return y, *torch.autograd.grad(y, [x, *module.parameters()], slope)
 
 
@@ -44,12 +44,25 @@ def test_a_fused_unit_trains_as_torchs_does(channels, kernel, stride, height, ga
         assert (own - expected).abs().max() <= 1e-3 * expected.abs().max()
 
 
+@pytest.mark.parametrize("kernel", [1, 3])
+def test_in_bf16_a_fused_unit_is_as_near_the_exact_result_as_torchs(kernel):
+    plain, x = ConvNorm(8, 24, kernel, act=nn.SiLU()), torch.randn(4, 8, 9, 9)
+    ours, exact = copy.deepcopy(plain), output_and_gradients(plain, plain, x)
+    fuse(ours)
+    found = [output_and_gradients(torch.autocast("cpu", torch.bfloat16)(u.forward), u, x) for u in (ours, plain)]
+    for own, torchs, expected in zip(*found, exact, strict=True):
+        assert own.dtype == torchs.dtype
+        assert (own - expected).norm() <= 2 * (torchs - expected).norm()
+
+
+@pytest.mark.parametrize("halved", [False, True])
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
-def test_a_fused_unit_hides_no_divergence(bad):
+def test_a_fused_unit_hides_no_divergence(bad, halved):
     unit, x = ConvNorm(4, 8, act=nn.SiLU()), torch.randn(2, 4, 9, 9)
     x[0, 0, 0, 0] = bad
     fuse(unit)
-    assert unit(x).isnan().all()
+    with torch.autocast("cpu", torch.bfloat16, enabled=halved):
+        assert unit(x).isnan().all()
 
 
 def test_a_finished_network_is_a_plain_one_again():

@@ -55,7 +55,7 @@ class _NormSilu(torch.autograd.Function):
         return y
 
     @staticmethod
-    def backward(context: Any, dy: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, dy: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         [x] = context.saved_tensors
         dx = torch.empty_like(x)
         of_weight, of_bias = norm_kernels.backward(_flat(x), _flat(dy.contiguous()), _flat(dx), *context.settings)
@@ -64,4 +64,5 @@ class _NormSilu(torch.autograd.Function):
 
 def _flat(tensor: Tensor) -> np.ndarray:
     """Shares its memory."""
-    return tensor.detach().numpy().reshape(-1)
+    plain = tensor.detach()
+    return (plain.view(torch.uint16) if plain.dtype == torch.bfloat16 else plain).numpy().reshape(-1)

@@ -1,7 +1,7 @@
 """BatchNorm and SiLU as one CPU kernel each way, which takes half the time of torch's two.
 
-Features come flat, as float32 with the channels last. Values for each channel are repeated over a span of several
-pixels, so that the inner loops fill the vector registers however few channels there are.
+Features come flat with the channels last, as float32 or as the bits of bfloat16. Values for each channel are repeated
+over a span of several pixels, so that the inner loops fill the vector registers however few channels there are.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numpy import float32, int32, ndarray
+from numpy import float32, int32, ndarray, uint16, uint32
 
 LEAST_SPAN = 256
 # 2^x between -1/2 and 1/2 to about 1e-7, highest power first.
@@ -37,6 +37,21 @@ def _sigmoid(x: float32) -> float32:
 
 
 @kernel
+def _load(row: ndarray, i: int) -> Any:
+    if isinstance(row[i], uint16):  # settled as it is compiled
+        return uint32(uint32(row[i]) << 16).view(float32)
+    return float32(row[i])
+
+
+@kernel
+def _store(row: ndarray, i: int, value: float32) -> None:
+    if isinstance(row[i], uint16):
+        row[i] = uint32(float32(value).view(uint32) + uint32(0x8000)) >> 16
+    else:
+        row[i] = value
+
+
+@kernel
 def _spanned(values: ndarray) -> ndarray:
     span = np.empty((-(-LEAST_SPAN // len(values)), len(values)), float32)
     for pixel in span:
@@ -52,7 +67,7 @@ def forward(x: ndarray, y: ndarray, weight: ndarray, bias: ndarray, eps: float) 
     for start in range(0, len(x), span):
         row = x[start : start + span]
         for i in range(len(row)):
-            value = np.float64(row[i])
+            value = np.float64(_load(row, i))
             sums[i] += value
             squares[i] += value * value
     mean = sums.reshape(-1, channels).sum(0) * channels / len(x)
@@ -61,8 +76,8 @@ def forward(x: ndarray, y: ndarray, weight: ndarray, bias: ndarray, eps: float) 
     for start in range(0, len(x), span):
         row, out = x[start : start + span], y[start : start + span]
         for i in range(len(row)):
-            normal = (row[i] - centre[i]) * scale[i] + shift[i]
-            out[i] = normal * _sigmoid(normal)
+            normal = (_load(row, i) - centre[i]) * scale[i] + shift[i]
+            _store(out, i, normal * _sigmoid(normal))
     return mean, variance
 
 
@@ -84,11 +99,11 @@ def backward(
     for start in range(0, len(x), span):
         row, incoming, out = x[start : start + span], dy[start : start + span], dx[start : start + span]
         for i in range(len(row)):
-            centred = row[i] - centre[i]
+            centred = _load(row, i) - centre[i]
             normal = centred * scale[i] + shift[i]
             gate = _sigmoid(normal)
-            slope = incoming[i] * gate * (float32(1) + normal * (float32(1) - gate))
-            out[i] = slope
+            slope = _load(incoming, i) * gate * (float32(1) + normal * (float32(1) - gate))
+            _store(out, i, slope)
             sums[i] += slope
             products[i] += slope * centred
     of_bias, of_weight = sums.reshape(-1, channels).sum(0), products.reshape(-1, channels).sum(0) * inverse
@@ -96,5 +111,5 @@ def backward(
     for start in range(0, len(x), span):
         row, out = x[start : start + span], dx[start : start + span]
         for i in range(len(row)):
-            out[i] = (out[i] - level[i] - (row[i] - centre[i]) * tilt[i]) * scale[i]
+            _store(out, i, (_load(out, i) - level[i] - (_load(row, i) - centre[i]) * tilt[i]) * scale[i])
     return of_weight.astype(float32), of_bias

@@ -52,7 +52,7 @@ class Stepper:
         if device.type == "cuda" and not teacher:  # distillation's solver waits for the device
             self._gradients = Graphed(self._differentiate, lambda: network.phase, device)
         self.unfuse = lambda: None
-        if device.type == "cpu" and self.dtype == torch.float32 and torch.get_num_threads() <= MOST_FUSED_THREADS:
+        if device.type == "cpu" and torch.get_num_threads() <= MOST_FUSED_THREADS:
             from nasyolo.training.fusion import fuse  # Numba takes half a second to load
 
             self.unfuse = fuse(network)
