@@ -16,7 +16,7 @@ from sklearn.preprocessing import scale
 # In deviations of the scores: how far above the best one the scale ends.
 HEADROOM = 2
 TREND, REACH, NOISE = 0.1, 8, 0.002
-# The deviations of the logarithms of the trend, the rest, its reach and the noise.
+# The scales of the logarithms of the trend, the rest, its reach and the noise.
 LEEWAY = np.array([1.5, 1, 0.5, 2.5])
 
 # Coordinates by name. One that is left out is zero, which is how a conditional choice is absent.
@@ -56,11 +56,14 @@ class ScoreModel:
 
 
 def _most_probable(misfit: Callable[..., Any], usual: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, float]:
-    """Few scores say little about a kernel's settings, so these are drawn towards the usual ones."""
+    """Few scores say little about a kernel's settings, so these are drawn towards the usual ones.
+
+    The pull has Student's heavy tails. A Gaussian one would keep the model smooth across a cliff in the scores.
+    """
 
     def with_prior(logarithms: np.ndarray) -> tuple[float, np.ndarray]:
         (value, gradient), away = misfit(logarithms), (logarithms - usual) / LEEWAY
-        return value + away @ away / 2, gradient + away / LEEWAY
+        return value + 1.5 * np.log1p(away**2 / 2).sum(), gradient + 3 * away / (2 + away**2) / LEEWAY
 
     found = minimize(with_prior, usual, jac=True, bounds=bounds, tol=1e-4)
     return found.x, found.fun
