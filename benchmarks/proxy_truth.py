@@ -15,9 +15,11 @@ from nasyolo.cost.runtimes import runtime_for
 from nasyolo.data.cache import TrainingData
 from nasyolo.hardware import usable_cores
 from nasyolo.observer import Observer
-from nasyolo.search.workers import Failure, Outcome, Workers
+from nasyolo.search.worker import Failure
+from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Space, architecture_from_dict, read_space
 from nasyolo.training.inputs import Inputs
+from nasyolo.training.job import Outcome
 
 TABLES = Path(__file__).with_name("proxy_tables")
 FULL_STEPS = 600

@@ -24,11 +24,12 @@ from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.hardware import usable_cores
 from nasyolo.observer import Observer
-from nasyolo.search.workers import Failure, Outcome, Workers
+from nasyolo.search.worker import Failure
+from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Recipe, architecture_from_dict
 from nasyolo.space.words import headline
 from nasyolo.study import Study
-from nasyolo.training.job import Job
+from nasyolo.training.job import Job, Outcome
 from nasyolo.training.length import proxy_epochs
 
 CPU = torch.device("cpu")

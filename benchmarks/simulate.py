@@ -72,14 +72,14 @@ class World:
         return NoisyMeter
 
     def workers(self) -> Workers:
-        def run(jobs, deadline):
+        def run(jobs, deadline, patience):
             for key, job in jobs.items():
                 if job.leg and job.leg.save:
                     job.leg.save.parent.mkdir(exist_ok=True, parents=True)
                     job.leg.save.touch()
                 yield key, Outcome({"map": self.training(job)}, 1.0)
 
-        return mock.Mock(run=run)
+        return mock.Mock(run=run, spread=lambda jobs: 1)
 
 
 def prepare(folder: Path) -> SearchOptions:

@@ -25,9 +25,10 @@ from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.hardware import choose_device, device_name, precision_name, training_dtype, usable_cores
 from nasyolo.search.plan import MOST_WORKERS
-from nasyolo.search.workers import Failure, Outcome, Workers
+from nasyolo.search.worker import Failure
+from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Size
-from nasyolo.training.job import Job, OnProgress, run_job
+from nasyolo.training.job import Job, OnProgress, Outcome, run_job
 
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 

@@ -3,6 +3,7 @@
 Scalars stay text until their reader asks for a type: `1e-3` is then a number, and a class called `no` is a name.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ import yaml
 from nasyolo.errors import InputError, suggest
 from nasyolo.files import read_text
 
-MAX_BYTES = 1 << 20
+MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1 << 20, 50_000, 32
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Place:
 
 def parse_document(text: str, source: str) -> Place:
     try:
+        _refuse_bombs(text, source)
         node = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -88,7 +90,7 @@ def parse_document(text: str, source: str) -> Place:
         elif "'\\t'" in str(error.problem):
             hint = " Use spaces, not tabs."
         raise InputError(f"{source}, line {line}: this is not valid YAML ({error.problem}).{hint}") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         raise InputError(f"{source}: this is not valid YAML ({str(error).splitlines()[0]}).") from None
     if node is None:
         raise InputError(f"{source}: the file is empty.")
@@ -96,9 +98,30 @@ def parse_document(text: str, source: str) -> Place:
 
 
 def read_document(path: Path) -> Place:
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: a YAML file may hold at most {MAX_BYTES >> 20} MiB.")
-    return parse_document(read_text(path), str(path))
+    return parse_document(read_text(path, MAX_BYTES), str(path))
+
+
+def _refuse_bombs(text: str, source: str) -> None:
+    """Deep nesting would overflow the composer's stack, and a few aliases can stand for billions of values."""
+    sizes: dict[str | None, float] = {}
+    opened: list[tuple[str | None, float]] = []
+    values = 0.0
+    for event in yaml.parse(text, yaml.SafeLoader):
+        if isinstance(event, yaml.AliasEvent):
+            values += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            values, sizes[event.anchor] = values + 1, math.inf  # for an alias within itself
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        else:
+            values += 1
+        if values > MAX_VALUES or len(opened) > MAX_DEPTH:
+            raise InputError(
+                f"{source}: a YAML file may hold at most {MAX_VALUES:,} values, counting what its aliases stand for, "
+                f"nested at most {MAX_DEPTH} deep."
+            )
 
 
 def document_of(content: object, source: str) -> Place:

@@ -5,15 +5,18 @@ import itertools
 import os
 import shlex
 import shutil
+import stat
 import subprocess
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from nasyolo.errors import InputError
+
+LOCK = ".lock"
 
 
 def cache_folder(name: str) -> Path:
@@ -30,10 +33,19 @@ def staged(target: Path) -> Iterator[Path]:
     try:
         yield draft
         draft.replace(target)
+    except OSError as error:
+        error.filename = error.filename or str(target)  # a failed write names no file
+        raise
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """What `staged` left when its process was killed. No other process may be writing there."""
+    for draft in filter(Path.is_file, folder.rglob(f".{'[0-9a-f]' * 8}-*")):
+        draft.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -41,8 +53,21 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def read_text(path: Path) -> str:
+def require_file(path: Path, most_bytes: int) -> None:
+    """A pipe or a device, perhaps behind a link, could be read without end."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"{path}: this is not a plain file.")
+    if status.st_size > most_bytes:
+        raise InputError(f"{path}: such a file may hold at most {most_bytes >> 20:,} MiB.")
+
+
+def read_text(path: Path, most_bytes: int = 64 << 20) -> str:
     """A user's text file."""
+    require_file(path, most_bytes)
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -62,10 +87,36 @@ def shown(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def first_free(path: Path, suffix: str = "") -> Path:
-    """`path`, or else the first of `path-2`, `path-3`, ... that does not exist, each with that suffix."""
+def numbered(path: Path, suffix: str = "") -> Iterator[Path]:
+    """`path`, `path-2`, `path-3` and so on, each with that suffix."""
     endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-    return next(each for ending in endings if not (each := path.with_name(path.name + ending + suffix)).exists())
+    return (path.with_name(path.name + ending + suffix) for ending in endings)
+
+
+def first_free(path: Path, suffix: str = "") -> Path:
+    return next(each for each in numbered(path, suffix) if not each.exists())
+
+
+@contextmanager
+def held(folder: Path, refusal: str) -> Iterator[None]:
+    """Makes the folder, and keeps other processes from holding it. The system frees it however this one ends."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(refusal) from None
+    with lock:
+        yield
+
+
+def is_held(folder: Path) -> bool:
+    try:
+        with held(folder, "") if (folder / LOCK).exists() else nullcontext():
+            return False
+    except InputError:
+        return True
 
 
 def command_line(*arguments: object) -> str:

@@ -17,6 +17,8 @@ import torch
 
 from nasyolo.errors import InputError
 
+VECTOR_UNITS = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon", "dot", "sve")
+
 
 def usable_cores() -> int:
     """Respects affinity masks and container limits."""
@@ -81,6 +83,13 @@ def device_name(device: torch.device) -> str:
     if device.type == "mps":
         return "Apple GPU"
     return f"CPU ({torch.cpu.get_capabilities().get('cpu_name') or platform.machine()})"
+
+
+def chip_traits(device: torch.device) -> str:
+    """A CPU's vector units, which tell its generation where its name does not."""
+    if device.type != "cpu":
+        return ""
+    return " ".join(filter(torch.cpu.get_capabilities().get, VECTOR_UNITS))
 
 
 def training_dtype(device: torch.device) -> torch.dtype:

@@ -1,6 +1,7 @@
 """Writes one small dataset in each format."""
 
 import json
+import random
 from pathlib import Path
 
 from helpers import write
@@ -8,6 +9,8 @@ from PIL import Image
 
 CLASSES = ["cat", "dog"]
 WIDTH, HEIGHT = 80, 40
+SET = Path("set")
+TRAIN_JSON = "set/annotations/instances_train2017.json"
 # Split, image, and rows of label, left, top, right, bottom.
 TRUTH = {
     "train": {"a": [(0, 10, 5, 30, 25), (1, 40, 10, 80, 40)], "b": [(1, 0, 0, 20, 10)], "empty": []},
@@ -17,7 +20,8 @@ TRUTH = {
 
 def image(path):
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.new("RGB", (WIDTH, HEIGHT), "grey").save(path)
+    noise = random.Random(path.stem).randbytes(3 * WIDTH * HEIGHT)
+    Image.frombytes("RGB", (WIDTH, HEIGHT), noise).save(path)
 
 
 def yolo(root, truth=TRUTH):
@@ -58,7 +62,20 @@ def voc(root, truth=TRUTH):
             write(root / "Annotations" / f"{name}.xml", f"<annotation>{objects}</annotation>")
 
 
-WRITERS = {"yolo": yolo, "coco": coco, "voc": voc}
+def visdrone(root, truth=TRUTH):
+    for split, images in truth.items():
+        for name, rows in images.items():
+            image(root / f"VisDrone2019-DET-{split}" / "images" / f"{name}.jpg")
+            lines = (f"{x0},{y0},{x1 - x0},{y1 - y0},1,{k + 1},0,1\n" for k, x0, y0, x1, y1 in rows)
+            write(root / f"VisDrone2019-DET-{split}" / "annotations" / f"{name}.txt", "".join(lines))
+
+
+WRITERS = {"yolo": yolo, "coco": coco, "voc": voc, "visdrone": visdrone}
+
+
+def written(name, truth=TRUTH):
+    WRITERS[name](SET, truth)
+    return SET
 
 
 def contents(dataset):

@@ -1,8 +1,10 @@
 """Stand-ins for timing and training, to run the real search code in moments."""
 
+import errno
 import os
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
@@ -48,7 +50,7 @@ class InlineWorkers(Workers):
     trained = jobs = ()
     interrupt_after = None
 
-    def run(self, jobs, deadline=None):
+    def run(self, jobs, deadline=None, patience=None):
         for key, job in jobs.items():
             if len(self.trained) == self.interrupt_after:
                 raise KeyboardInterrupt
@@ -69,6 +71,11 @@ def misbehave(job, on_progress):
     if job == "raise":
         raise MemoryError("no room")
     if job == "die":
+        os._exit(9)
+    if job == "full":
+        raise OSError(errno.ENOSPC, "No space left on device")
+    if job == "die once" and not Path("died").exists():
+        Path("died").touch()
         os._exit(9)
     if job == "hang":
         time.sleep(600)

@@ -10,8 +10,9 @@ from standins import FormulaMeter, InlineWorkers
 from nasyolo.cost import Cost
 from nasyolo.cost.timing import Timing
 from nasyolo.report import FORMATS
-from nasyolo.search.workers import Failure, Outcome
+from nasyolo.search.worker import Failure
 from nasyolo.space import read_architecture
+from nasyolo.training.job import Outcome
 
 SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, se, lka, cot]}\n"
 

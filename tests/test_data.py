@@ -1,11 +1,12 @@
 import json
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from datasets import CLASSES, HEIGHT, TRUTH, WIDTH, WRITERS, contents, edit
+from datasets import CLASSES, HEIGHT, SET, TRAIN_JSON, TRUTH, WIDTH, WRITERS, contents, edit, written
 from helpers import write
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,14 +16,7 @@ from nasyolo.data import FORMATS, read_dataset
 from nasyolo.data.images import read_rgb, upright_size
 from nasyolo.errors import InputError
 
-ROOT = Path("set")
 every_format = pytest.mark.parametrize("name", FORMATS)
-TRAIN_JSON = "set/annotations/instances_train2017.json"
-
-
-def written(name, truth=TRUTH):
-    WRITERS[name](ROOT, truth)
-    return ROOT
 
 
 @pytest.mark.parametrize(
@@ -38,7 +32,8 @@ def written(name, truth=TRUTH):
 )
 def test_found_from_a_folder_or_a_file(name, inside):
     dataset = read_dataset(written(name) / inside)
-    assert (dataset.format, list(dataset.classes), contents(dataset), dataset.problems) == (name, CLASSES, TRUTH, ())
+    assert (dataset.format, contents(dataset), dataset.problems) == (name, TRUTH, ())
+    assert list(dataset.classes[:2]) == (["pedestrian", "people"] if name == "visdrone" else CLASSES)
 
 
 boxes = st.tuples(st.integers(0, 1), st.integers(0, 39), st.integers(0, 19), st.integers(40, 80), st.integers(20, 40))
@@ -59,7 +54,7 @@ def test_files_saved_on_windows_or_a_mac_read_the_same(name):
         if file.suffix != ".jpg":
             file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
         file.with_name(f"._{file.name}").write_bytes(b"\x00\x05\x16\x07\xff")
-    assert contents(read_dataset(ROOT)) == TRUTH
+    assert contents(read_dataset(SET)) == TRUTH
 
 
 @pytest.mark.parametrize(
@@ -78,47 +73,47 @@ def test_files_saved_on_windows_or_a_mac_read_the_same(name):
 )
 def test_forms_of_data_yaml(old, new):
     edit(written("yolo") / "data.yaml", old, new)
-    write(ROOT / "val.txt", "./images/val/c.jpg\n")
-    assert contents(read_dataset(ROOT)) == TRUTH
+    write(SET / "val.txt", "./images/val/c.jpg\n")
+    assert contents(read_dataset(SET)) == TRUTH
 
 
 def test_yolo_without_a_yaml_and_with_polygons_and_confidences():
     (written("yolo") / "data.yaml").unlink()
-    write(ROOT / "classes.txt", "cat\ndog\n")
-    write(ROOT / "labels/val/c.txt", "0 0.25 0.25 0.75 0.3 0.5 0.75")
-    write(ROOT / "labels/train/b.txt", "1\t0.125 0.125 0.25 0.25 0.93")
-    assert contents(read_dataset(ROOT)) == TRUTH
+    write(SET / "classes.txt", "cat\ndog\n")
+    write(SET / "labels/val/c.txt", "0 0.25 0.25 0.75 0.3 0.5 0.75")
+    write(SET / "labels/train/b.txt", "1\t0.125 0.125 0.25 0.25 0.93")
+    assert contents(read_dataset(SET)) == TRUTH
 
 
 def test_coco_as_roboflow_exports_it():
     written("coco")
     for split, folder, offset in (("train", "train", 0), ("val", "valid", 10)):
-        content = json.loads((ROOT / f"annotations/instances_{split}2017.json").read_text())
+        content = json.loads((SET / f"annotations/instances_{split}2017.json").read_text())
         for category in content["categories"]:
             category.update(id=category["id"] + offset, supercategory="pets")
         for annotation in content["annotations"]:
             annotation["category_id"] += offset
         content["categories"].append({"id": 0, "name": "pets", "supercategory": "none"})
-        write((ROOT / f"{split}2017").rename(ROOT / folder) / "_annotations.coco.json", json.dumps(content))
-    shutil.rmtree(ROOT / "annotations")
-    dataset = read_dataset(ROOT)
+        write((SET / f"{split}2017").rename(SET / folder) / "_annotations.coco.json", json.dumps(content))
+    shutil.rmtree(SET / "annotations")
+    dataset = read_dataset(SET)
     assert (list(dataset.classes), contents(dataset)) == (CLASSES, TRUTH)
 
 
 def test_coco_names_lose_stray_spaces_and_an_emptied_split_is_refused():
     written("coco")
     edit(TRAIN_JSON, '"cat"', '" cat "')
-    assert list(read_dataset(ROOT).classes) == CLASSES
-    write(ROOT / "annotations/instances_val2017.json", "")
+    assert list(read_dataset(SET).classes) == CLASSES
+    write(SET / "annotations/instances_val2017.json", "")
     with pytest.raises(InputError, match=r"instances_val2017\.json, line 1: this is not valid JSON"):
-        read_dataset(ROOT)
+        read_dataset(SET)
 
 
 def test_voc_with_xml_beside_the_images():
     written("voc")
     for split, images in TRUTH.items():
         (Path("flat") / split).mkdir(parents=True)
-        for file in (file for name in images for file in ROOT.glob(f"*/{name}.*")):
+        for file in (file for name in images for file in SET.glob(f"*/{name}.*")):
             file.rename(Path("flat") / split / file.name)
     assert contents(read_dataset(Path("flat"))) == TRUTH
 
@@ -133,7 +128,7 @@ def test_voc_with_xml_beside_the_images():
 def test_crowds_and_difficult_objects_are_flagged(name, file, old, new):
     written(name)
     edit(file, old, new)
-    assert read_dataset(ROOT).splits["train"][0].ignored.tolist() == [True, False]
+    assert read_dataset(SET).splits["train"][0].ignored.tolist() == [True, False]
 
 
 @every_format
@@ -141,10 +136,9 @@ def test_a_flawed_box_is_mended_or_dropped_alone_and_counted(name):
     flawed = [(0, 5, 5, 5, 20), (0, 20, 10, 60, 30), (0, 20, 10, 60, 30), (1, 50, 20, WIDTH + 2, HEIGHT + 1)]
     dataset = read_dataset(written(name, TRUTH | {"val": {"c": flawed}}))
     assert contents(dataset)["val"]["c"] == [(0, 20, 10, 60, 30), (1, 50, 20, WIDTH, HEIGHT)]
-    assert sorted(dataset.problems) == [
-        "Boxes with no area, dropped: 1, first in c.jpg.",
-        "Repeated boxes, dropped: 1, first in c.jpg.",
-    ]
+    empty, repeated = sorted(dataset.problems)
+    assert re.fullmatch(r"Boxes with no area, dropped: 1, first in .*, (line 1|object 1|annotation 0)\.", empty)
+    assert re.fullmatch(r"Repeated boxes, dropped: 1, first in .*, (line 3|object 3|annotation 2)\.", repeated)
 
 
 @pytest.mark.parametrize(
@@ -157,9 +151,9 @@ def test_a_flawed_box_is_mended_or_dropped_alone_and_counted(name):
         ("yolo", "set/data.yaml", "names", "nc: 3\nnames", "3 classes, but `names` has 2"),
         ("yolo", "set/labels/val/c.txt", "0 0.5 0.5 0.5 0.5", "", "no labelled objects were found in the val split"),
         ("coco", TRAIN_JSON, '"category_id": 1', '"category_id": 2', "annotation 0: the file lists no category_id 2"),
-        ("coco", TRAIN_JSON, "b.jpg", "gone.jpg", "gone.jpg: this image is listed, but does not exist"),
+        ("coco", TRAIN_JSON, "b.jpg", "gone.jpg", "the image 'gone.jpg' was not found"),
         ("coco", TRAIN_JSON, "}]}", "}]", "not valid JSON"),
-        ("voc", "set/Annotations/a.xml", "<xmin>10</xmin>", "", r"a.xml, <bndbox> of a cat: expected a number"),
+        ("voc", "set/Annotations/a.xml", "<xmin>10</xmin>", "", r"a.xml, object 1, <bndbox>: expected a number"),
         ("voc", "set/Annotations/a.xml", "</annotation>", "", r"a.xml: this XML cannot be read"),
         ("voc", "set/ImageSets/Main/val.txt", "c", "z", r"val.txt, line 1: there is no annotation file 'z.xml'"),
     ],
@@ -168,7 +162,7 @@ def test_what_would_give_a_wrong_result_is_refused(name, file, old, new, expecte
     written(name)
     edit(file, old, new)
     with pytest.raises(InputError, match=expected):
-        read_dataset(ROOT)
+        read_dataset(SET)
 
 
 @pytest.mark.parametrize(
@@ -177,17 +171,17 @@ def test_what_would_give_a_wrong_result_is_refused(name, file, old, new, expecte
 def test_a_wrong_stated_size_changes_no_box(size, problems):
     stated = "<annotation><size><width>{}</width><height>{}</height></size>".format(*size)
     edit(written("voc") / "Annotations/a.xml", "<annotation>", stated)
-    write(ROOT / "classes.txt", "cat\ndog")
-    dataset = read_dataset(ROOT)
+    write(SET / "classes.txt", "cat\ndog")
+    dataset = read_dataset(SET)
     assert (contents(dataset), len(dataset.problems)) == (TRUTH, problems)
 
 
 def test_an_image_shrunk_since_its_size_was_stated_is_refused():
     written("coco")
     edit(TRAIN_JSON, '"a.jpg"', '"a.jpg", "width": 80, "height": 40')
-    Image.new("RGB", (64, 32)).save(ROOT / "train2017/a.jpg")
+    Image.new("RGB", (64, 32)).save(SET / "train2017/a.jpg")
     with pytest.raises(InputError, match=r"for an image of 80×40, but a\.jpg is 64×32"):
-        read_dataset(ROOT)
+        read_dataset(SET)
 
 
 def test_labels_made_for_larger_images_are_refused():
@@ -217,7 +211,7 @@ def test_size_and_pixels_agree_on_exif_rotation(suffix):
 
 def test_the_fingerprint_follows_the_content_and_not_the_place():
     before = read_dataset(written("yolo")).fingerprint
-    moved = ROOT.rename("moved")
+    moved = SET.rename("moved")
     assert read_dataset(moved).fingerprint == before
     Image.new("RGB", (WIDTH, HEIGHT), "red").save(moved / "images/val/c.jpg")
     assert read_dataset(moved).fingerprint != before

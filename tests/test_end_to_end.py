@@ -5,7 +5,9 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 import psutil
@@ -52,8 +54,9 @@ def search_options(data, epochs):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_search_report_train(shapes, tmp_path, device):
-    home, before = tmp_path / "home", snapshot(shapes)
-    home.mkdir()
+    home = tmp_path / "home"
+    write(home / ".config/Ultralytics/settings.json", '{"settings_version": "0.0.1", "sync": true}')
+    before, settings = snapshot(shapes), snapshot(home)
     paths = [str(write("site/sitecustomize.py", NO_NETWORK).parent.resolve()), os.environ.get("PYTHONPATH", "")]
     environment = os.environ | {"HOME": str(home), "PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
@@ -93,14 +96,15 @@ def test_search_report_train(shapes, tmp_path, device):
 
     assert snapshot(shapes) == before
     assert not Path("network-was-used").exists()
-    assert device == "cuda" or not snapshot(home)
+    assert device == "cuda" or snapshot(home) == settings
 
 
 @pytest.mark.skipif(os.name == "nt", reason="POSIX signals")
 @pytest.mark.parametrize(("sent", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
 def test_no_worker_outlives_the_search(shapes, sent, status):
     command = [*COMMAND, "search", *map(str, search_options(shapes, 5000)), "--workers", "1", "--device", "cpu"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as search:
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # tests in a background job would ignore it
+    with subprocess.Popen(command, stderr=PIPE, text=True, start_new_session=True, preexec_fn=heeding) as search:
         driver = psutil.Process(search.pid)
         while not any("spawn_main" in " ".join(child.cmdline()) for child in driver.children()):
             with pytest.raises(subprocess.TimeoutExpired):

@@ -13,9 +13,9 @@ from standins import InlineWorkers
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.search.ladder import Ladder, promoted, shortfalls
-from nasyolo.search.workers import Failure, Outcome
+from nasyolo.search.worker import Failure
 from nasyolo.space import Recipe
-from nasyolo.training.job import Job, run_job, starting_network
+from nasyolo.training.job import Job, Outcome, run_job, starting_network
 
 
 @given(st.integers(1, 100_000))

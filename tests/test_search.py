@@ -12,11 +12,13 @@ from helpers import ROOT, write
 from standins import SPACE, InlineWorkers, latency, score
 
 from nasyolo.report import FORMATS
-from nasyolo.search.workers import Failure, Outcome, Workers
+from nasyolo.search.worker import Failure
+from nasyolo.search.workers import Workers
 from nasyolo.space import architecture_from_dict, read_architecture
 from nasyolo.study import Study
 from nasyolo.study.study import FORMAT
 from nasyolo.training import TrainingOptions
+from nasyolo.training.job import Outcome
 from nasyolo.training.subject import find_subject
 
 
@@ -258,7 +260,7 @@ def test_workers_outlast_errors_and_deaths_and_end_at_the_deadline():
     with Workers(1, 1, standins.misbehave) as workers:
         ends = dict(workers.run(dict(enumerate(["ok", "ok", "raise", "ok", "die", "ok"]))))
         assert ends[2] == Failure("MemoryError: no room")
-        assert "exit code 9" in ends[4].reason
+        assert "died twice, with exit code 9" in ends[4].reason
         assert ends[0].metrics == ends[1].metrics != ends[3].metrics != ends[5].metrics
         assert not list(workers.run({0: "hang"}, time.monotonic() + 0.5))
 

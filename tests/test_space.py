@@ -123,7 +123,7 @@ def test_a_huge_space_is_counted_without_listing_it():
         (N + "train: {lr: .nan}", "expected a number"),
         (N + "variants: {a: {variants: {}}}", "unknown key 'variants'"),
         ("model: [yolo11n", "not valid YAML"),
-        ("model: &loop [*loop]", "single value"),
+        ("model: &loop [*loop]", "at most 50,000 values"),
         ("", "empty"),
     ],
 )

@@ -24,13 +24,20 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly on this one
-        except (InputError, RunError, OSError) as error:
+        except (InputError, RunError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}." if error.filename else error
+            click.echo(f"Error: {cause}{_resuming(ctx)}", err=True)
+            ctx.exit(1)
         except KeyboardInterrupt:
-            resume = " The same command resumes the study." if ctx.invoked_subcommand in ("search", "ablate") else ""
-            click.echo(f"Interrupted.{resume}", err=True)
+            click.echo(f"Interrupted.{_resuming(ctx)}", err=True)
             ctx.exit(130)
+
+
+def _resuming(ctx: click.Context) -> str:
+    return " The same command resumes." * (ctx.invoked_subcommand in ("search", "ablate", "train"))
 
 
 @click.group(

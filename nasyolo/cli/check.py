@@ -1,6 +1,7 @@
 """`nasyolo check`."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import click
 
 from nasyolo.cli.console import console
 from nasyolo.cli.options import PATH, data_option, json_option
+from nasyolo.errors import InputError
 from nasyolo.report.facts import facts
 from nasyolo.space import Architecture, read_space
 from nasyolo.space.counting import count_candidates
@@ -16,21 +18,26 @@ from nasyolo.space.size import DEFAULT_SIZE
 from nasyolo.space.words import describe
 
 COCO_CLASSES = 80
+# Of each kind of flaw. Errors are all shown.
+SHOWN_PLACES = 20
 
 
 @click.command()
 @click.argument("space", type=PATH, required=False)
 @data_option
+@click.option("--sheet", type=PATH, metavar="FILE", help="Draw sample images with their boxes into this .jpg or .png.")
 @json_option
-def check(space: Path | None, data: Path | None, as_json: bool) -> None:
+def check(space: Path | None, data: Path | None, sheet: Path | None, as_json: bool) -> None:
     """Check a space or architecture file, a dataset, or both, without training."""
     if space is None and data is None:
         raise click.UsageError("Give a SPACE, --data, or both.")
+    if sheet and data is None:
+        raise click.UsageError("--sheet needs --data.")
     result: dict[str, Any] = {}
     parsed = read_space(space) if space else None
     if data:
-        result["data"] = _data(data)
-        parsed = parsed and parsed.fitted(result["data"]["statistics"]["aspect"])
+        result["data"] = _data(data, sheet)
+        parsed = parsed and parsed.fitted((result["data"]["statistics"] or {"aspect": 1})["aspect"])
     if parsed:
         result["candidates"] = count_candidates(parsed)
         if result["candidates"] == 1:
@@ -39,6 +46,10 @@ def check(space: Path | None, data: Path | None, as_json: bool) -> None:
         click.echo(json.dumps(result, indent=2))
     else:
         console().print(facts(_lines(result)))
+        if data:
+            console().print(*_problem_lines(result["data"]), sep="\n", soft_wrap=True)
+    if data and (errors := result["data"]["errors"]):
+        raise InputError(errors[0] + f" All {len(errors):,} errors are listed above." * (len(errors) > 1))
 
 
 def _model(architecture: Architecture, classes: int) -> dict[str, Any]:
@@ -49,21 +60,31 @@ def _model(architecture: Architecture, classes: int) -> dict[str, Any]:
     return {"description": describe(architecture), "classes": classes, **asdict(counts)}
 
 
-def _data(path: Path) -> dict[str, Any]:
-    from nasyolo.data import read_dataset
+def _data(path: Path, sheet: Path | None) -> dict[str, Any]:
+    from nasyolo.data import inspect_dataset
+    from nasyolo.data.audit import audit_pixels
+    from nasyolo.data.sheet import write_sheet
     from nasyolo.data.statistics import Statistics
 
-    dataset = read_dataset(path)
+    dataset = inspect_dataset(path)
+    audit_pixels(dataset)
+    findings = dataset.findings
+    if drawn := sheet and not findings.errors:
+        write_sheet(dataset, sheet)
     splits = {
-        name: {"images": len(samples), "boxes": sum(len(sample.labels) for sample in samples)}
+        name: {"images": len(samples), "boxes": sum(int((sample.labels >= 0).sum()) for sample in samples)}
         for name, samples in dataset.splits.items()
     }
     return {
         "format": dataset.format,
         "classes": dataset.classes,
         "splits": splits,
-        "statistics": asdict(Statistics.of(dataset.splits["train"])),
-        "problems": dataset.problems,
+        "statistics": None if findings.errors else asdict(Statistics.of(dataset.splits["train"])),
+        "problems": [*findings.errors, *findings.notices],
+        "errors": findings.errors,
+        "flaws": {kind: places for kind, places in findings.flaws.items() if places},
+        "remarks": findings.remarks,
+        "sheet": str(sheet) if drawn else None,
     }
 
 
@@ -80,9 +101,22 @@ def _lines(result: dict[str, Any]) -> dict[str, str]:
         lines["Classes"] = ", ".join(data["classes"])
         for name, split in data["splits"].items():
             lines[name.capitalize()] = f"{split['images']:,} images, {split['boxes']:,} boxes"
-        lines |= _statistics(data["statistics"])
-        lines["Problems"] = "\n".join(data["problems"]) or "none"
+        lines |= _statistics(data["statistics"]) if data["statistics"] else {}
+        lines |= {"Sheet": data["sheet"]} if data["sheet"] else {}
     return lines
+
+
+def _problem_lines(data: dict[str, Any]) -> Iterator[str]:
+    yield "" if data["problems"] else "\nNo problems."
+    yield from data["remarks"]
+    for kind, places in data["flaws"].items():
+        yield f"{kind}: {len(places):,}"
+        yield from (f"  {place}" for place in places[:SHOWN_PLACES])
+        if len(places) > SHOWN_PLACES:
+            yield f"  and {len(places) - SHOWN_PLACES:,} more, which --json lists"
+    if data["errors"]:
+        yield f"Errors, which stop a run: {len(data['errors']):,}"
+        yield from (f"  {error}" for error in data["errors"])
 
 
 def _statistics(content: dict[str, Any]) -> dict[str, str]:

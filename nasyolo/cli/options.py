@@ -19,7 +19,7 @@ COUNT = click.IntRange(min=1)
 SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 data_option = click.option(
-    "--data", type=PATH, metavar="D", help="A YOLO, COCO JSON or Pascal VOC dataset: its folder or its file."
+    "--data", type=PATH, metavar="D", help="A YOLO, COCO, Pascal VOC or VisDrone dataset: its folder or its file."
 )
 device_option = click.option(
     "--device", metavar="DEV", help="cpu, mps, cuda or a GPU's number. [default: a GPU if there is one]"

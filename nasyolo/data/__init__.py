@@ -2,19 +2,26 @@
 
 from pathlib import Path
 
-from nasyolo.data import coco, voc, yolo
+from nasyolo.data import coco, visdrone, voc, yolo
 from nasyolo.data.assemble import assemble
 from nasyolo.data.dataset import Dataset, Sample
 from nasyolo.errors import InputError
 
-__all__ = ["FORMATS", "Dataset", "Sample", "read_dataset"]
+__all__ = ["FORMATS", "Dataset", "Sample", "inspect_dataset", "read_dataset"]
 
 # Each takes a file or a folder, and returns None unless that is in its format.
-FORMATS = {"yolo": yolo.read, "coco": coco.read, "voc": voc.read}
+FORMATS = {"yolo": yolo.read, "coco": coco.read, "voc": voc.read, "visdrone": visdrone.read}
 
 
 def read_dataset(path: Path, *, to_train: bool = True, with_test: bool = True) -> Dataset:
     """A dataset that is only to be scored needs no particular split, and has nothing held out."""
+    dataset = inspect_dataset(path, to_train=to_train, with_test=with_test)
+    dataset.findings.refuse_errors()
+    return dataset
+
+
+def inspect_dataset(path: Path, *, to_train: bool = True, with_test: bool = True) -> Dataset:
+    """All of it that can be read, with the errors among its findings."""
     path = path.expanduser().absolute()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder.")
@@ -22,6 +29,6 @@ def read_dataset(path: Path, *, to_train: bool = True, with_test: bool = True) -
         if (listing := read(path)) is not None:
             return assemble(path, name, listing, to_train=to_train, with_test=with_test)
     raise InputError(
-        f"{path}: no dataset found. Give a YOLO data.yaml, a COCO JSON file, a Pascal VOC folder, "
+        f"{path}: no dataset found. Give a YOLO data.yaml, a COCO JSON file, a Pascal VOC or VisDrone folder, "
         "or the folder that holds one of them."
     )

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from nasyolo.data import duplicates
 from nasyolo.data.dataset import Dataset, Sample
+from nasyolo.data.findings import Findings
 from nasyolo.data.images import upright_size
-from nasyolo.data.listing import SPLIT_NAMES, Entry, Listing
+from nasyolo.data.listing import SPLIT_NAMES, Entry, Listing, limit_boxes
 from nasyolo.errors import InputError
 
 VALIDATION_SHARE = 0.2
@@ -26,58 +28,84 @@ EMPTY, REPEATED, OUTSIDE = (
 
 
 def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool, with_test: bool) -> Dataset:
-    if not (listing.splits.get("train") if to_train else any(listing.splits.values())):
-        raise InputError(f"{source}: no {'training ' * to_train}images were found.")
-    if repeated := [name for name, count in Counter(listing.classes).items() if count > 1]:
-        raise InputError(f"{source}: two classes are both called '{repeated[0]}'. Rename one.")
-    flaws: dict[str, list[str]] = defaultdict(list)
-    splits = {
-        split: [_sample(entry, flaws) for entry in listing.splits[split]]
-        for split in SPLIT_NAMES
-        if listing.splits.get(split) and (with_test or split != "test")
-    }
-    boxes = sum(len(entry.boxes) for split in splits for entry in listing.splits[split])
-    if len(flaws[OUTSIDE]) > max(MOST_OUTSIDE * boxes, 5):
-        raise InputError(
-            f"{source}: {len(flaws[OUTSIDE])} of {boxes} boxes lie mostly outside their image, first in "
-            f"{flaws[OUTSIDE][0]}. Were the images resized after labelling? Use the size they were labelled at."
-        )
-    problems = listing.problems + [f"{flaw}: {len(at)}, first in {at[0]}." for flaw, at in flaws.items() if at]
-    if held_out := to_train and "val" not in splits:
+    findings = listing.findings
+    entries = {s: listing.splits[s] for s in SPLIT_NAMES if listing.splits.get(s) and (with_test or s != "test")}
+    splits: dict[str, list[Sample]] = {split: [] for split in entries}
+    for split, own in entries.items():
+        for entry in own:
+            with findings:
+                splits[split].append(_sample(entry, findings))
+    findings.errors += _misfits(source, listing, [entry for own in entries.values() for entry in own])
+    if held_out := to_train and "train" in splits and "val" not in splits:
         splits = {**_hold_out(splits.pop("train")), **splits}
-        problems.append(f"There is no validation split, so {len(splits['val'])} training images are held out as one.")
-    elif shared := {s.image for s in splits.get("train", ())} & {s.image for s in splits.get("val", ())}:
-        problems.append(f"Images in both training and validation, which flatters every score: {len(shared)}.")
-    for split in ("train", "val") if to_train else ():
-        if all(sample.ignored.all() for sample in splits[split]):
-            raise InputError(f"{source}: no labelled objects were found in the {split} split.")
+        findings.remarks.append(
+            f"There is no validation split, so {len(splits['val'])} training images are held out as one."
+        )
+    for split, kind in duplicates.LEAKS.items():
+        findings.flaws[kind] = duplicates.places(duplicates.copies(splits.get("train", ()), splits.get(split, ())))
+    if not findings.errors:  # any of them may be why
+        findings.errors += _lacks(source, entries, splits, to_train=to_train)[:1]
     return Dataset(
         source=source,
         format=format_name,
         classes=tuple(listing.classes),
         splits=splits,
         held_out=held_out,
-        problems=tuple(problems),
+        findings=findings,
         folders=_folders(source, listing),
     )
 
 
-def _sample(entry: Entry, flaws: dict[str, list[str]]) -> Sample:
+def _misfits(source: Path, listing: Listing, entries: list[Entry]) -> list[str]:
+    """What only the dataset as a whole shows."""
+    errors = [f"two classes are both called '{n}'. Rename one." for n, c in Counter(listing.classes).items() if c > 1]
+    boxes, outside = sum(len(entry.boxes) for entry in entries), listing.findings.flaws[OUTSIDE]
+    if len(outside) > max(MOST_OUTSIDE * boxes, 5):
+        errors.append(
+            f"{len(outside)} of {boxes} boxes lie mostly outside their image, first in {outside[0]}. "
+            "Were the images resized after labelling? Use the size they were labelled at."
+        )
+    if boxes and all(not e.normalised and max(box.corners) <= OVERHANG for e in entries for box in e.boxes):
+        first = next(entry.place(box.number) for entry in entries for box in entry.boxes)
+        errors.append(f"every box is given in shares of its image, as in {first}. This format takes pixels.")
+    return [f"{source}: {error}" for error in errors]
+
+
+def _lacks(
+    source: Path, entries: dict[str, list[Entry]], splits: dict[str, list[Sample]], *, to_train: bool
+) -> list[str]:
+    if not (entries.get("train") if to_train else entries):
+        return [f"{source}: no {'training ' * to_train}images were found."]
+    return [
+        f"{source}: no labelled objects were found in the {split} split. "
+        + (
+            f"Those of {entries[split][0].image.name} would be in {entries[split][0].labels_file}."
+            if split in entries
+            else "It is held out from too few different images."
+        )
+        for split in ("train", "val")
+        if to_train and all(sample.ignored.all() for sample in splits[split])
+    ]
+
+
+def _sample(entry: Entry, findings: Findings) -> Sample:
+    limit_boxes(len(entry.boxes), entry.image)
     height, width = upright_size(entry.image)
     limits = np.array([width, height] * 2)
     stated = np.array([box.corners for box in entry.boxes]).reshape(-1, 4) * (limits if entry.normalised else 1)
     if _is_for_another_size(entry, stated, limits):
-        flaws[OTHER_SIZE].append(entry.image.name)
-    corners = stated.clip(0, limits)
-    stated_area, area = ((each[:, 2:] - each[:, :2]).clip(0).prod(1) for each in (stated, corners))
+        findings.flaws[OTHER_SIZE].append(str(entry.image))
+    corners = stated.clip(0, limits).astype(np.float32)
+    stated_area, area = ((each[:, 2:] - each[:, :2]).clip(0, 1e9).prod(1) for each in (stated, corners))
     first = {(box.label, *box.corners): index for index, box in reversed(list(enumerate(entry.boxes)))}
-    is_first = np.isin(np.arange(len(corners)), list(first.values()))
+    is_first = np.zeros(len(corners), bool)
+    is_first[list(first.values())] = True
     for flaw, found in ((EMPTY, area == 0), (REPEATED, ~is_first), (OUTSIDE, area < stated_area / 2)):
-        flaws[flaw] += [entry.image.name] * int(found.sum())
+        findings.flaws[flaw] += [entry.place(entry.boxes[index].number) for index in found.nonzero()[0]]
     kept = is_first & (area > 0)
     labels = np.array([box.label for box in entry.boxes], np.int64)
     ignored = np.array([box.ignored for box in entry.boxes], bool)
-    return Sample(entry.image, height, width, corners[kept].astype(np.float32), labels[kept], ignored[kept])
+    return Sample(entry.image, height, width, corners[kept], labels[kept], ignored[kept])
 
 
 def _is_for_another_size(entry: Entry, corners: np.ndarray, limits: np.ndarray) -> bool:
@@ -106,14 +134,17 @@ def _hold_out(samples: list[Sample]) -> dict[str, list[Sample]]:
     for group in groups.values():
         if len(group) > 1:
             held_out.update(shuffler.sample(group, max(1, round(VALIDATION_SHARE * len(group)))))
+    # A copy of a training image would flatter every score.
+    held_out -= duplicates.copies([s for s in samples if s not in held_out], list(held_out)).keys()
     return {"train": [s for s in samples if s not in held_out], "val": [s for s in samples if s in held_out]}
 
 
 def _folders(source: Path, listing: Listing) -> frozenset[Path]:
     entries = [entry for entries in listing.splits.values() for entry in entries]
-    folders = {folder.resolve() for folder in {file.parent for e in entries for file in (e.image, e.labels_file)}}
+    parents = {file.parent for entry in entries for file in (entry.image, entry.labels_file)}
+    folders = {folder.resolve() for folder in parents if folder.is_dir()}
     # A data.yaml may sit at the top of a project, far above the data: only what encloses the data counts.
     top = (source if source.is_dir() else source.parent).resolve()
-    if all(folder.is_relative_to(top) for folder in folders):
+    if folders and all(folder.is_relative_to(top) for folder in folders):
         return frozenset({Path(os.path.commonpath(folders))})
     return frozenset(folders)

@@ -1,7 +1,8 @@
 """Training batches. The host draws the changes and moves the boxes; the pixels are changed on the training device."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,9 +29,15 @@ class Batches:
         self, images: CachedImages, recipe: Recipe, batch: int, seed: int | Sequence[int], device: torch.device
     ) -> None:
         self.images, self.recipe, self.batch, self.device = images, recipe, batch, device
-        self.random = random = np.random.default_rng(seed)
+        self.random = np.random.default_rng(seed)
         self.extent = np.array(images.size[::-1], np.float64)  # width, height
-        self._order: Iterator[int] = (i for _ in itertools.count() for i in random.permutation(len(images)))
+        self._waiting: list[int] = []  # the rest of this pass, last first
+
+    def state(self) -> dict[str, Any]:
+        return {"random": self.random.bit_generator.state, "waiting": self._waiting}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.random.bit_generator.state, self._waiting = state["random"], state["waiting"]
 
     def draw(self, *, mixing: bool) -> tuple[Tensor, Targets]:
         """`mixing` allows mosaic and mixup."""
@@ -52,8 +59,9 @@ class Batches:
         return self.random.uniform(-limit, limit, (self.batch, *shape))
 
     def _rows(self, index: int, shift: np.ndarray) -> Rows:
+        """The losses ignore a region for all classes, but index by its label all the same."""
         sample = self.images.samples[index]
-        return np.column_stack((self.images.boxes(index) + shift, sample.labels, sample.ignored))
+        return np.column_stack((self.images.boxes(index) + shift, sample.labels.clip(0), sample.ignored))
 
     def _paste(self, is_mosaic: np.ndarray) -> tuple[Pixels, list[Rows]]:
         """One image in the middle of each canvas, or four that meet there."""
@@ -62,7 +70,8 @@ class Batches:
         canvases = self.images.canvases(self.batch, span * height, span * width)
         objects = []
         for canvas, mosaic in zip(canvases, is_mosaic, strict=True):
-            lead = next(self._order)
+            self._waiting = self._waiting or self.random.permutation(len(self.images))[::-1].tolist()
+            lead = self._waiting.pop()
             if not mosaic:
                 objects.append(self._rows(lead, self.images.paste_centred(lead, canvas)))
                 continue

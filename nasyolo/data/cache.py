@@ -15,8 +15,8 @@ import numpy as np
 import torch
 
 from nasyolo.data.dataset import Dataset, Sample
-from nasyolo.data.images import read_rgb
-from nasyolo.errors import InputError
+from nasyolo.data.images import read_rgb, room_for
+from nasyolo.errors import RunError
 from nasyolo.files import staged
 from nasyolo.hardware import free_memory
 from nasyolo.space import Size
@@ -88,14 +88,15 @@ class CachedImages:
 
     def _decode(self, read: Reader, index: int) -> np.ndarray:
         height, width = self.shapes[index]
-        # Bilinear, as the usual deployment code resizes, so that our scores hold there.
-        return cv2.resize(read(index), (width, height), interpolation=cv2.INTER_LINEAR)
+        with room_for(self.samples[index].height, self.samples[index].width):
+            # Bilinear, as the usual deployment code resizes, so that our scores hold there.
+            return cv2.resize(read(index), (width, height), interpolation=cv2.INTER_LINEAR)
 
     def _decode_all(self, read: Reader) -> None:
         with staged(self.file) as draft:
             needed, free = self._starts[-1], shutil.disk_usage(draft.parent).free
             if needed > free:
-                raise InputError(
+                raise RunError(
                     f"The decoded images need {needed / 1e9:.1f} GB at {self.size} px, and {draft.parent} has "
                     f"{free / 1e9:.1f} GB free. Free some space, or write to another disk."
                 )

@@ -1,15 +1,18 @@
 """A dataset in memory: where its images are, and their boxes."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from nasyolo.data.findings import Findings
 from nasyolo.errors import InputError
-from nasyolo.files import file_digest
+from nasyolo.watched import Watched
+
+# The label of a region that is ignored for every class.
+ANY_CLASS = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +32,16 @@ class Dataset:
     classes: tuple[str, ...]
     splits: dict[str, list[Sample]]  # train, val, and test where there is one
     held_out: bool  # the validation split was drawn from the training images
-    problems: tuple[str, ...]
+    findings: Findings
     folders: frozenset[Path]  # nothing may be written in or under these
 
     @property
     def name(self) -> str:
         return (self.source if self.source.is_dir() else self.source.parent).resolve().name
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        return self.findings.notices
 
     @cached_property
     def val_boxes(self) -> dict[str, int]:
@@ -45,13 +52,16 @@ class Dataset:
     def fingerprint(self) -> str:
         """Changes when any image, box or class that a search sees does, and not when the dataset moves."""
         digest = hashlib.sha256(repr(self.classes).encode())
-        with ThreadPoolExecutor() as threads:
-            for samples in (self.splits["train"], self.splits["val"]):
-                digest.update(str(len(samples)).encode())
-                for sample, image in zip(samples, threads.map(file_digest, (s.image for s in samples)), strict=True):
-                    digest.update(image.encode())
-                    digest.update(sample.boxes.tobytes() + sample.labels.tobytes() + sample.ignored.tobytes())
+        for samples in (self.splits["train"], self.splits["val"]):
+            digest.update(str(len(samples)).encode())
+            for sample in samples:
+                digest.update(self.images.digests[sample.image].encode())
+                digest.update(sample.boxes.tobytes() + sample.labels.tobytes() + sample.ignored.tobytes())
         return digest.hexdigest()
+
+    @cached_property
+    def images(self) -> Watched:
+        return Watched(sample.image for split in ("train", "val") for sample in self.splits[split])
 
     def refuse_writing_in(self, output: Path, option: str) -> None:
         for folder in self.folders:

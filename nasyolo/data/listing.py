@@ -4,12 +4,17 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from nasyolo.data.findings import Findings
+from nasyolo.data.lookup import Finder
 from nasyolo.errors import InputError
+from nasyolo.files import read_text
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+MOST_BOXES, MOST_LABEL_BYTES, MOST_LIST_BYTES = 50_000, 8 << 20, 256 << 20
+UNLABELLED = "Images with no label file, counted as background"
 SPLIT_NAMES = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation"),
@@ -20,6 +25,7 @@ SPLIT_NAMES = {
 class Box(NamedTuple):
     label: int
     corners: Sequence[float]  # left, top, right, bottom
+    number: object  # of its line, annotation or object
     ignored: bool = False
 
 
@@ -30,26 +36,51 @@ class Entry:
     boxes: list[Box] = field(default_factory=list)
     normalised: bool = False  # corners are shares of the image's sides, not pixels
     stated_size: tuple[object, object] = (None, None)  # width and height, as the labels have them
+    numbered: str = "line"  # what the boxes' numbers count
+
+    def place(self, number: object) -> str:
+        return f"{self.labels_file}, {self.numbered} {number}"
 
 
 @dataclass
 class Listing:
     classes: list[str]
     splits: dict[str, list[Entry]]
-    problems: list[str] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
 
 
+@lru_cache(1024)
 def split_named(name: str) -> str | None:
     """The split that a file or folder's name stands for, as in `instances_val2017`."""
     words = re.findall(r"[a-z]+", name.lower())
     return next((split for word in reversed(words) for split, names in SPLIT_NAMES.items() if word in names), None)
 
 
-def files_in(folder: Path, suffixes: set[str], patterns: Iterable[str] = ("**/*",)) -> list[Path]:
-    """Sorted, and without the hidden files that file managers and editors leave about."""
-    found = {path for pattern in patterns for path in folder.glob(pattern) if path.suffix.lower() in suffixes}
-    depth = len(folder.parts)
-    return sorted(path for path in found if not any(p.startswith((".", "__MACOSX")) for p in path.parts[depth:]))
+def split_among(names: Iterable[str]) -> str | None:
+    return next(filter(None, map(split_named, names)), None)
+
+
+def rows_of(file: Path, most_bytes: int) -> list[tuple[int, str]]:
+    """The lines that are not blank, with their numbers."""
+    lines = enumerate(read_text(file, most_bytes).split("\n"), 1)
+    return [(number, row) for number, line in lines if (row := line.strip())]
+
+
+def label_rows(entry: Entry, find: Finder, findings: Findings) -> list[tuple[int, str]]:
+    """Of an image that has a text file to itself."""
+    with findings:
+        if (file := find(entry.labels_file)) is None:
+            findings.flaws[UNLABELLED].append(str(entry.image))
+            return []
+        entry.labels_file, rows = file, rows_of(file, MOST_LABEL_BYTES)
+        limit_boxes(len(rows), file)
+        return rows
+    return []
+
+
+def limit_boxes(count: int, place: object) -> None:
+    if count > MOST_BOXES:
+        raise InputError(f"{place}: an image may have at most {MOST_BOXES:,} boxes.")
 
 
 def numbers(words: Iterable[object], place: str) -> list[float]:
@@ -60,5 +91,5 @@ def numbers(words: Iterable[object], place: str) -> list[float]:
         except ValueError:
             values.append(math.nan)
         if not math.isfinite(values[-1]):
-            raise InputError(f"{place}: expected a number, found '{word}'.")
+            raise InputError(f"{place}: expected a number, found '{str(word)[:40]}'.")
     return values

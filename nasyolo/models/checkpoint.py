@@ -1,6 +1,7 @@
 """Reads the tensors of a `.pt` or `.pth` file without running anything in it."""
 
-import pickle
+import pickletools
+import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,10 +12,17 @@ import torch
 from torch import Tensor
 
 from nasyolo.errors import InputError
+from nasyolo.files import require_file
 from nasyolo.space import Size
 
 ACTIVATIONS = "torch.nn.modules.activation."
 SILU = f"{ACTIVATIONS}SiLU"
+MOST_BYTES, MOST_PICKLE_BYTES, MOST_GROWTH, LONGEST_NAME = 2 << 30, 2 << 20, 2, 200
+# What torch may call for a pickle. It would call more, such as `bytearray`, with which a few bytes fill the memory.
+NEEDED = re.compile(
+    r"torch\._utils\._rebuild_(tensor_v2|parameter(_with_state)?)|torch\.(\w+Storage|Size|device|b?float\d+|u?int\d+|bool)"
+    r"|collections\.(OrderedDict|Counter)|builtins\.(set|complex)|_codecs\.encode"
+)
 
 
 class _Inert:
@@ -40,11 +48,15 @@ def read_checkpoint(path: Path) -> Checkpoint:
     """Of a pickled model, a training checkpoint, or a bare state dict."""
     if not path.is_file():
         raise InputError(f"{path}: no such weights file. --weights takes coco, none or a .pt or .pth file.")
+    require_file(path, MOST_BYTES)
     try:
+        used = _globals_in(path)
         named = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        if not all(name in named or NEEDED.fullmatch(name) for name in used):
+            raise ValueError(used)
         with torch.serialization.safe_globals([(_Inert, name) for name in named]):
             content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, zipfile.BadZipFile, RuntimeError, ValueError, EOFError, OSError):
+    except Exception:  # a damaged pickle can raise anything
         raise InputError(
             f"{path}: this is not a PyTorch checkpoint that can be read safely, or it is cut short."
         ) from None
@@ -53,9 +65,12 @@ def read_checkpoint(path: Path) -> Checkpoint:
         content = next((content[key] for key in ("ema", "model") if content.get(key) is not None), content)
     names = _entry(getattr(content, "state", None), "names")
     names = list(names.values()) if isinstance(names, dict) else names
+    tensors = dict(_tensors(content, "", set()))
+    if sum(tensor.numel() for tensor in tensors.values()) > MOST_GROWTH * path.stat().st_size:
+        raise InputError(f"{path}: its tensors claim more values than the file holds.")
     return Checkpoint(
-        {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in _tensors(content, "")},
-        tuple(str(name).strip() for name in names) if isinstance(names, list) else (),
+        {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in tensors.items()},
+        tuple(str(name).strip() for name in names if isinstance(name, str | int)) if isinstance(names, list) else (),
         Size.holding(imgsz) if isinstance(imgsz, int) and imgsz > 0 else None,
         next((name.removeprefix(ACTIVATIONS) for name in named if name.startswith(ACTIVATIONS) and name != SILU), None),
     )
@@ -65,12 +80,27 @@ def _entry(content: object, key: str) -> object:
     return content.get(key) if isinstance(content, dict) else None
 
 
-def _tensors(item: Any, name: str) -> Iterator[tuple[str, Tensor]]:
+def _globals_in(path: Path) -> set[str]:
+    """What its pickle names. Nothing is unpacked from an archive that would grow much."""
+    with zipfile.ZipFile(path) as archive:
+        [pickled] = [member for member in archive.infolist() if member.filename.lower().endswith("/data.pkl")]
+        unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > MOST_GROWTH * path.stat().st_size or pickled.file_size > MOST_PICKLE_BYTES:
+            raise ValueError(unpacked)
+        steps = pickletools.genops(archive.read(pickled))
+        names = {str(argument).replace(" ", ".") for step, argument, _ in steps if step.name == "GLOBAL"}
+    return {name.replace("__builtin__.", "builtins.") for name in names}
+
+
+def _tensors(item: Any, name: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
+    """A container is entered once, however often it is referred to."""
     if isinstance(item, Tensor):
         yield name, item.detach()
-    elif isinstance(item, _Inert) and isinstance(state := getattr(item, "state", None), dict):
-        for part in ("_parameters", "_buffers", "_modules"):
-            yield from _tensors(state.get(part), name)
-    elif isinstance(item, dict) and name.count(".") < 16:
-        for key, value in item.items():
-            yield from _tensors(value, f"{name}.{key}" if name else str(key))
+    elif id(item) not in seen and len(name) < LONGEST_NAME:
+        seen.add(id(item))
+        for part in ("_parameters", "_buffers", "_modules") if isinstance(item, _Inert) else ():
+            if isinstance(own := _entry(getattr(item, "state", None), part), dict):
+                yield from _tensors(own, name, seen)
+        for key, value in item.items() if isinstance(item, dict) else ():
+            if isinstance(key, str):
+                yield from _tensors(value, f"{name}.{key}" if name else key or ".", seen)

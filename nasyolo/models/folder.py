@@ -1,12 +1,13 @@
 """A trained model on disk. Nothing in it is a pickle."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from nasyolo.blocks.layers import folded
 from nasyolo.errors import InputError
@@ -20,6 +21,12 @@ FORMAT = 2
 WEIGHTS, ARCHITECTURE, ONNX, METRICS = "model.safetensors", "architecture.yaml", "model.onnx", "metrics.json"
 
 
+def save_tensors(tensors: Mapping[str, Tensor], file: Path, facts: dict[str, str] | None = None) -> None:
+    # Written by Python, so that a full disk is an OSError.
+    with staged(file) as draft:
+        draft.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, facts))
+
+
 @dataclass(frozen=True)
 class TrainedModel:
     architecture: Architecture
@@ -29,9 +36,8 @@ class TrainedModel:
     def save(self, folder: Path, *, demo: bool) -> None:
         label = "# DEMO: trained on generated shapes.\n" * demo
         write_text(folder / ARCHITECTURE, label + self.architecture.to_yaml())
-        tensors = {name: tensor.contiguous() for name, tensor in self.network.state_dict().items()}
-        with staged(folder / WEIGHTS) as draft:
-            draft.write_bytes(save(tensors, {"nasyolo_format": str(FORMAT), "classes": json.dumps(list(self.classes))}))
+        facts = {"nasyolo_format": str(FORMAT), "classes": json.dumps(list(self.classes))}
+        save_tensors(self.network.state_dict(), folder / WEIGHTS, facts)
 
     def export(self, folder: Path) -> None:
         size = self.architecture.imgsz

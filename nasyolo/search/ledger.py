@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-from filelock import FileLock, Timeout
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import URL
+from sqlalchemy.exc import OperationalError
 
 from nasyolo.cost import Cost
-from nasyolo.errors import InputError
-from nasyolo.files import read_text, write_text
+from nasyolo.files import held, read_text, remove_drafts, staged, write_text
 from nasyolo.search.drawing import Proposal
 from nasyolo.search.proposer import DIRECTIONS
 from nasyolo.space import Space
 from nasyolo.study import Study, Trial
-from nasyolo.study.locate import check_usable, mark_latest
+from nasyolo.study.locate import BUSY, check_usable, mark_latest
 from nasyolo.study.records import YourModel
 from nasyolo.study.study import DATABASE, FINALS, LATER, MANIFEST, RECORD, SPACE, YOURS
 
@@ -90,26 +89,31 @@ class Ledger:
 @contextmanager
 def open_ledger(planned: Study, space: Space, space_file: Path) -> Iterator[Ledger]:
     """Creates the study, or takes up the one that is there."""
-    folder = planned.folder
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"Another search or ablation is running on {folder}. Wait for it, or give --study another folder."
-        ) from None
-    try:
+    folder, database = planned.folder, planned.folder / DATABASE
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    with held(folder, BUSY.format(folder)):
         check_usable(folder, space, planned.settings)
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        storage = optuna.storages.RDBStorage(URL.create("sqlite", database=str(folder / DATABASE)).render_as_string())
-        try:
-            if not (folder / MANIFEST).exists():
-                write_text(folder / SPACE, read_text(space_file))
-            planned.write_manifest()  # last, because it is what makes the folder a study
-            mark_latest(folder)
+        remove_drafts(folder)
+        if not database.exists():
+            # Optuna takes many steps to make one, and cannot open one that is half made.
+            with staged(database) as draft, _storage(draft) as storage:
+                optuna.create_study(storage=storage, study_name=NAME, directions=DIRECTIONS)
+        if not (folder / MANIFEST).exists():
+            write_text(folder / SPACE, read_text(space_file))
+        planned.write_manifest()  # last, because it is what makes the folder a study
+        mark_latest(folder)
+        with _storage(database) as storage:
             yield Ledger(Study.open(folder), storage)
+
+
+@contextmanager
+def _storage(file: Path) -> Iterator[optuna.storages.RDBStorage]:
+    try:
+        storage = optuna.storages.RDBStorage(URL.create("sqlite", database=str(file)).render_as_string())
+        try:
+            yield storage
         finally:
             storage.engine.dispose()
-    finally:
-        lock.release()
+    except (optuna.exceptions.StorageInternalError, OperationalError) as error:
+        cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)
+        raise OSError(f"{file.with_name(DATABASE)} cannot be written ({cause}). Is the disk full?") from None

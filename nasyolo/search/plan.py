@@ -13,15 +13,15 @@ from nasyolo.cost import Cost
 from nasyolo.cost.meter import Meter
 from nasyolo.cost.runtimes import runtime_for
 from nasyolo.errors import InputError
-from nasyolo.files import file_digest, shown
-from nasyolo.hardware import choose_device, free_memory, usable_cores
+from nasyolo.files import is_held, shown
+from nasyolo.hardware import chip_traits, choose_device, free_memory, usable_cores
 from nasyolo.models.build import bare_network, kept_class_width, takes_whole
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.observer import Observer
 from nasyolo.search import StudyOptions
 from nasyolo.space import Architecture, Space
 from nasyolo.study import Settings, Study
-from nasyolo.study.locate import folder_for
+from nasyolo.study.locate import BUSY, folder_for
 from nasyolo.study.metric import few_boxes
 from nasyolo.study.study import MANIFEST, Survey
 from nasyolo.training import TrainingOptions, length
@@ -77,7 +77,7 @@ class Plan(ABC):
             held_out=inputs.dataset.held_out,
             demo=inputs.demo,
             data_fingerprint=inputs.dataset.fingerprint,
-            weights_digests={model: file_digest(file) for model, file in inputs.weights.items()},
+            weights_digests=inputs.weights_digests,
             narrows_weights=not all(
                 takes_whole(bare_network(model, len(classes), widths[model]), own.tensors)
                 for model, own in checkpoints.items()
@@ -91,9 +91,12 @@ class Plan(ABC):
             seed=inputs.seed,
             trained_on=inputs.trained_on,
             target=self.meter.runtime.target,
+            chip=chip_traits(timed_on),
         )
         folder = folder_for(options.study, f"{options.space.stem}-{inputs.data_name}", space, settings)
         inputs.dataset.refuse_writing_in(folder, "--study")
+        if is_held(folder):  # now, as measuring anything would disturb the other's timings
+            raise InputError(BUSY.format(folder))
         # The study as it stands before this run. It may not be on disk yet.
         if (folder / MANIFEST).exists():
             stored = Study.open(folder)
@@ -148,6 +151,10 @@ class Plan(ABC):
         """For one training and its scoring, taking its time to grow as its latency does."""
         images = epochs * self.inputs.images + SCORING_SHARE * len(self.inputs.dataset.splits["val"])
         return BUILD_SECONDS + images * self._seconds_per_image * cost.latency_ms / self.typical_cost.latency_ms
+
+    def longest_silence(self, cost: Cost, architecture: Architecture) -> float:
+        """Between two reports of a training: building, a step, or scoring."""
+        return self.expected_seconds(cost, self.inputs.full_recipe(architecture.recipe).batch / self.inputs.images)
 
     def speed_with(self, shares: int) -> float:
         """Of a training that has several workers' shares of the device."""

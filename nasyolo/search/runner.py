@@ -1,6 +1,7 @@
 """Runs a study's trainings on the workers, records how each one ends, and keeps track of the time."""
 
 import math
+import re
 import shutil
 import time
 from abc import ABC, abstractmethod
@@ -15,7 +16,8 @@ from nasyolo.models.shape import STOCK
 from nasyolo.observer import Observer
 from nasyolo.search.ledger import Ledger, open_ledger
 from nasyolo.search.plan import Plan
-from nasyolo.search.workers import Failure, Workers
+from nasyolo.search.worker import Failure
+from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Size
 from nasyolo.study import Study
 from nasyolo.study.exports import write_architectures
@@ -26,7 +28,10 @@ from nasyolo.training.schedule import Leg
 
 IMAGE_CACHE = ".images"
 KEPT_IMAGE_BYTES = 8e9
-MOST_FAILURES = 4
+# In a row: before any training has succeeded, and after that for one reason.
+MOST_FAILURES, MOST_ALIKE = 4, 8
+# A training has hung once it is silent for this long, plus this many times what a step and scoring should take.
+PATIENCE_SECONDS, PATIENCE_FACTOR = 180, 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,16 +63,18 @@ class Runner(ABC):
         self._start = time.monotonic()
         # The seconds that the finished trainings took, and that the plan gave them.
         self._took = self._expected = 0.0
+        self._failing: list[str] = []  # the reasons since the last success, without their numbers
 
     @classmethod
     def carry_out(cls, plan: Plan, observer: Observer) -> Study:
         with open_ledger(plan.study, plan.written_space, plan.options.space) as ledger:
+            shutil.rmtree(plan.study.folder / IMAGE_CACHE, ignore_errors=True)  # a killed run's, never checked
             try:
                 with Workers(plan.workers, plan.threads) as workers:
                     cls(plan, ledger, workers, observer).run()
             finally:
+                shutil.rmtree(plan.study.folder / IMAGE_CACHE, ignore_errors=True)  # first, in case the disk is full
                 write_architectures(ledger.study)
-                shutil.rmtree(plan.study.folder / IMAGE_CACHE, ignore_errors=True)
             return ledger.study
 
     @abstractmethod
@@ -100,7 +107,9 @@ class Runner(ABC):
         pace = self.plan.speed_with(self.workers.spread(len(tasks)))
         expected = [self.plan.expected_seconds(task.cost, task.epochs_to_run) / pace for task in tasks]
         to_do, failures = dict(enumerate(expected)), dict[int, Run]()
-        with closing(self.workers.run(jobs, self.plan.options.deadline)) as stream:
+        quiet = max(self.plan.longest_silence(task.cost, task.architecture) for task in tasks)
+        patience = PATIENCE_SECONDS + PATIENCE_FACTOR * quiet
+        with closing(self.workers.run(jobs, self.plan.options.deadline, patience)) as stream:
             for key, news in stream:
                 if isinstance(news, float):
                     to_do[key] = expected[key] * (1 - news)
@@ -136,6 +145,7 @@ class Runner(ABC):
 
     def _end(self, tasks: Sequence[Task], key: int, news: Outcome | Failure, failures: dict[int, Run]) -> None:
         task, metric, run = tasks[key], self.plan.options.metric, tasks[key].ending(news)
+        self.plan.inputs.weights_files.require_unchanged()
         if run.metrics is None:
             failures[key] = run
             self.announce(task.name, task.cost, f"failed: {run.error}")
@@ -153,10 +163,14 @@ class Runner(ABC):
                 tasks[failed].record(failure)
         elif len(failures) == min(MOST_FAILURES, len(tasks)):
             raise RunError(f"Every training so far has failed: {run.error}")
+        self._failing = [*self._failing, re.sub(r"\d+", "", run.error)] if run.error else []
+        if len(self._failing) >= MOST_ALIKE and len(set(self._failing[-MOST_ALIKE:])) == 1:
+            raise RunError(f"The last {MOST_ALIKE} trainings all failed alike: {run.error}")
 
     def _job(self, task: Task) -> Job:
         inputs, size, folder = self.plan.inputs, task.architecture.imgsz, self.plan.study.folder / IMAGE_CACHE
         if task.epochs_to_run and size not in self._data:
             self._data[size] = TrainingData.decoded(inputs.sampled, size, folder)
+            inputs.dataset.images.require_unchanged()
         data = self._data.get(size) or TrainingData.to_score(inputs.dataset, size, folder)
         return replace(inputs.job(task.architecture, data, task.epochs, task.seed), leg=task.leg)

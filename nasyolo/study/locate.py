@@ -6,12 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from nasyolo.errors import InputError
-from nasyolo.files import cache_folder, first_free, write_text
+from nasyolo.files import cache_folder, is_held, numbered, write_text
 from nasyolo.space import Space, read_space
 from nasyolo.study.records import Settings
 from nasyolo.study.study import DATABASE, MANIFEST, SPACE, Study
 
 STUDIES = Path("studies")
+BUSY = "Another search or ablation is running on {}. Wait for it, or give --study another folder."
 
 
 def folder_for(given: Path | None, name: str, space: Space, settings: Settings) -> Path:
@@ -21,7 +22,7 @@ def folder_for(given: Path | None, name: str, space: Space, settings: Settings) 
             with suppress(InputError):  # a study that cannot be read cannot be continued
                 if not _differences(Study.open(folder, with_trials=False), space, settings):
                     return folder
-        return first_free(STUDIES / name)
+        return next(folder for folder in numbered(STUDIES / name) if _is_vacant(folder) and not is_held(folder))
     check_usable(given, space, settings)
     return given
 
@@ -33,9 +34,14 @@ def check_usable(folder: Path, space: Space, settings: Settings) -> None:
                 f"{folder} holds a study that differs in: {', '.join(differences)}. "
                 "Repeat its command to resume it, or give --study another folder."
             )
-    # A search killed before it wrote its manifest leaves a database, and may start over.
-    elif folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / DATABASE).exists()):
+    elif not _is_vacant(folder):
         raise InputError(f"{folder} is in use for something else. Give --study a new or empty folder.")
+
+
+def _is_vacant(folder: Path) -> bool:
+    """A search that was killed before it wrote its manifest leaves nothing worth keeping."""
+    names = {file.name for file in folder.glob("[!.]*")}
+    return not folder.is_file() and names in (set(), {DATABASE}, {DATABASE, SPACE})
 
 
 def mark_latest(folder: Path) -> None:

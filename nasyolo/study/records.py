@@ -37,11 +37,14 @@ class Settings:
     seed: int = _must_match("--seed")
     trained_on: str = _must_match("training device")
     target: Target = _must_match("latency device or threads")
+    # Tells apart CPUs of one name, as virtual machines have. Before format 4 it is unknown.
+    chip: str | None = None
 
     def differences(self, other: "Settings") -> list[str]:
         """What keeps results under these settings from being compared with results under the others."""
         differing = (f for f in fields(self) if f.metadata and getattr(self, f.name) != getattr(other, f.name))
-        return list(dict.fromkeys(entry.metadata["called"] for entry in differing))
+        other_chip = ["latency device or threads"] * (self.chip not in (None, other.chip))
+        return list(dict.fromkeys([*(entry.metadata["called"] for entry in differing), *other_chip]))
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> "Settings":

@@ -1,9 +1,8 @@
 """Full training, ending in a model folder."""
 
 import json
-import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from nasyolo.cost.counts import count
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import CachedImages, TrainingData
 from nasyolo.errors import InputError, RunError
-from nasyolo.files import first_free, shown, write_text
+from nasyolo.files import shown, write_text
 from nasyolo.hardware import claim_cpu, usable_cores
 from nasyolo.models.detector import Detector
 from nasyolo.models.folder import METRICS, ONNX, TrainedModel
@@ -30,7 +29,8 @@ from nasyolo.training.detect import letterboxed
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.job import Job, OnProgress, fit, fit_network, score, starting_network
 from nasyolo.training.subject import Subject
-from nasyolo.training.teachers import find_teacher
+from nasyolo.training.teachers import find_teacher, teacher_identity
+from nasyolo.training.workplace import Workplace
 
 MODELS = Path("models")
 CHECKED_IMAGES = 8
@@ -42,7 +42,7 @@ ONNX_TOLERANCE = 2e-3
 class FullTraining:
     subject: Subject
     inputs: Inputs
-    out: Path
+    place: Workplace
     teacher: TrainedModel | Architecture | None = None
 
     @classmethod
@@ -54,15 +54,27 @@ class FullTraining:
         observer: Observer,
         teacher: str | None = None,
     ) -> "FullTraining":
-        if out and (out.is_file() or any(out.glob("*"))):
-            raise InputError(f"{out} already exists and is never overwritten. Give --out a new or empty folder.")
         inputs = Inputs.resolve(subject.inherit(options), [subject.architecture.model], observer)
-        out = out or first_free(MODELS / subject.name)
-        inputs.dataset.refuse_writing_in(out, "--out")
         if subject.study and subject.study.settings.data_fingerprint != inputs.dataset.fingerprint:
             observer.notice("This is not the data that the study was searched on.")
         architecture = subject.architecture.fitted(inputs.aspect)
-        return cls(replace(subject, architecture=architecture), inputs, out, find_teacher(teacher, architecture))
+        taught_by = find_teacher(teacher, architecture)
+        identity = {
+            "architecture": architecture.to_yaml(),
+            "data": inputs.dataset.fingerprint,
+            "--weights": inputs.weights_digests,
+            "--epochs": inputs.full_epochs(architecture.recipe),
+            "--batch": inputs.full_recipe(architecture.recipe).batch,
+            "--seed": inputs.seed,
+            "--teacher": teacher_identity(taught_by),
+        }
+        inputs.dataset.refuse_writing_in(out or MODELS / subject.name, "--out")
+        place = Workplace.find(out, MODELS / subject.name, identity)
+        return cls(replace(subject, architecture=architecture), inputs, place, taught_by)
+
+    @property
+    def out(self) -> Path:
+        return self.place.out
 
     def describe(self) -> dict[str, str]:
         recipe = self.inputs.full_recipe(self.subject.architecture.recipe)
@@ -80,26 +92,19 @@ class FullTraining:
         inputs, start = self.inputs, time.perf_counter()
         architecture = self.subject.architecture
         claim_cpu(usable_cores())
-        self.out.mkdir(parents=True, exist_ok=True)  # now, so that it is known to be writable and no other run takes it
-        try:
-            with tempfile.TemporaryDirectory(prefix=".images-", dir=self.out, ignore_cleanup_errors=True) as scratch:
-                data = TrainingData.decoded(inputs.dataset, architecture.imgsz, Path(scratch))
-                with closing(data):
-                    job = inputs.job(architecture, data, inputs.full_epochs(architecture.recipe), inputs.seed)
-                    job = replace(job, teacher=self._trained_teacher(job, observer))
-                    network = starting_network(job)
-                    if job.weights:
-                        observer.notice(f"{network.loaded_share:.0%} of the parameters come from {job.weights.name}.")
-                    network = fit_network(network, job, _reporter(job, observer))
-                    metrics = self._finish(network, job)
-                    write_text(self.out / METRICS, json.dumps(metrics, indent=2))  # in case the test split is cut off
-                    metrics["test"] = self._on_test(network, job, observer)
-        except BaseException:
-            with suppress(OSError):
-                self.out.rmdir()  # only if nothing was saved
-            raise
-        metrics["seconds"] = time.perf_counter() - start
-        write_text(self.out / METRICS, json.dumps(metrics, indent=2))
+        with (
+            self.place.entered(),
+            closing(TrainingData.decoded(inputs.dataset, architecture.imgsz, self.place.images)) as data,
+        ):
+            job = inputs.job(architecture, data, inputs.full_epochs(architecture.recipe), inputs.seed)
+            job = replace(job, teacher=self._trained_teacher(job, observer), savepoint=self.place.savepoint())
+            network = starting_network(job)
+            if job.weights:
+                observer.notice(f"{network.loaded_share:.0%} of the parameters come from {job.weights.name}.")
+            network = fit_network(network, job, _reporter(job, observer))
+            metrics = self._finish(network, job) | {"test": self._on_test(network, job, observer)}
+            metrics["seconds"] = time.perf_counter() - start
+            write_text(self.out / METRICS, json.dumps(metrics, indent=2))
         if not metrics["onnx_difference"] <= ONNX_TOLERANCE:
             raise RunError(f"The ONNX file in {self.out} does not give the torch model's output. Do not ship it.")
         return metrics | {"folder": shown(self.out)}
@@ -114,6 +119,7 @@ class FullTraining:
         if not isinstance(self.teacher, Architecture):
             return self.teacher
         own = self.inputs.job(self.teacher, job.data, job.epochs, job.seed)
+        own = replace(own, savepoint=self.place.savepoint("teacher"))
         network = fit(own, _reporter(own, observer, "teacher: "))
         observer.notice(f"The teacher scores {score(network, own)['map']:.1f} mAP.")
         return TrainedModel(own.architecture, own.data.classes, network)
@@ -123,7 +129,6 @@ class FullTraining:
         model = TrainedModel(
             job.architecture, job.data.classes, network.cpu().to(memory_format=torch.contiguous_format)
         )
-        # The weights go first: whatever fails after this, the training is not lost.
         model.save(self.out, demo=inputs.demo)
         model.export(self.out)
         return (
@@ -164,14 +169,14 @@ class FullTraining:
 
 
 def _reporter(job: Job, observer: Observer, whose: str = "") -> OnProgress:
-    start = time.monotonic()
+    start, behind = time.monotonic(), job.savepoint.taken if job.savepoint else 0
+    if behind:
+        observer.notice(f"{whose}Resuming after epoch {job.epochs_in(behind)} of {job.epochs}.")
 
     def report(step: int, loss: float) -> None:
-        share = step / job.steps
-        epoch = min(job.epochs, int(share * job.epochs) + 1)
-        observer.progress(
-            f"{whose}epoch {epoch}/{job.epochs}, loss {loss:.2f}", share, (time.monotonic() - start) * (1 / share - 1)
-        )
+        epoch = min(job.epochs, job.epochs_in(step) + 1)
+        left = (time.monotonic() - start) * (job.steps - step) / (step - behind)
+        observer.progress(f"{whose}epoch {epoch}/{job.epochs}, loss {loss:.2f}", step / job.steps, left)
 
     return report
 

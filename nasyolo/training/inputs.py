@@ -18,6 +18,7 @@ from nasyolo.observer import Observer
 from nasyolo.space import Architecture, Recipe
 from nasyolo.training import TrainingOptions, length
 from nasyolo.training.job import Job
+from nasyolo.watched import Watched
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +67,14 @@ class Inputs:
     @cached_property
     def aspect(self) -> float:
         return Statistics.of(self.dataset.splits["train"]).aspect
+
+    @cached_property
+    def weights_files(self) -> Watched:
+        return Watched(self.weights.values())
+
+    @property
+    def weights_digests(self) -> dict[str, str]:
+        return {model: self.weights_files.digests[file] for model, file in self.weights.items()}
 
     @property
     def data_name(self) -> str:

@@ -8,23 +8,23 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch.optim.swa_utils import update_bn
 
 from nasyolo.data.augment import UNAUGMENTED, Batches
 from nasyolo.data.cache import CachedImages, TrainingData
 from nasyolo.errors import RunError
-from nasyolo.files import staged
 from nasyolo.hardware import memory_format
 from nasyolo.models.build import build, build_from, class_width_in, restore
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.detector import Detector
-from nasyolo.models.folder import TrainedModel
+from nasyolo.models.folder import TrainedModel, save_tensors
 from nasyolo.space import Architecture
 from nasyolo.training.detect import detect_all
 from nasyolo.training.distil import Teacher
 from nasyolo.training.length import batch_size, steps_in
 from nasyolo.training.metrics import coco_metrics
+from nasyolo.training.savepoint import Savepoint
 from nasyolo.training.schedule import Cosine, Leg, Schedule
 from nasyolo.training.stepper import Stepper
 
@@ -46,6 +46,7 @@ class Job:
     device: torch.device
     leg: Leg | None = None  # a part of the training, in place of the whole
     teacher: TrainedModel | None = None
+    savepoint: Savepoint | None = None
 
     @property
     def epochs(self) -> int:
@@ -55,6 +56,9 @@ class Job:
     @property
     def whole_steps(self) -> int:
         return steps_in(self.epochs, self.architecture.recipe, len(self.data.train))
+
+    def epochs_in(self, steps: int) -> int:
+        return steps * self.epochs // self.whole_steps
 
     @property
     def schedule(self) -> Schedule:
@@ -103,8 +107,10 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
     stepper = Stepper(network, schedule, job.device, pretrained=job.weights is not None, teacher=teacher)
     # Every candidate sees the same batches, and a later leg does not repeat those of an earlier one.
     batches = Batches(images, recipe, batch_size(recipe, len(images)), (job.seed, schedule.first), job.device)
+    if job.savepoint:
+        job.savepoint.restore(stepper, batches)
     losses, reported, phase = [], time.monotonic(), None
-    for taken in range(schedule.first, schedule.last):
+    for taken in range(stepper.taken, schedule.last):
         # In tenths of an epoch, because a short run's warm-up may be shorter than one.
         now = taken * job.epochs * 10 // job.whole_steps / 10, schedule.mixing(taken)
         if now != phase:
@@ -120,7 +126,9 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
                 on_progress(step, loss)
             losses, reported = [], time.monotonic()
         if job.leg and job.leg.save and stepper.taken == job.leg.fork:
-            _save(stepper.weights(), job.leg.save)
+            save_tensors(stepper.weights(), job.leg.save)
+        if job.savepoint and job.epochs_in(stepper.taken) > job.epochs_in(taken):
+            job.savepoint.save(stepper, batches)
     network.enter_phase(math.inf, mixing=False)
     network = stepper.finish()
     return recalibrate(network, job) if job.leg else network
@@ -135,11 +143,6 @@ def recalibrate(network: Detector, job: Job) -> Detector:
         (batches.draw(mixing=False)[0].contiguous(memory_format=memory_format(job.device)) for _ in draws), network
     )
     return network
-
-
-def _save(weights: dict[str, torch.Tensor], file: Path) -> None:
-    with staged(file) as draft:
-        save_file({name: tensor.cpu().contiguous() for name, tensor in weights.items()}, draft)
 
 
 def score(network: Detector, job: Job, images: CachedImages | None = None) -> dict:

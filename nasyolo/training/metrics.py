@@ -7,6 +7,7 @@ import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
 from nasyolo.data import Dataset, Sample
+from nasyolo.data.dataset import ANY_CLASS
 from nasyolo.errors import InputError, suggest
 from nasyolo.study.metric import CLASS, TITLES, every_score
 
@@ -17,9 +18,10 @@ ALL, SMALL, MEDIUM, LARGE = range(4)
 def coco_metrics(samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str]) -> dict[str, Any]:
     """A size or class with no object to find scores None."""
     truths = [
-        _annotation(image, box, label) | {"iscrowd": int(ignored)}
+        _annotation(image, box, each) | {"iscrowd": int(ignored)}
         for image, sample in enumerate(samples)
         for box, label, ignored in zip(sample.boxes.tolist(), sample.labels.tolist(), sample.ignored, strict=True)
+        for each in (range(len(classes)) if label == ANY_CLASS else [label])
     ]
     found = [
         _annotation(image, box, int(label)) | {"score": score, "iscrowd": 0}

@@ -94,6 +94,30 @@ class Stepper:
         kept = iter(self._kept)
         return {name: next(kept) if own.is_floating_point() else own for name, own in self.network.state_dict().items()}
 
+    def state(self) -> dict[str, Tensor]:
+        moments = {
+            f"optimizer.{index}.{name}": value
+            for index, parameter in enumerate(self.parameters)
+            for name, value in self.optimizer.state.get(parameter, {}).items()
+        }
+        return self._own_state() | moments
+
+    def restore(self, state: dict[str, Tensor], taken: int) -> None:
+        self.taken = taken
+        for name, tensor in self._own_state().items():
+            tensor.copy_(state[name])
+        for key, value in state.items():
+            if key.startswith("optimizer."):
+                _, index, name = key.split(".")
+                parameter = self.parameters[int(index)]
+                # Fused optimisers take each moment to be laid out in memory as its parameter is.
+                own = value.to(self.device) if name == "step" else torch.empty_like(parameter).copy_(value)
+                self.optimizer.state[parameter][name] = own
+
+    def _own_state(self) -> dict[str, Tensor]:
+        average = {f"average.{i}": tensor for i, tensor in enumerate(self._kept) if self._kept is not self._live}
+        return {f"network.{name}": tensor for name, tensor in self.network.state_dict().items()} | average
+
     def finish(self) -> Detector:
         """The network with those weights, ready for inference."""
         self.network.load_state_dict(self.weights())

@@ -1,5 +1,6 @@
 """What `--teacher` may name."""
 
+import hashlib
 from pathlib import Path
 
 from nasyolo.errors import InputError
@@ -11,6 +12,13 @@ from nasyolo.models.weights import model_of
 from nasyolo.space import Architecture
 
 PARENT = "parent"
+
+
+def teacher_identity(teacher: TrainedModel | Architecture | None) -> str | None:
+    if not isinstance(teacher, TrainedModel):
+        return PARENT if teacher else None
+    values = (tensor.numpy().tobytes() for tensor in teacher.network.state_dict().values())
+    return hashlib.sha256(b"".join(values)).hexdigest()
 
 
 def find_teacher(word: str | None, student: Architecture) -> TrainedModel | Architecture | None:

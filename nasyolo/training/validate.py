@@ -4,7 +4,7 @@ import json
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,10 @@ from nasyolo.cost.meter import Meter
 from nasyolo.cost.runtimes import runtime_for
 from nasyolo.data import Dataset, Sample, read_dataset
 from nasyolo.data.cache import CachedImages
+from nasyolo.data.dataset import ANY_CLASS
 from nasyolo.data.demo import demo_dataset
 from nasyolo.data.images import read_rgb
+from nasyolo.data.lookup import portable
 from nasyolo.data.stress import STRESSES, Stress
 from nasyolo.errors import InputError, suggest
 from nasyolo.files import cache_folder, read_text
@@ -114,7 +116,7 @@ def _listed(file: Path, pool: Sequence[Sample]) -> list[Sample]:
             by_name.setdefault(name, {})[sample.image] = sample
     chosen: dict[Sample, None] = {}
     for number, line in enumerate(read_text(file).splitlines(), 1):
-        written = PurePosixPath(line.strip().strip('"').replace("\\", "/"))
+        written = portable(line)
         if not written.name:
             continue
         named = by_name.get(written.name, {})
@@ -133,10 +135,11 @@ def _listed(file: Path, pool: Sequence[Sample]) -> list[Sample]:
 
 def _relabelled(samples: list[Sample], dataset: Dataset, classes: Sequence[str]) -> list[Sample]:
     """By name, because another export of the data may number its classes differently."""
-    for label in sorted({int(label) for sample in samples for label in sample.labels}):
+    for label in sorted({int(label) for sample in samples for label in sample.labels} - {ANY_CLASS}):
         if (name := dataset.classes[label]) not in classes:
             raise InputError(
                 f"{dataset.source} has the class '{name}', and the model does not. {suggest(name, classes)}"
             )
-    renumbered = np.array([classes.index(name) if name in classes else -1 for name in dataset.classes])
+    numbers = [classes.index(name) if name in classes else ANY_CLASS for name in dataset.classes]
+    renumbered = np.array([*numbers, ANY_CLASS])  # which, as an index, is the last
     return [replace(sample, labels=renumbered[sample.labels]) for sample in samples]

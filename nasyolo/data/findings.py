@@ -1,0 +1,37 @@
+"""What is wrong with a dataset. Reading goes on after a mistake, so that one check shows them all."""
+
+from collections import defaultdict
+from types import TracebackType
+
+from nasyolo.errors import InputError
+
+# Reading on past so many would only keep the user waiting.
+MOST_ERRORS = 10_000
+
+
+class Findings:
+    """An InputError within `with findings:` is kept, and ends only that block."""
+
+    def __init__(self) -> None:
+        self.errors: list[str] = []  # these would give a wrong result
+        self.flaws: dict[str, list[str]] = defaultdict(list)  # these are mended or harmless: each kind's places
+        self.remarks: list[str] = []
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        if not isinstance(error, InputError):
+            return False
+        if len(self.errors) == MOST_ERRORS:
+            raise InputError(f"{self.errors[0]} Reading stopped after {MOST_ERRORS:,} more errors.") from None
+        self.errors.append(str(error))
+        return True
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        flaws = (f"{kind}: {len(places):,}, first in {places[0]}." for kind, places in self.flaws.items() if places)
+        return *flaws, *self.remarks
+
+    def refuse_errors(self) -> None:
+        if count := len(self.errors):
+            raise InputError(self.errors[0] + f" `nasyolo check --data` lists all {count:,} errors." * (count > 1))

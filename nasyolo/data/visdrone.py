@@ -1,0 +1,58 @@
+"""VisDrone's detection sets: a folder for each split, with `images` and a text file for each under `annotations`."""
+
+import re
+from pathlib import Path
+
+from nasyolo.data import images
+from nasyolo.data.dataset import ANY_CLASS
+from nasyolo.data.listing import Box, Entry, Listing, label_rows, numbers, split_named
+from nasyolo.data.lookup import Finder, files_in
+from nasyolo.errors import InputError
+
+# Categories 1 to 10. Category 0 is an ignored region, and 11, "others", is not scored either.
+CLASSES = "pedestrian people bicycle car van truck tricycle awning-tricycle bus motor".split()  # noqa: SIM905
+COLUMNS = "left,top,width,height,score,category,truncation,occlusion"
+SEPARATOR = re.compile(r"[,\s]+")
+
+
+def read(path: Path) -> Listing | None:
+    if not path.is_dir():
+        return None
+    root = path.parent if path.name.lower() == "annotations" else path
+    files = [file for file in files_in(root, {".txt"}, 4) if file.parent.name.lower() == "annotations"]
+    if not any(map(_looks_like_it, files[:20])):
+        return None
+    listing, find = Listing(CLASSES, {}), Finder()
+    sources: dict[str, Path] = {}
+    for folder in dict.fromkeys(file.parent for file in files):
+        split = split_named(str(folder.relative_to(root.parent))) or "train"
+        if sources.setdefault(split, folder) != folder:
+            raise InputError(f"{sources[split].parent} and {folder.parent} could both be the {split} split.")
+        if (pictures := find(folder.with_name("images"))) is None:
+            raise InputError(f"{folder.parent} has annotations, but no `images` folder.")
+        listing.splits[split] = []
+        for image in files_in(pictures, images.SUFFIXES):
+            entry = Entry(image, folder / f"{image.stem}.txt")
+            listing.splits[split].append(entry)
+            for number, row in label_rows(entry, find, listing.findings):
+                with listing.findings:
+                    entry.boxes.append(_box(row, entry.place(number), number))
+    return listing
+
+
+def _looks_like_it(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    with file.open("rb") as content:
+        return bool(re.search(rb"(?:\d+,\s*){5}\d", content.read(200)))
+
+
+def _box(row: str, place: str, number: int) -> Box:
+    values = numbers(SEPARATOR.split(row.strip(", \t")), place)
+    if len(values) not in (6, 8):
+        raise InputError(f"{place}: expected `{COLUMNS}`, found {len(values)} columns.")
+    left, top, width, height, score, category = values[:6]
+    if category not in range(len(CLASSES) + 2):
+        raise InputError(f"{place}: VisDrone's categories run from 0 to {len(CLASSES) + 1}, and this is {category:g}.")
+    label = int(category) - 1 if 1 <= category <= len(CLASSES) else ANY_CLASS
+    return Box(label, (left, top, left + width, top + height), number, label == ANY_CLASS or score == 0)

@@ -1,0 +1,44 @@
+"""All that a training needs to go on from an epoch's end, exactly as if it had never stopped."""
+
+import json
+import time
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file
+
+from nasyolo.data.augment import Batches
+from nasyolo.errors import InputError
+from nasyolo.models.folder import save_tensors
+from nasyolo.training.stepper import Stepper
+
+# Where epochs are so short that saving after each would take more than this share of the time, some are passed over.
+MOST_SHARE = 0.05
+
+
+class Savepoint:
+    def __init__(self, file: Path) -> None:
+        self.file, self._not_before = file, 0.0
+
+    @property
+    def taken(self) -> int:
+        return int(self._facts()["taken"]) if self.file.exists() else 0
+
+    def restore(self, stepper: Stepper, batches: Batches) -> None:
+        if self.file.exists():
+            stepper.restore(load_file(self.file), self.taken)
+            batches.restore(json.loads(self._facts()["batches"]))
+
+    def save(self, stepper: Stepper, batches: Batches) -> None:
+        if (start := time.monotonic()) >= self._not_before or stepper.taken == stepper.schedule.last:
+            stepper.weights()  # raises if they diverged, so that the last sound state stays
+            facts = {"taken": str(stepper.taken), "batches": json.dumps(batches.state())}
+            save_tensors(stepper.state(), self.file, facts)
+            self._not_before = start + (time.monotonic() - start) / MOST_SHARE
+
+    def _facts(self) -> dict[str, str]:
+        try:
+            with safe_open(self.file, "pt") as file:
+                return dict(file.metadata())
+        except SafetensorError:
+            raise InputError(f"{self.file} is damaged. Delete it to train from the start.") from None
