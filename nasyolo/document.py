@@ -115,8 +115,9 @@ def _refuse_bombs(text: str, source: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = opened.pop()
             sizes[anchor] = values - before
-        else:
-            values += 1
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 64  # a long one counts as several
+            values += sizes[event.anchor]
         if values > MAX_VALUES or len(opened) > MAX_DEPTH:
             raise InputError(
                 f"{source}: a YAML file may hold at most {MAX_VALUES:,} values, counting what its aliases stand for, "

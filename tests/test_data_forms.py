@@ -90,6 +90,63 @@ def test_lines_of_a_list(line):
     assert contents(read_dataset(SET)) == TRUTH
 
 
+def test_a_dead_path_through_a_folder_called_test():
+    written("yolo")
+    write(SET / "data.yaml", f"path: /home/me/test/pets\ntrain: images\nnames: {CLASSES}")
+    assert contents(read_dataset(SET, to_train=False)) == {"train": TRUTH["train"] | TRUTH["val"]}
+
+
+def test_a_copy_is_not_passed_over_for_its_original():
+    edit(written("yolo") / "data.yaml", "train:", f"path: {SET.resolve()}\ntrain:")
+    assert contents(read_dataset(SET)) == TRUTH
+    with pytest.raises(InputError, match="could be"):
+        read_dataset(shutil.copytree(SET, Path("copy")))
+
+
+def test_darknets_lists():
+    (written("yolo") / "data.yaml").unlink()
+    for file in [*SET.glob("images/*/*"), *SET.glob("labels/*/*")]:
+        (SET / "obj").mkdir(exist_ok=True)
+        file.rename(SET / "obj" / file.name)
+    write(SET / "obj.names", "cat\ndog")
+    for split, name in (("train", "train"), ("val", "valid")):
+        write(SET / f"{name}.txt", "".join(f"data/obj/{stem}.jpg\n" for stem in TRUTH[split]))
+    assert contents(read_dataset(SET)) == TRUTH
+
+
+def test_a_folder_of_test_tubes_is_no_test_split():
+    shutil.rmtree(written("voc") / "ImageSets")
+    (SET / "test_tube").mkdir()
+    (SET / "Annotations/c.xml").rename(SET / "test_tube/c.xml")
+    write(SET / "notes.xml", "")
+    assert list(read_dataset(SET, to_train=False).splits) == ["train"]
+
+
+@pytest.mark.parametrize(
+    ("file", "images"), [("labels.json", "data"), ("annotations/instances_default.json", "images")]
+)
+def test_coco_as_fiftyone_and_cvat_export_each_split(file, images):
+    written("coco")
+    for split, folder in (("train", "train"), ("val", "validation")):
+        write(Path("own", folder, file), (SET / f"annotations/instances_{split}2017.json").read_text())
+        (SET / f"{split}2017").rename(Path("own", folder, images))
+    assert contents(read_dataset(Path("own"))) == contents(read_dataset(Path("own/train", file))) == TRUTH
+
+
+def test_a_listed_voc_image_with_no_xml_is_background():
+    (written("voc") / "Annotations/empty.xml").unlink()
+    assert contents(read_dataset(SET)) == TRUTH
+
+
+@every_format
+def test_a_broken_test_split_does_not_stop_a_search(name):
+    written(name, TRUTH | {"test": {"t": [(0, 1, 1, 9, 9)]}})
+    write(next(SET.rglob("t.jpg")), "")
+    for labels in SET.rglob("t.txt"):
+        write(labels, "broken")
+    assert contents(read_dataset(SET, with_test=False)) == TRUTH
+
+
 def test_a_list_of_folders():
     written("yolo")
     for kind, suffix in (("images", "jpg"), ("labels", "txt")):

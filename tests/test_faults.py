@@ -6,15 +6,20 @@ import os
 import shutil
 import sqlite3
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import standins
 import torch
-from helpers import ultralytics_model, words, write
+from helpers import architecture, ultralytics_model, words, write
 from safetensors.torch import save_file
 from standins import InlineWorkers
 
+from nasyolo.cost import Cost
+from nasyolo.errors import RunError
 from nasyolo.files import held
+from nasyolo.search.driver import Search
+from nasyolo.search.runner import Task
 from nasyolo.search.worker import Failure
 from nasyolo.search.workers import Workers
 from nasyolo.study import Study
@@ -56,6 +61,16 @@ def test_a_search_whose_candidates_all_fail_alike_stops_early(search, monkeypatc
     monkeypatch.setattr(InlineWorkers, "outcome", outcome)
     assert "all failed alike: diverged by step" in search("--trials", 60, status=1).stderr
     assert len(InlineWorkers.jobs) < 25
+
+
+def test_quick_failures_do_not_stop_a_search_that_has_a_training_under_way():
+    runner = Search(mock.Mock(), mock.Mock(study=mock.Mock(scored=[])), mock.Mock(), mock.Mock())
+    cost, stock = Cost(1, 1, 1, 1), architecture("model: yolo11n")
+    tasks, failures = [Task(name="", architecture=stock, cost=cost, epochs=1, seed=0, record=print)] * 12, {}
+    for key in range(9):
+        runner._end(tasks, key, Failure("no memory"), failures, hope=True)
+    with pytest.raises(RunError, match="no memory"):
+        runner._end(tasks, 9, Failure("no memory"), failures, hope=False)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="POSIX limits")

@@ -26,7 +26,7 @@ def inspect_dataset(path: Path, *, to_train: bool = True, with_test: bool = True
     if not path.exists():
         raise InputError(f"{path}: no such file or folder.")
     for name, read in FORMATS.items():
-        if (listing := read(path)) is not None:
+        if (listing := read(path, with_test=with_test)) is not None:
             return assemble(path, name, listing, to_train=to_train, with_test=with_test)
     raise InputError(
         f"{path}: no dataset found. Give a YOLO data.yaml, a COCO JSON file, a Pascal VOC or VisDrone folder, "

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nasyolo.data.findings import Findings
-from nasyolo.data.listing import SPLIT_NAMES, Box, Entry, Listing, numbers, split_named
+from nasyolo.data.listing import SPLIT_NAMES, Box, Entry, Listing, is_split_name, numbers, split_named
 from nasyolo.data.lookup import MOST_PARTS, Finder, files_in, portable
 from nasyolo.errors import InputError
 from nasyolo.files import read_text
@@ -14,14 +14,18 @@ from nasyolo.files import read_text
 # The official dataset keeps other tasks' files in the same folder.
 OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_")
 MOST_BYTES = 2 << 30
+# A real file has several times as many, where one of nothing but brackets would fill the memory.
+LEAST_BYTES_A_BRACKET = 8
+UNUSED = "COCO files whose names give no split, left out"
 MALFORMED = (KeyError, TypeError, AttributeError)
 
 
-def read(path: Path) -> Listing | None:
+def read(path: Path, *, with_test: bool) -> Listing | None:
     if path.is_file() and path.suffix.lower() != ".json":
         return None
-    root = path if path.is_dir() else _root_of(path)
-    documents = _documents(path, root)
+    root = _root_of(path) if path.is_file() else path.parent if path.name.lower() == "annotations" else path
+    findings = Findings()
+    documents = _documents(path, root, findings)
     if not documents:
         return None
     try:
@@ -29,8 +33,10 @@ def read(path: Path) -> Listing | None:
     except MALFORMED as error:
         files = " or ".join(str(file) for file, _ in documents.values())
         raise InputError(f"{files}: a category or annotation is not as COCO has them ({error!r}).") from None
-    listing = Listing(classes, {})
+    listing = Listing(classes, {}, findings)
     for split, (file, content) in documents.items():
+        if split == "test" and not with_test:
+            continue
         try:
             entries = _entries(_ImageFinder(root, split, file), content["images"], listing.findings)
             _add_boxes(entries, file, content, listing)
@@ -40,17 +46,20 @@ def read(path: Path) -> Listing | None:
     return listing
 
 
+def _home_of(file: Path) -> Path:
+    """The folder of its split, or else of the dataset."""
+    return file.parents[1] if file.parent.name.lower() == "annotations" else file.parent
+
+
 def _root_of(file: Path) -> Path:
-    folder = file.parent
-    return folder.parent if folder.name.lower() == "annotations" or _is_split_folder(folder) else folder
-
-
-def _is_split_folder(folder: Path) -> bool:
-    return any(folder.name.lower().rstrip("0123456789_-") in names for names in SPLIT_NAMES.values())
+    home = _home_of(file)
+    return (
+        home.parent if is_split_name(home.name) and split_named(file.stem) in (None, split_named(home.name)) else home
+    )
 
 
 def _split_of(file: Path) -> str | None:
-    return split_named(file.parent.name if _is_split_folder(file.parent) else file.stem)
+    return split_named(file.stem if _root_of(file) == _home_of(file) else _home_of(file).name)
 
 
 def _load(file: Path) -> dict[str, Any] | None:
@@ -58,6 +67,8 @@ def _load(file: Path) -> dict[str, Any] | None:
     # Other JSON may lie about, but a split's file that is empty or cut short must not be passed over.
     if '"images"' not in text and not _split_of(file):
         return None
+    if text.count("[") + text.count("{") > 100_000 + len(text) // LEAST_BYTES_A_BRACKET:
+        raise InputError(f"{file}: this JSON is nested too deeply, or is little but brackets.")
     try:
         content = json.loads(text)
     except json.JSONDecodeError as error:
@@ -67,9 +78,10 @@ def _load(file: Path) -> dict[str, Any] | None:
     return content if isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys() else None
 
 
-def _documents(path: Path, root: Path) -> dict[str, tuple[Path, dict[str, Any]]]:
+def _documents(path: Path, root: Path, findings: Findings) -> dict[str, tuple[Path, dict[str, Any]]]:
     """The file of each split. A named file brings the other splits' files with it."""
-    files = [file for file in files_in(root, {".json"}, 2) if not file.name.startswith(OTHER_TASKS)]
+    nested = [f for f in files_in(root, {".json"}, 3) if f.parents[1] == root or _root_of(f) == root]
+    files = [file for file in nested if not file.name.startswith(OTHER_TASKS)]
     if path.is_file():
         if _load(path) is None:
             raise InputError(f"{path}: a COCO file needs the keys `images`, `annotations` and `categories`.")
@@ -84,6 +96,7 @@ def _documents(path: Path, root: Path) -> dict[str, tuple[Path, dict[str, Any]]]
         if split in documents:
             raise InputError(f"{documents[split][0]} and {file} could both be the {split} split. Move one away.")
         documents[split] = file, content
+    findings.flaws[UNUSED] = [str(file) for file in loaded.keys() - {file for file, _ in documents.values()}]
     return {split: documents[split] for split in SPLIT_NAMES if split in documents}
 
 
@@ -108,7 +121,7 @@ class _ImageFinder:
 
     def __init__(self, root: Path, split: str, file: Path) -> None:
         names = [file.stem.rpartition("_")[2], *SPLIT_NAMES[split]]
-        folders = [file.parent, file.parent / "images"] if _is_split_folder(file.parent) else []
+        folders = [home, home / "images", home / "data"] if (home := _home_of(file)) != root else []
         folders += [root / layout.format(name) for name in names for layout in ("{}", "images/{}", "{}/images")]
         folders += [root / "images", root / "data", root / "JPEGImages", root]
         self.file, self._usual, self._find = file, root / split, Finder()

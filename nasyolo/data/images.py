@@ -1,8 +1,9 @@
 """Reading image files."""
 
+import struct
 import threading
 import warnings
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import cv2
@@ -28,10 +29,7 @@ def upright_size(path: Path) -> tuple[int, int]:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             width, height = image.size
-            # The base method reads the header only, where PNG's would decode the image. TIFFs arrive upright.
-            turned = (
-                image.format != "TIFF" and Image.Image.getexif(image).get(ExifTags.Base.Orientation) in QUARTER_TURNS
-            )
+            turned = image.format != "TIFF" and _orientation(image) in QUARTER_TURNS  # TIFFs arrive upright
     except Image.DecompressionBombError:
         raise too_large from None
     except (OSError, ValueError, SyntaxError) as error:
@@ -39,6 +37,13 @@ def upright_size(path: Path) -> tuple[int, int]:
     if width * height > MOST_PIXELS:
         raise too_large
     return (width, height) if turned else (height, width)
+
+
+def _orientation(image: Image.Image) -> object:
+    with suppress(struct.error, SyntaxError):  # a damaged tag, which the decoder passes over too
+        # The base method reads the header only, where PNG's would decode the image.
+        return Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    return None
 
 
 def read_rgb(path: Path) -> np.ndarray:

@@ -14,6 +14,7 @@ from nasyolo.errors import InputError
 from nasyolo.files import read_text
 
 MOST_BOXES, MOST_LABEL_BYTES, MOST_LIST_BYTES = 50_000, 8 << 20, 256 << 20
+MOST_LINES = 3_000_000
 UNLABELLED = "Images with no label file, counted as background"
 SPLIT_NAMES = {
     "train": ("train", "training"),
@@ -60,10 +61,26 @@ def split_among(names: Iterable[str]) -> str | None:
     return next(filter(None, map(split_named, names)), None)
 
 
+def by_split(files: Iterable[Path], root: Path) -> dict[str, list[Path]]:
+    """By the names of their folders. Beside no training folder, one such as `test_tube` is no split."""
+    folders = {file: file.relative_to(root).parts[:-1] for file in files}
+    is_split = any(split_among(own) == "train" for own in folders.values())
+    splits: dict[str, list[Path]] = {}
+    for file, own in folders.items():
+        splits.setdefault(split_among(own if is_split else filter(is_split_name, own)) or "train", []).append(file)
+    return splits
+
+
+def is_split_name(name: str) -> bool:
+    """That and nothing else, but for a year."""
+    return any(name.lower().rstrip("0123456789_-") in names for names in SPLIT_NAMES.values())
+
+
 def rows_of(file: Path, most_bytes: int) -> list[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
-    lines = enumerate(read_text(file, most_bytes).split("\n"), 1)
-    return [(number, row) for number, line in lines if (row := line.strip())]
+    if (text := read_text(file, most_bytes)).count("\n") > MOST_LINES:
+        raise InputError(f"{file}: a text file may have at most {MOST_LINES:,} lines.")
+    return [(number, row) for number, line in enumerate(text.split("\n"), 1) if (row := line.strip())]
 
 
 def label_rows(entry: Entry, find: Finder, findings: Findings) -> list[tuple[int, str]]:

@@ -15,7 +15,7 @@ COLUMNS = "left,top,width,height,score,category,truncation,occlusion"
 SEPARATOR = re.compile(r"[,\s]+")
 
 
-def read(path: Path) -> Listing | None:
+def read(path: Path, *, with_test: bool) -> Listing | None:
     if not path.is_dir():
         return None
     root = path.parent if path.name.lower() == "annotations" else path
@@ -26,6 +26,8 @@ def read(path: Path) -> Listing | None:
     sources: dict[str, Path] = {}
     for folder in dict.fromkeys(file.parent for file in files):
         split = split_named(str(folder.relative_to(root.parent))) or "train"
+        if split == "test" and not with_test:
+            continue
         if sources.setdefault(split, folder) != folder:
             raise InputError(f"{sources[split].parent} and {folder.parent} could both be the {split} split.")
         if (pictures := find(folder.with_name("images"))) is None:

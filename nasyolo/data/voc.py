@@ -1,9 +1,11 @@
 """Pascal VOC datasets: an XML file for each image, split by `ImageSets/Main` or by folder."""
 
+from codecs import BOM_UTF8
+from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from defusedxml import DefusedXmlException, ElementTree
+from defusedxml import ElementTree
 
 from nasyolo.data import images as image_files
 from nasyolo.data.findings import Findings
@@ -11,17 +13,18 @@ from nasyolo.data.listing import (
     MOST_LABEL_BYTES,
     MOST_LIST_BYTES,
     SPLIT_NAMES,
+    UNLABELLED,
     Box,
     Entry,
     Listing,
+    by_split,
     numbers,
     rows_of,
-    split_among,
     split_named,
 )
 from nasyolo.data.lookup import files_in, portable, spelling
 from nasyolo.errors import InputError
-from nasyolo.files import read_text
+from nasyolo.files import require_file
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 OWN_FOLDERS = ("annotations", "imagesets")
@@ -31,27 +34,33 @@ UNDESCRIBED = "Images with no XML file, left out"
 ByStem = dict[str, list[Path]]
 
 
-def read(path: Path) -> Listing | None:
-    if (root := _root(path)) is None:
+def read(path: Path, *, with_test: bool) -> Listing | None:
+    if (root := _root(path)) is None or not (files := files_in(root, {".xml"})):
         return None
-    findings, trees = Findings(), dict[Path, Element | None]()
-    for file in files_in(root, {".xml"}):
-        trees[file] = None
-        with findings:
+    # The Segmentation folders hold masks, under their images' names.
+    images = [i for i in files_in(root, image_files.SUFFIXES) if not i.parent.name.startswith("Segmentation")]
+    findings, trees, by_stem = Findings(), dict[Path, Element | None](), _by_stem(images)
+    for file in files:
+        if is_labels := file.parent.name.lower() == "annotations" or _named(file.stem, by_stem):
+            trees[file] = None
+        with findings if is_labels else suppress(InputError):
             trees[file] = _parse(file)
     trees = {file: tree for file, tree in trees.items() if tree is None or tree.tag == "annotation"}
     if not trees:
         return None
     names = {_name(item) for tree in trees.values() if tree is not None for item in tree.findall("object")}
     labels = {name: label for label, name in enumerate(sorted(names - {""}))}
-    # The Segmentation folders hold masks, under their images' names.
-    images = [i for i in files_in(root, image_files.SUFFIXES) if not i.parent.name.startswith("Segmentation")]
-    listing, by_stem, lists = Listing(list(labels), {}, findings), _by_stem(images), _split_lists(root)
-    for split, files in (_listed(lists, list(trees), findings) if lists else _by_folder(root, list(trees))).items():
+    listing, lists = Listing(list(labels), {}, findings), _split_lists(root)
+    wanted = [file for file in lists if with_test or split_named(file.stem) != "test"]
+    splits = _listed(wanted, _by_stem(list(trees)), by_stem, findings) if lists else by_split(trees, root)
+    for split, members in splits.items():
         listing.splits[split] = []
-        for file in files:
+        for file in members:
             with findings:
-                if (tree := trees[file]) is not None:
+                if file not in trees:
+                    findings.flaws[UNLABELLED].append(str(file))
+                    listing.splits[split].append(Entry(file, file.with_suffix(".xml")))
+                elif (tree := trees[file]) is not None:
                     listing.splits[split].append(_entry(file, tree, by_stem, labels, findings))
     if not lists and not findings.errors:
         described = {entry.image for entries in listing.splits.values() for entry in entries}
@@ -70,12 +79,12 @@ def _root(path: Path) -> Path | None:
 
 
 def _parse(file: Path) -> Element:
-    text = read_text(file, MOST_LABEL_BYTES)
-    if text.count("<") > MOST_TAGS:
+    require_file(file, MOST_LABEL_BYTES)
+    if (content := file.read_bytes()).count(b"<") > MOST_TAGS:
         raise InputError(f"{file}: an XML file may have at most {MOST_TAGS:,} tags.")
     try:
-        return ElementTree.fromstring(text.lstrip())
-    except (ElementTree.ParseError, DefusedXmlException) as error:
+        return ElementTree.fromstring(content.removeprefix(BOM_UTF8).lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"{file}: this XML cannot be read ({error}).") from None
 
 
@@ -105,22 +114,18 @@ def _split_lists(root: Path) -> list[Path]:
     return lists
 
 
-def _by_folder(root: Path, files: list[Path]) -> dict[str, list[Path]]:
+def _listed(lists: list[Path], described: ByStem, images: ByStem, findings: Findings) -> dict[str, list[Path]]:
+    """The XML file of each row or, where it has none, the image."""
     splits: dict[str, list[Path]] = {}
-    for file in files:
-        splits.setdefault(split_among(file.relative_to(root).parts[:-1]) or "train", []).append(file)
-    return splits
-
-
-def _listed(lists: list[Path], files: list[Path], findings: Findings) -> dict[str, list[Path]]:
-    splits: dict[str, list[Path]] = {}
-    by_stem = _by_stem(files)
     for list_file in lists:
         members = splits[split_named(list_file.stem) or "trainval"] = []
         for number, name in rows_of(list_file, MOST_LIST_BYTES):
             with findings:
                 written, place = portable(name), f"{list_file}, line {number}"
-                if not (named := _named(written.name, by_stem) or _named(written.stem, by_stem)):
+                stems = written.name, written.stem
+                if not (
+                    named := next(filter(None, (_named(s, own) for own in (described, images) for s in stems)), [])
+                ):
                     raise InputError(f"{place}: there is no annotation file '{name}.xml'.")
                 members.append(_nearest(named, {*written.parts, *list_file.parts, list_file.stem}, place))
     both, held_out = splits.pop("trainval", []), set(splits.get("val", []))

@@ -1,10 +1,22 @@
 """YOLO datasets: a `data.yaml` or a `classes.txt`, and a text file of boxes for each image."""
 
 import re
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from nasyolo.data import images
-from nasyolo.data.listing import SPLIT_NAMES, Box, Entry, Listing, label_rows, numbers, rows_of, split_among
+from nasyolo.data.listing import (
+    SPLIT_NAMES,
+    Box,
+    Entry,
+    Listing,
+    by_split,
+    is_split_name,
+    label_rows,
+    numbers,
+    rows_of,
+    split_named,
+)
 from nasyolo.data.lookup import Finder, files_in
 from nasyolo.data.yolo_paths import SplitPaths
 from nasyolo.document import MAX_BYTES, Place, read_document
@@ -13,74 +25,83 @@ from nasyolo.files import read_text
 from nasyolo.options import Whole
 
 YAML_SUFFIXES = {".yaml", ".yml"}
-NAME_SUFFIXES = {".txt", ".names"}
+NAME_SUFFIXES = {".txt", ".names", ".labels"}
 # Exporters let boxes overhang a little. Anything beyond this is in pixels.
 LARGEST_COORDINATE = 1.5
 ORPHANS = "Label files with no image, left out"
 
 
-def read(path: Path) -> Listing | None:
+def read(path: Path, *, with_test: bool) -> Listing | None:
     if path.is_file():
-        return _read_yaml(path) if path.suffix.lower() in YAML_SUFFIXES else None
+        return _read_yaml(path, with_test) if path.suffix.lower() in YAML_SUFFIXES else None
     files = _data_files(path)
     if len(files) > 1:
         raise InputError(f"{path} holds {' and '.join(file.name for file in files)}. Give the one to use.")
-    return _read_yaml(files[0]) if files else _read_folders(path)
+    return _read_yaml(files[0], with_test) if files else _read_folders(path, with_test)
 
 
 def _data_files(folder: Path) -> list[Path]:
     """Those that name the classes or, failing that, give a path as `train`, which a space never does."""
-    texts = {file: read_text(file) for file in files_in(folder, YAML_SUFFIXES, 1)}
+    texts = {}
+    for file in files_in(folder, YAML_SUFFIXES, 1):
+        with nullcontext() if file.stem.lower().startswith("data") else suppress(InputError):  # not the dataset's
+            texts[file] = read_text(file)
     for pattern in (r"""(^|[{,])[ \t]{0,8}["']?(names|nc)["']?[ \t]{0,8}:""", r"^train:[ \t]{0,8}[^\s{[#]"):
         if files := [file for file, text in texts.items() if re.search(pattern, text, re.MULTILINE | re.IGNORECASE)]:
             return files
     return []
 
 
-def _read_yaml(file: Path) -> Listing:
+def _read_yaml(file: Path, with_test: bool) -> Listing:
     document = read_document(file)
     keys = {key.lower(): value for key, value in document.entries().items() if not value.is_empty}
     listing, paths = Listing(_classes(file, document, keys), {}), SplitPaths(file.parent, keys.get("path"))
     found: dict[str, list[Path]] = {}
+    optional = ("val", "test") if "roboflow" in keys else ("test",)
     for split, names in SPLIT_NAMES.items():
         given = [keys[name] for name in names if name in keys]
         if len({tuple(item.text for item in place.items()) for place in given}) > 1:
             given[1].fail(f"the {split} split is given twice. Keep one.")
         items = given[0].items() if given else []
-        # Exporters name a test folder whether or not they wrote one.
-        for item in items if split != "test" or all(map(paths.readings, items)) else ():
+        # Exporters name a test folder whether or not they wrote one, and Roboflow a validation folder too.
+        if (split == "test" and not with_test) or (split in optional and not all(map(paths.readings, items))):
+            continue
+        for item in items:
             with listing.findings:
                 found.setdefault(split, []).extend(paths.images(item, listing.findings))
-    _add_labels(listing, found, keypoints="kpt_shape" in keys)
+    _add_labels(listing, found, with_test, keypoints="kpt_shape" in keys)
     if not paths.used_lists:  # a list may leave images out on purpose
         _note_orphans(listing)
     return listing
 
 
-def _read_folders(folder: Path) -> Listing | None:
+def _read_folders(folder: Path, with_test: bool) -> Listing | None:
     if not (names := _name_files(folder)):
         return None
-    found: dict[str, list[Path]] = {}
-    for image in files_in(folder, images.SUFFIXES):
-        found.setdefault(split_among(image.relative_to(folder).parts[:-1]) or "train", []).append(image)
+    found = by_split(files_in(folder, images.SUFFIXES), folder)
     # Labelling tools leave a classes.txt in datasets of other formats too.
     find = Finder()
     if not any(find(_labels_file(image, find)) for own in found.values() for image in own):
         return None
     listing = Listing(_names_in(names), {})
-    _add_labels(listing, found, keypoints=False)
-    _note_orphans(listing)
+    lists = {split_named(file.stem): file for file in files_in(folder, {".txt"}, 1) if is_split_name(file.stem)}
+    if is_listed := {"train", "val"} <= lists.keys():  # as Darknet has them
+        found = {str(split): SplitPaths(folder, None).in_list(file, listing.findings) for split, file in lists.items()}
+    _add_labels(listing, found, with_test, keypoints=False)
+    if not is_listed:
+        _note_orphans(listing)
     return listing
 
 
 def _is_name_file(file: Path) -> bool:
-    return file.name.lower() == "classes.txt" or file.suffix.lower() == ".names"
+    return file.name.lower() == "classes.txt" or file.suffix.lower() in (".names", ".labels")
 
 
 def _name_files(folder: Path) -> list[Path]:
     """The uppermost ones."""
     files = list(filter(_is_name_file, files_in(folder, NAME_SUFFIXES, 3)))
-    return [file for file in files if len(file.parts) == min(len(each.parts) for each in files)]
+    depth = min((len(file.parts) for file in files), default=0)
+    return [file for file in files if len(file.parts) == depth]
 
 
 def _names_in(files: list[Path]) -> list[str]:
@@ -121,11 +142,11 @@ def _labels_file(image: Path, find: Finder) -> Path:
     return beside
 
 
-def _add_labels(listing: Listing, found: dict[str, list[Path]], *, keypoints: bool) -> None:
+def _add_labels(listing: Listing, found: dict[str, list[Path]], with_test: bool, *, keypoints: bool) -> None:
     find = Finder()
     for split, paths in found.items():
         listing.splits[split] = [Entry(image, _labels_file(image, find), normalised=True) for image in paths]
-        for entry in listing.splits[split]:
+        for entry in listing.splits[split] if with_test or split != "test" else ():
             for number, row in label_rows(entry, find, listing.findings):
                 with listing.findings:
                     words = row.split()[: 5 if keypoints else None]

@@ -28,7 +28,7 @@ from nasyolo.training.schedule import Leg
 
 IMAGE_CACHE = ".images"
 KEPT_IMAGE_BYTES = 8e9
-# In a row: before any training has succeeded, and after that for one reason.
+# In a row and for one reason: before any training has succeeded, and after.
 MOST_FAILURES, MOST_ALIKE = 4, 8
 # A training has hung once it is silent for this long, plus this many times what a step and scoring should take.
 PATIENCE_SECONDS, PATIENCE_FACTOR = 180, 20
@@ -115,7 +115,7 @@ class Runner(ABC):
                     to_do[key] = expected[key] * (1 - news)
                 else:
                     del to_do[key]
-                    self._end(tasks, key, news, failures)
+                    self._end(tasks, key, news, failures, any(left < expected[k] for k, left in to_do.items()))
                 if isinstance(news, Outcome) and tasks[key].epochs_to_run:
                     self._took, self._expected = self._took + news.seconds, self._expected + expected[key]
                 if self._must_stop(sparing):
@@ -143,7 +143,10 @@ class Runner(ABC):
         scored = self.ledger.study.scored
         return left <= (sparing() if any(not trial.architecture.is_stock for trial in scored) else 0)
 
-    def _end(self, tasks: Sequence[Task], key: int, news: Outcome | Failure, failures: dict[int, Run]) -> None:
+    def _end(
+        self, tasks: Sequence[Task], key: int, news: Outcome | Failure, failures: dict[int, Run], hope: bool
+    ) -> None:
+        """There is `hope` while another training makes progress: failures come sooner than successes."""
         task, metric, run = tasks[key], self.plan.options.metric, tasks[key].ending(news)
         self.plan.inputs.weights_files.require_unchanged()
         if run.metrics is None:
@@ -161,11 +164,14 @@ class Runner(ABC):
             while failures:
                 failed, failure = failures.popitem()
                 tasks[failed].record(failure)
-        elif len(failures) == min(MOST_FAILURES, len(tasks)):
-            raise RunError(f"Every training so far has failed: {run.error}")
         self._failing = [*self._failing, re.sub(r"\d+", "", run.error)] if run.error else []
-        if len(self._failing) >= MOST_ALIKE and len(set(self._failing[-MOST_ALIKE:])) == 1:
+        if failures and (len(failures) == len(tasks) or (self._fail_alike(MOST_FAILURES) and not hope)):
+            raise RunError(f"Every training so far has failed: {run.error}")
+        if self._fail_alike(MOST_ALIKE) and not hope:
             raise RunError(f"The last {MOST_ALIKE} trainings all failed alike: {run.error}")
+
+    def _fail_alike(self, count: int) -> bool:
+        return len(self._failing) >= count and len(set(self._failing[-count:])) == 1
 
     def _job(self, task: Task) -> Job:
         inputs, size, folder = self.plan.inputs, task.architecture.imgsz, self.plan.study.folder / IMAGE_CACHE

@@ -23,7 +23,7 @@ from nasyolo.space.size import DEFAULT_SIZE, MAX_SIDE, MIN_SIDE, STRIDE, Size
 
 VARIANT_KEYS = ("model", "imgsz", "rect", "levels", *FACTORS, "attention", "repvgg", "tied", "start", "train")
 FACTOR = Number(1.0, 0.05, 4)
-MAX_OPTIONS = 1000
+MAX_OPTIONS, MAX_FORMS = 1000, 12_000
 
 T = TypeVar("T")
 Layer = Mapping[str, Place]
@@ -57,7 +57,12 @@ def _space(document: Place) -> Space:
     _limit(document, len(partial))
     layers: dict[str | None, list[Layer]] = {name: [base, own.entries(VARIANT_KEYS)] for name, own in partial.items()}
     layers = layers or {None: [base]}
-    space = Space(tuple(_variant(name, own, partial.get(name or "", document)) for name, own in layers.items()))
+    variants: list[Variant] = []
+    for name, own in layers.items():
+        variants.append(_variant(name, own, partial.get(name or "", document)))
+        if sum(len(variant.shapes) * len(variant.models) for variant in variants) > MAX_FORMS:
+            document.fail(f"its variants, models and shapes make more than {MAX_FORMS:,} networks. List fewer.")
+    space = Space(tuple(variants))
     _require_matches(list(zip(space.variants, layers.values(), strict=True)))
     used = {choice.name for variant in space.variants for choice in variant.choices}
     for pattern in (pattern for own in layers.values() for pattern in _tied(own)):

@@ -102,7 +102,8 @@ class FullTraining:
             if job.weights:
                 observer.notice(f"{network.loaded_share:.0%} of the parameters come from {job.weights.name}.")
             network = fit_network(network, job, _reporter(job, observer))
-            metrics = self._finish(network, job) | {"test": self._on_test(network, job, observer)}
+            metrics = self._finish(network, job)
+            metrics["test"] = self._on_test(network, job, observer)
             metrics["seconds"] = time.perf_counter() - start
             write_text(self.out / METRICS, json.dumps(metrics, indent=2))
         if not metrics["onnx_difference"] <= ONNX_TOLERANCE:

@@ -38,14 +38,15 @@ def _sigmoid(x: float32) -> float32:
 
 @kernel
 def _load(row: ndarray, i: int) -> Any:
-    if isinstance(row[i], uint16):  # settled as it is compiled
+    """Numba settles the type as it compiles."""
+    if isinstance(row[i], uint16):  # type: ignore[misc]
         return uint32(uint32(row[i]) << 16).view(float32)
     return float32(row[i])
 
 
 @kernel
 def _store(row: ndarray, i: int, value: float32) -> None:
-    if isinstance(row[i], uint16):
+    if isinstance(row[i], uint16):  # type: ignore[misc]
         row[i] = uint32(float32(value).view(uint32) + uint32(0x8000)) >> 16
     else:
         row[i] = value
