@@ -32,7 +32,7 @@ class SplitPaths:
             item.fail(f"'{self.root / item.text}' was not found. Give it relative to {self.base}.")
         if len(readings) > 1:
             places = " or ".join(str(path.resolve()) for path in readings)
-            item.fail(f"'{item.text}' could be {places}. Remove one, or write it relative to {self.base}.")
+            item.fail(f"'{item.text}' could be {places}. Make it, and `path`, relative to {self.base}.")
         return readings[0]
 
     def images(self, item: Place, findings: Findings) -> list[Path]:

@@ -15,6 +15,8 @@ from nasyolo.models.build import bare_network, fitting_tensors
 from nasyolo.models.checkpoint import read_checkpoint
 
 TIMEOUT_SECONDS = 5
+# Every detector has more. Building them all to tell so would take seconds.
+LEAST_TENSORS = 200
 
 
 def resolve_weights(given: Sequence[str], models: Sequence[str]) -> dict[str, Path]:
@@ -51,7 +53,8 @@ def _fits(model: str, tensors: Mapping[str, Tensor]) -> bool:
 
 def model_of(path: Path, models: Sequence[str]) -> str:
     tensors = read_checkpoint(path).tensors
-    model = next((name for name in dict.fromkeys([*models, *MODELS]) if _fits(name, tensors)), None)
+    tried = dict.fromkeys([*models, *MODELS]) if len(tensors) >= LEAST_TENSORS else ()
+    model = next((name for name in tried if _fits(name, tensors)), None)
     if model not in models:
         holds = f"weights of {model}" if model else "no stock, unfused detector that nasyolo knows"
         raise InputError(f"{path} holds {holds}, but {' or '.join(models)} is needed.")
