@@ -15,9 +15,9 @@ from proxy_truth import outcomes
 
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import CachedImages, TrainingData
-from nasyolo.hardware import usable_cores
 from nasyolo.models.folder import TrainedModel
 from nasyolo.observer import Observer
+from nasyolo.parallel import usable_cores
 from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, architecture_from_dict
 from nasyolo.training import TrainingOptions

@@ -18,8 +18,9 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from ultralytics.models.yolo.detect import DetectionTrainer
 
 from nasyolo.blocks.layers import folded
+from nasyolo.deploy.ort import INPUT, open_session
 from nasyolo.models.build import build
-from nasyolo.models.onnx import INPUT, open_session, to_onnx
+from nasyolo.models.onnx import to_onnx
 from nasyolo.search.drawing import asking, draw
 from nasyolo.space import Architecture, read_space
 

@@ -13,8 +13,8 @@ from proxy_runs import VARIANTS, run_variant
 from proxy_truth import SETS, Trialset, draw, train_missing
 from scipy.stats import rankdata
 
-from nasyolo.hardware import usable_cores
 from nasyolo.observer import Observer
+from nasyolo.parallel import usable_cores
 from nasyolo.study.intervals import Paired
 from nasyolo.training import TrainingOptions
 from nasyolo.training.inputs import Inputs

@@ -13,8 +13,8 @@ from pathlib import Path
 from nasyolo.cost.meter import Meter
 from nasyolo.cost.runtimes import runtime_for
 from nasyolo.data.cache import TrainingData
-from nasyolo.hardware import usable_cores
 from nasyolo.observer import Observer
+from nasyolo.parallel import usable_cores
 from nasyolo.search.worker import Failure
 from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Space, architecture_from_dict, read_space

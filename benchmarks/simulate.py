@@ -95,7 +95,7 @@ def search(world: World, options: SearchOptions) -> Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch("nasyolo.search.plan.Meter", world.meter()),
+        mock.patch("nasyolo.cost.meters.Meter", world.meter()),
         mock.patch("nasyolo.search.plan.seconds_per_step", return_value=0.001),
         mock.patch("nasyolo.search.runner.write_architectures"),
     ):

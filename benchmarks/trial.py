@@ -23,7 +23,8 @@ import torch
 
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
-from nasyolo.hardware import choose_device, device_name, precision_name, training_dtype, usable_cores
+from nasyolo.hardware import choose_device, device_name, precision_name, training_dtype
+from nasyolo.parallel import usable_cores
 from nasyolo.search.plan import MOST_WORKERS
 from nasyolo.search.worker import Failure
 from nasyolo.search.workers import Workers

@@ -18,11 +18,12 @@ from yolox_reference import Reference, reference_labels
 from nasyolo.data import read_dataset
 from nasyolo.data.augment import Batches
 from nasyolo.data.cache import TrainingData
-from nasyolo.hardware import claim_cpu, usable_cores
+from nasyolo.hardware import claim_cpu
 from nasyolo.models.build import build
 from nasyolo.models.detector import Targets
 from nasyolo.models.yolox.loss import corner_boxes
 from nasyolo.models.yolox.simota import assign
+from nasyolo.parallel import usable_cores
 from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Size
 from nasyolo.training.job import Job, Outcome, fit_network, run_job, score

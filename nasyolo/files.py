@@ -121,5 +121,9 @@ def is_held(folder: Path) -> bool:
 
 def command_line(*arguments: object) -> str:
     """A nasyolo command, quoted for the user's shell."""
+    return quoted("nasyolo", *arguments)
+
+
+def quoted(*words: object) -> str:
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["nasyolo", *map(str, arguments)])
+    return join(list(map(str, words)))

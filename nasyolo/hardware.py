@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import cv2
-import joblib
 import numpy as np
 import psutil
 import torch
@@ -18,11 +17,6 @@ import torch
 from nasyolo.errors import InputError
 
 VECTOR_UNITS = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon", "dot", "sve")
-
-
-def usable_cores() -> int:
-    """Respects affinity masks and container limits."""
-    return int(joblib.cpu_count())
 
 
 def free_memory(device: torch.device) -> int:

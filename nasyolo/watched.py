@@ -1,22 +1,17 @@
 """Files that a run reads again and again, and that must not change under it."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from nasyolo.errors import InputError
 from nasyolo.files import file_digest
-
-CHUNK = 1024
+from nasyolo.parallel import in_threads
 
 
 class Watched:
     def __init__(self, files: Iterable[Path]) -> None:
         self._stamps = {file: _stamp(file) for file in files}
-        paths, self.digests = list(self._stamps), dict[Path, str]()
-        with ThreadPoolExecutor() as threads:
-            for chunk in (paths[start : start + CHUNK] for start in range(0, len(paths), CHUNK)):
-                self.digests.update(zip(chunk, threads.map(file_digest, chunk), strict=True))
+        self.digests = dict(zip(self._stamps, in_threads(file_digest, self._stamps), strict=True))
 
     def require_unchanged(self) -> None:
         for file, stamp in self._stamps.items():

@@ -6,9 +6,11 @@ import pytest
 import standins
 import torch
 from click.testing import CliRunner
+from filelock import FileLock
 from helpers import write
 from hypothesis import settings
 
+from nasyolo import api
 from nasyolo.cli import cli
 from nasyolo.data.demo import write_shapes
 
@@ -28,6 +30,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("NASYOLO_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path_factory.getbasetemp() / "matplotlib"))
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
@@ -37,6 +40,21 @@ def own_folders(tmp_path, tmp_path_factory, monkeypatch):
 def shapes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data") / "shapes"
     write_shapes(folder, {"train": 48, "val": 16})
+    return folder
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def model(request, shapes, tmp_path_factory):
+    """A YOLOX with blocks, trained once for all test processes."""
+    base, threads = tmp_path_factory.getbasetemp(), torch.get_num_threads()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"model-{request.param}"
+    text = "model: yolox-nano\nimgsz: 96\nattention: {neck.out.p3: {triplet: {warmup_epochs: 10}}}\ntrain: {batch: 8}"
+    with FileLock(folder.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nasyolo.training.final.usable_cores", lambda: threads)
+        patch.setenv("NASYOLO_CACHE", str(base / "cache"))
+        if not (folder / "metrics.json").exists():
+            options = api.TrainingOptions(data=shapes, weights=["none"], epochs=25, device=request.param)
+            api.train(write(base / "a.yaml", text), training=options, out=folder)
     return folder
 
 
@@ -65,7 +83,7 @@ def report(nasyolo):
 @pytest.fixture
 def trained(monkeypatch):
     """Puts stand-ins in place of timing and training, and lists the architectures that were trained."""
-    monkeypatch.setattr("nasyolo.search.plan.Meter", standins.FormulaMeter)
+    monkeypatch.setattr("nasyolo.cost.meters.Meter", standins.FormulaMeter)
     monkeypatch.setattr("nasyolo.search.plan.seconds_per_step", lambda *arguments: 0.001)
     monkeypatch.setattr("nasyolo.search.runner.Workers", standins.InlineWorkers)
     monkeypatch.setattr(standins.InlineWorkers, "trained", [])

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import torch
 
+from nasyolo.data.images import read_rgb
+from nasyolo.deploy.model import load_model
 from nasyolo.models.yolo11 import upstream  # noqa: F401  (imports Ultralytics offline, before anything else can)
 from nasyolo.space import parse_space
 
@@ -44,6 +46,18 @@ def assert_same_output(actual, expected):
     actual, expected = torch.as_tensor(actual), torch.as_tensor(expected)
     torch.testing.assert_close(actual[:, :4], expected[:, :4], atol=0.05, rtol=1e-3)
     torch.testing.assert_close(actual[:, 4:], expected[:, 4:], atol=1e-4, rtol=1e-2)
+
+
+def assert_ultralytics_agrees(file, images):
+    """Stock Ultralytics on our ONNX file finds what we do, under the same names."""
+    from ultralytics import YOLO
+
+    ours, theirs = load_model(file), YOLO(str(file))
+    for image in images:
+        [result], [rows] = theirs.predict(str(image), conf=0.3, verbose=False), ours.detect([read_rgb(image)], 0.3)
+        assert list(result.names.values()) == list(ours.classes)
+        assert len(rows)
+        torch.testing.assert_close(result.boxes.data, torch.from_numpy(rows), atol=0.05, rtol=0)
 
 
 def words(text):

@@ -10,7 +10,7 @@ from helpers import write
 from PIL import Image
 
 from nasyolo.data import read_dataset
-from nasyolo.data.sheet import CAPTION, TILE, colour_of
+from nasyolo.data.draw import CAPTION, TILE, colour_of
 from nasyolo.errors import InputError
 
 

@@ -16,13 +16,15 @@ from nasyolo.observer import Observer
 ON_DEVICES = [
     pytest.param(runtime, device, marks=[pytest.mark.gpu] * (device == "cuda"))
     for runtime in RUNTIMES.values()
-    for device in runtime.device_types
+    for device in runtime.precisions
     if device != "mps" or torch.backends.mps.is_available()
 ]
 
 
 @pytest.mark.parametrize(("runtime", "device"), ON_DEVICES)
 def test_a_runtime_runs_the_network_it_is_given(runtime, device):
+    if runtime.name == "tensorrt":
+        pytest.importorskip("tensorrt")
     sites = [
         "neck.out.p3",
         "neck.out.p4",
@@ -35,7 +37,7 @@ def test_a_runtime_runs_the_network_it_is_given(runtime, device):
     ]
     spec = architecture(f"model: yolo11n\nimgsz: 64x96\nattention: {dict(zip(sites, BLOCKS, strict=False))}")
     deployed, image = folded(as_if_trained(build(spec, 3), torch.rand(2, 3, 64, 96))), torch.rand(1, 3, 64, 96)
-    output = torch.as_tensor(runtime(torch.device(device)).load(deployed, image)()).float().cpu()
+    output = torch.as_tensor((runtime := runtime(torch.device(device))).load(deployed, image)()).float().cpu()
     torch.testing.assert_close(output, deployed(image), rtol=0.02, atol=0.5 if runtime.precision == "fp16" else 0.01)
 
 

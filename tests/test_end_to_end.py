@@ -12,14 +12,14 @@ from subprocess import PIPE
 import numpy as np
 import psutil
 import pytest
-import torch
-from helpers import write
+from helpers import assert_ultralytics_agrees, write
 
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
+from nasyolo.deploy.ort import INPUT, open_session
+from nasyolo.deploy.suppress import suppress
 from nasyolo.models.folder import TrainedModel
-from nasyolo.models.onnx import INPUT, open_session
-from nasyolo.training.detect import letterboxed, suppress
+from nasyolo.training.detect import letterboxed
 
 COMMAND = [sys.executable, "-m", "nasyolo"]
 SPACE = "model: yolo11n\nimgsz: 64x96\nattention: {neck.out.p3: [triplet, lka]}\nrepvgg: {backbone.p3: true}\n"
@@ -81,6 +81,8 @@ def test_search_report_train(shapes, tmp_path, device):
         "architecture.yaml",
         "model.onnx",
         "metrics.json",
+        "curves.png",
+        "predictions.jpg",
     }
     model, session = TrainedModel.load(folder), open_session((folder / "model.onnx").read_bytes(), 1)
     assert model.architecture.to_dict() == report["trials"][report["best"]]["architecture"] | {
@@ -89,10 +91,14 @@ def test_search_report_train(shapes, tmp_path, device):
     val = TrainingData.decoded(read_dataset(shapes), model.architecture.imgsz, tmp_path / "images").val
     for index in range(len(val)):
         image = letterboxed(val, [index])[0].contiguous()
-        outputs = model.network(image).detach(), torch.from_numpy(session.run(None, {INPUT: image.numpy()})[0])
+        outputs = model.network(image).detach().numpy(), session.run(None, {INPUT: image.numpy()})[0]
         by_torch, by_onnx = (rows[rows[:, 4] > 0.05] for rows in (suppress(output[0]) for output in outputs))
         assert len(by_torch)
         np.testing.assert_allclose(by_onnx, by_torch, atol=0.01)
+
+    assert_ultralytics_agrees(folder / "model.onnx", [max(val.samples, key=lambda s: len(s.labels)).image])
+    assert "Written to" in run("predict", folder / "model.onnx", shapes / "images/val")
+    assert "mAP" in run("export", folder, "--format", "openvino", "--precision", "int8")
 
     assert snapshot(shapes) == before
     assert not Path("network-was-used").exists()

@@ -122,7 +122,7 @@ def test_a_report_needs_no_lock_and_sees_no_half_written_trial(search, report):
 
 def test_another_chip_of_the_same_name_is_another_device(search, monkeypatch):
     search("--trials", 1, "--study", "s")
-    monkeypatch.setattr("nasyolo.search.plan.chip_traits", lambda device: "other")
+    monkeypatch.setattr("nasyolo.cost.meter.chip_traits", lambda device: "other")
     assert "differs in: latency device" in search("--study", "s", status=2).stderr
 
 

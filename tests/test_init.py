@@ -65,7 +65,7 @@ def test_a_hopeless_budget_is_refused():
 
 
 def test_the_space_is_written_once_and_can_be_searched(nasyolo, shapes, search, report, monkeypatch):
-    monkeypatch.setattr("nasyolo.cost.meter.Meter", standins.FormulaMeter)
+    monkeypatch.setattr("nasyolo.cost.meters.Meter", standins.FormulaMeter)
     options = "init", "--data", shapes, "--budget-ms", 2
     assert "Next: nasyolo search spaces/shapes.yaml --data" in words(nasyolo(*options).stdout)
     assert "spaces/shapes-2.yaml" in nasyolo(*options).stdout

@@ -8,7 +8,7 @@ from pycocotools.cocoeval import COCOeval
 from torchvision.ops import nms
 
 from nasyolo.data import Sample, read_dataset
-from nasyolo.training.detect import suppress
+from nasyolo.deploy.suppress import suppress
 from nasyolo.training.metrics import coco_metrics
 
 KEYS = [
@@ -104,7 +104,7 @@ def test_perfect_is_100_and_nothing_is_0():
 def test_suppression_works_within_a_class():
     cells = [[20, 20, 10, 10, 0.9, 0], [20, 21, 10, 10, 0.8, 0.7], [50, 50, 10, 20, 0.6, 0]]
     expected = [[15, 15, 25, 25, 0.9, 0], [15, 16, 25, 26, 0.7, 1], [45, 40, 55, 60, 0.6, 0]]
-    torch.testing.assert_close(suppress(torch.tensor(cells).T), torch.tensor(expected))
+    torch.testing.assert_close(suppress(np.array(cells).T), np.float32(expected))
 
 
 @pytest.mark.parametrize("spread", [4, 40, 400])
@@ -113,4 +113,5 @@ def test_suppression_is_that_of_all_candidates(spread):
     centres, scores = spread * torch.rand(2, 2000), torch.rand(1, 2000)
     boxes = torch.cat((centres - 15, centres + 15)).T
     expected = boxes[nms(boxes, scores[0], 0.7)[:100]]
-    torch.testing.assert_close(suppress(torch.cat((centres, torch.full_like(centres, 30), scores)))[:, :4], expected)
+    output = torch.cat((centres, torch.full_like(centres, 30), scores)).numpy()
+    np.testing.assert_allclose(suppress(output)[:, :4], expected, atol=1e-3)

@@ -15,12 +15,13 @@ from nasyolo.blocks import BLOCKS
 from nasyolo.blocks.cot import CoT
 from nasyolo.blocks.layers import folded
 from nasyolo.cost.counts import count, parameters
+from nasyolo.deploy.ort import INPUT, open_session
 from nasyolo.errors import InputError
 from nasyolo.models import MODELS
 from nasyolo.models.build import build, with_blocks
 from nasyolo.models.detector import Targets
 from nasyolo.models.layout import sites_of, stages_of
-from nasyolo.models.onnx import INPUT, open_session, to_onnx
+from nasyolo.models.onnx import to_onnx
 from nasyolo.space import Block
 
 SMALLEST = list({layout.implementation: name for name, layout in reversed(MODELS.items())}.values())

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from datasets import edit
 from helpers import write
 from safetensors.torch import load_file, save_file
@@ -12,23 +11,6 @@ from safetensors.torch import load_file, save_file
 from nasyolo.data import Sample
 from nasyolo.data.stress import STRESSES
 from nasyolo.models.folder import TrainedModel
-from nasyolo.observer import Observer
-from nasyolo.training import TrainingOptions
-from nasyolo.training.final import FullTraining
-from nasyolo.training.subject import find_subject
-
-
-@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def model(request, shapes, tmp_path_factory):
-    """A YOLOX with blocks, trained from its architecture file."""
-    folder, threads = tmp_path_factory.mktemp("val"), torch.get_num_threads()
-    text = "model: yolox-nano\nimgsz: 96\nattention: {neck.out.p3: {triplet: {warmup_epochs: 10}}}\ntrain: {batch: 8}"
-    options = TrainingOptions(data=shapes, weights=["none"], epochs=25, device=request.param)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nasyolo.training.final.usable_cores", lambda: threads)
-        subject = find_subject(str(write(folder / "a.yaml", text)), None)
-        FullTraining.prepare(subject, options, folder / "model", Observer()).run(Observer())
-    return folder / "model"
 
 
 @pytest.fixture
@@ -42,6 +24,18 @@ def test_val_repeats_the_score_of_training(val, model):
     assert (again["map"], again["recall"]) == pytest.approx((trained["map"], trained["recall"]), abs=0.05)
     assert again["fps"] == pytest.approx(1000 / again["latency_ms"])
     assert "warmup_epochs: 2.5" in (model / "architecture.yaml").read_text()
+
+
+def test_its_onnx_file_scores_the_same(val, nasyolo, model):
+    by_onnx = json.loads(nasyolo("val", model / "model.onnx", "--json").stdout)
+    assert by_onnx["map"] == pytest.approx(val()["map"], abs=0.05)
+    assert "onnxruntime" in by_onnx["timed_on"]
+
+
+def test_crowded_images_are_pointed_out(val, nasyolo, model):
+    result = nasyolo("val", model / "model.onnx", "--max-det", 1, "--json")
+    assert "hold more objects than the 1 detections" in result.stderr
+    assert json.loads(result.stdout)["recall"] < val()["recall"]
 
 
 def test_classes_are_matched_by_name(val, nasyolo, model, shapes):

@@ -6,10 +6,17 @@ from typing import Any
 
 import click
 
+from nasyolo import __version__
 from nasyolo.cli.ablate import ablate
 from nasyolo.cli.check import check
+from nasyolo.cli.confirm import confirm
+from nasyolo.cli.export import export
 from nasyolo.cli.init import init
+from nasyolo.cli.options import examples
+from nasyolo.cli.predict import predict
 from nasyolo.cli.report import report
+from nasyolo.cli.retime import retime
+from nasyolo.cli.schema import schema
 from nasyolo.cli.search import search
 from nasyolo.cli.train import train
 from nasyolo.cli.val import val
@@ -37,14 +44,16 @@ class Commands(click.Group):
 
 
 def _resuming(ctx: click.Context) -> str:
-    return " The same command resumes." * (ctx.invoked_subcommand in ("search", "ablate", "train"))
+    return " The same command resumes." * (ctx.invoked_subcommand in ("search", "ablate", "confirm", "train"))
 
 
 @click.group(
     cls=Commands,
-    commands=[init, search, ablate, report, train, val, check],
+    commands=[init, search, ablate, report, confirm, retime, train, val, predict, export, check, schema],
+    epilog=examples("search neck_attention --budget-ms 3", "train best"),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+@click.version_option(__version__, message="nasyolo %(version)s")
 def cli() -> None:
     """Find the most accurate object detector that meets a latency budget on your data."""
 

@@ -5,12 +5,12 @@ from typing import Any
 import click
 
 from nasyolo.cli.console import run_study
-from nasyolo.cli.options import COUNT, format_option, study_options
+from nasyolo.cli.options import COUNT, examples, format_option, study_options
 from nasyolo.search import AblationOptions
 from nasyolo.space import read_space
 
 
-@click.command()
+@click.command(epilog=examples("ablate lka_placements --data pets/ --seeds 3"))
 @click.option("--seeds", type=COUNT, default=3, show_default=True, metavar="N", help="Trainings of each row.")
 @click.option("--baseline", metavar="ROW", help="A row's number or a variant's name. [default: the first stock row]")
 @format_option

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from nasyolo.cli.console import console
-from nasyolo.cli.options import PATH, data_option, json_option
+from nasyolo.cli.options import PATH, data_option, examples, json_option, space_argument
 from nasyolo.errors import InputError
 from nasyolo.report.facts import facts
 from nasyolo.space import Architecture, read_space
@@ -22,8 +22,8 @@ COCO_CLASSES = 80
 SHOWN_PLACES = 20
 
 
-@click.command()
-@click.argument("space", type=PATH, required=False)
+@click.command(epilog=examples("check edge", "check --data pets/ --sheet sample.jpg"))
+@space_argument(required=False)
 @data_option
 @click.option("--sheet", type=PATH, metavar="FILE", help="Draw sample images with their boxes into this .jpg or .png.")
 @json_option

@@ -1,12 +1,13 @@
 """`nasyolo init`."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import click
 
 from nasyolo.cli.console import Display
-from nasyolo.cli.options import PATH, budget_option, timing_options
+from nasyolo.cli.options import PATH, budget_option, examples, timing_options, timing_words
+from nasyolo.cost import TimingOptions
 from nasyolo.errors import InputError
 from nasyolo.files import command_line, first_free, shown, write_text
 from nasyolo.models import MODELS
@@ -14,8 +15,8 @@ from nasyolo.models import MODELS
 SPACES = Path("spaces")
 
 
-@click.command()
-@click.option("--data", type=PATH, required=True, metavar="D", help="A YOLO, COCO JSON or Pascal VOC dataset.")
+@click.command(epilog=examples("init --data pets/ --budget-ms 10 --out space.yaml"))
+@click.option("--data", type=PATH, required=True, metavar="D", help="A YOLO, COCO, Pascal VOC or VisDrone dataset.")
 @budget_option
 @click.option(
     "--model",
@@ -32,16 +33,14 @@ def init(
     budget_ms: float,
     models: tuple[str, ...],
     out: Path | None,
-    latency_device: str | None,
-    latency_threads: int,
+    timing: TimingOptions,
 ) -> None:
     """Write a short space that suits a dataset's images and objects, and this device."""
     if out and out.exists():
         raise InputError(f"{out} already exists and is never overwritten. Give --out a new file.")
     import torch
 
-    from nasyolo.cost.meter import Meter
-    from nasyolo.cost.runtimes import runtime_for
+    from nasyolo.cost.meters import meter_for
     from nasyolo.data import read_dataset
     from nasyolo.data.statistics import Statistics
     from nasyolo.hardware import choose_device
@@ -52,14 +51,13 @@ def init(
     dataset.refuse_writing_in(out, "--out")
     torch.set_num_threads(1)  # it only traces networks
     with Display() as display:
-        runtime = runtime_for(choose_device(latency_device, "--latency-device"), latency_threads)
-        display.notice(f"Measuring latency on {runtime.target}.")
-        latency = cache(lambda architecture: Meter(runtime, len(dataset.classes), display).glance(architecture))
+        new_meter = partial(meter_for, timing, choose_device(None), len(dataset.classes), display, None)
+        display.notice(f"Measuring latency on {(target := new_meter().target)}.")
+        latency = cache(lambda architecture: new_meter().glance(architecture))  # a meter would hold every network
         draft = Draft.of(Statistics.of(dataset.splits["train"]), latency, budget_ms, models)
-    text = draft.text(f"For {dataset.name}, within {budget_ms:g} ms on {runtime.target}.")
+    text = draft.text(f"For {dataset.name}, within {budget_ms:g} ms on {target}.")
     write_text(out, text)
-    timing = ["--latency-device", latency_device] * bool(latency_device)
-    timing += ["--latency-threads", str(latency_threads)] * (latency_threads > 1)
+    options = ["--data", data, "--budget-ms", f"{budget_ms:g}", *timing_words(timing)]
     click.echo(text)
     click.echo(f"Written to {shown(out)}.")
-    click.echo(f"Next: {command_line('search', shown(out), '--data', data, '--budget-ms', f'{budget_ms:g}', *timing)}")
+    click.echo(f"Next: {command_line('search', shown(out), *options)}")

@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
+from nasyolo.cost import PRECISIONS, TimingOptions
 from nasyolo.report import FORMATS
+from nasyolo.space.bundled import bundled, find_space
 from nasyolo.study.metric import TITLES
 from nasyolo.training import TrainingOptions
 
@@ -27,7 +30,30 @@ device_option = click.option(
 format_option = click.option(
     "--format", "format_name", type=click.Choice(list(FORMATS)), default="table", show_default=True
 )
+weights_option = click.option(
+    "--weights",
+    multiple=True,
+    metavar="coco|none|FILE",
+    help="What to start from; repeat it to give each model its file. [default: coco with --data]",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def examples(*commands: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  nasyolo {command}" for command in commands)
+
+
+def space_file(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    return path and (path if context.resilient_parsing else find_space(path))
+
+
+def complete_space(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    names = [CompletionItem(name) for name in bundled() if typed and name.startswith(typed)]
+    return names or [CompletionItem(typed, type="file")]
+
+
+def space_argument(*, required: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.argument("space", type=PATH, required=required, callback=space_file, shell_complete=complete_space)
 
 
 def milliseconds(text: str) -> float:
@@ -53,12 +79,7 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
     """Hands the command one `training` argument."""
 
     @data_option
-    @click.option(
-        "--weights",
-        multiple=True,
-        metavar="coco|none|FILE",
-        help="What to start from; repeat it to give each model its file. [default: coco with --data]",
-    )
+    @weights_option
     @click.option("--epochs", type=COUNT, metavar="N", help="Length of the full training. [default: 100]")
     @click.option("--batch", type=click.IntRange(1, 4096), metavar="N", help="Images in each step. [default: 16]")
     @click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Seed of all randomness. [default: 0]")
@@ -72,13 +93,42 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def timing_options(command: Callable[..., None]) -> Callable[..., None]:
-    threads = click.option(
+    """Hands the command one `timing` argument."""
+
+    @click.option("--latency-device", metavar="DEV", help="Where latency is measured. [default: the training device]")
+    @click.option(
+        "--runtime",
+        type=str.lower,
+        metavar="R",
+        help="onnxruntime, openvino, torch or tensorrt. [default: onnxruntime on a CPU, torch on a GPU]",
+    )
+    @click.option(
         "--latency-threads", type=COUNT, default=1, metavar="N", help="CPU threads to time with. [default: 1]"
     )
-    device = click.option(
-        "--latency-device", metavar="DEV", help="Where latency is measured. [default: the training device]"
+    @click.option(
+        "--precision",
+        type=click.Choice(PRECISIONS, case_sensitive=False),
+        help="To time in. [default: fp32; fp16 on a GPU]",
     )
-    return device(threads(command))
+    @click.option(
+        "--latency-command", metavar="CMD", help="Your own command, which times the file {onnx} and prints the ms."
+    )
+    @click.option("--latency-timeout", type=seconds, default="20m", metavar="20m", help="For one run of that command.")
+    @functools.wraps(command)
+    def with_timing(runtime: str | None, precision: str | None, **arguments: Any) -> None:
+        given = {name: arguments.pop(f"latency_{name}") for name in ("device", "threads", "command", "timeout")}
+        command(timing=TimingOptions(runtime=runtime, precision=precision, **given), **arguments)
+
+    return with_timing
+
+
+def timing_words(timing: TimingOptions) -> list[str]:
+    """The options that give it."""
+    words, usual = [], vars(TimingOptions())
+    for name, value in vars(timing).items():
+        option = name if name in ("runtime", "precision") else f"latency-{name}"
+        words += [f"--{option}", f"{value:g}s" if name == "timeout" else str(value)] if value != usual[name] else []
+    return words
 
 
 def study_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -92,7 +142,7 @@ def study_options(command: Callable[..., None]) -> Callable[..., None]:
         ),
         click.option("--study", type=PATH, metavar="DIR", help="The study's folder. [default: under studies/]"),
         click.option("--metric", default="map", metavar="M", help=f"{', '.join(TITLES)} or class:NAME. [default: map]"),
-        click.argument("space", type=PATH),
+        space_argument(),
     ):
         command = option(command)
     return command

@@ -4,16 +4,18 @@ from pathlib import Path
 
 import click
 
+from nasyolo.api import open_study
 from nasyolo.cli.console import console
-from nasyolo.cli.options import PATH, format_option
+from nasyolo.cli.options import PATH, examples, format_option, milliseconds
 from nasyolo.report import FORMATS
-from nasyolo.study import Study
-from nasyolo.study.locate import latest_study
+from nasyolo.study.repick import under
 
 
-@click.command()
+@click.command(epilog=examples("report --format html > report.html", "report studies/edge-pets --budget-ms 2"))
 @click.argument("study", type=PATH, required=False)
+@click.option("--budget-ms", type=milliseconds, metavar="MS", help="Pick again for this tighter budget.")
 @format_option
-def report(study: Path | None, format_name: str) -> None:
+def report(study: Path | None, budget_ms: float | None, format_name: str) -> None:
     """Show STUDY, by default the latest: a search's Pareto front, or an ablation's table."""
-    FORMATS[format_name](Study.open(study or latest_study()), console())
+    opened = open_study(study)
+    FORMATS[format_name](under(opened, budget_ms) if budget_ms else opened, console())

@@ -1,24 +1,22 @@
 """`nasyolo search`."""
 
-import time
 from typing import Any
 
 import click
 
 from nasyolo.cli.console import run_study
-from nasyolo.cli.options import COUNT, budget_option, seconds, study_options
+from nasyolo.cli.options import COUNT, budget_option, examples, seconds, study_options
 from nasyolo.search import SAMPLERS, SearchOptions
 from nasyolo.space import read_space
-
-# Kept back from --time, to stop the workers and print the report.
-CLOSING_SECONDS = 3
 
 
 def image_count(text: str | int) -> int | None:
     return None if str(text).lower() == "all" else int(COUNT(text))
 
 
-@click.command()
+@click.command(
+    epilog=examples("search neck_attention --budget-ms 3", "search edge --data pets/ --budget-ms 10 --time 2h")
+)
 @budget_option
 @click.option("--trials", type=COUNT, metavar="N", help="Candidates to train, besides stock. [default: 24; demo: 8]")
 @click.option("--time", "limit", type=seconds, metavar="10m", help="End the whole command within this time.")
@@ -60,9 +58,9 @@ def search(limit: float | None, dry_run: bool, **given: Any) -> None:
 
     Without --data this is a demo on generated shapes. The same command again resumes the study.
     """
-    deadline = None if limit is None else time.monotonic() + limit - CLOSING_SECONDS
+    options = SearchOptions.within(limit, **given)
     read_space(given["space"])  # a typo should not have to wait for torch
     from nasyolo.search.driver import Search
     from nasyolo.search.search_plan import SearchPlan
 
-    run_study(SearchPlan, Search, SearchOptions(deadline=deadline, **given), dry_run=dry_run)
+    run_study(SearchPlan, Search, options, dry_run=dry_run)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from nasyolo.cli.console import Display, console
-from nasyolo.cli.options import PATH, json_option, training_options
+from nasyolo.cli.options import PATH, examples, json_option, training_options
 from nasyolo.cli.scores import main_scores, score_lines
 from nasyolo.report.facts import facts
 from nasyolo.study.metric import few_boxes
@@ -15,7 +15,7 @@ from nasyolo.training import TrainingOptions
 from nasyolo.training.subject import find_subject
 
 
-@click.command()
+@click.command(epilog=examples("train best", "train my_model.yaml --data pets/ --epochs 200"))
 @click.argument("what", metavar="best|TRIAL|ARCH.yaml")
 @click.option("--study", type=PATH, metavar="DIR", help="The study to take it from. [default: the latest]")
 @click.option("--out", type=PATH, metavar="DIR", help="The model's folder. [default: under models/]")
@@ -44,6 +44,7 @@ def train(
         click.echo(json.dumps(metrics, indent=2))
     else:
         console().print(facts(_summary(metrics)))
+        click.echo(f"\nNext: {job.next_command}")
 
 
 def _summary(metrics: dict[str, Any]) -> dict[str, str]:
@@ -56,4 +57,5 @@ def _summary(metrics: dict[str, Any]) -> dict[str, str]:
         "Cost": f"{metrics['params_fused'] / 1e6:.2f} M parameters and {metrics['gflops']:.2f} GFLOPs, folded",
         "Model": metrics["folder"],
         "ONNX": "model.onnx there was checked against the torch model",
+        "Pictures": "curves.png and predictions.jpg",
     }

@@ -7,14 +7,15 @@ from typing import Any
 import click
 
 from nasyolo.cli.console import Display, console
-from nasyolo.cli.options import PATH, data_option, device_option, json_option
+from nasyolo.cli.options import COUNT, PATH, data_option, device_option, examples, json_option
 from nasyolo.cli.scores import score_lines
+from nasyolo.deploy import SCORED_DETECTIONS
 from nasyolo.report.columns import Column, fitted
 from nasyolo.report.facts import facts
 from nasyolo.study.metric import TITLES
 
 
-@click.command()
+@click.command(epilog=examples("val models/pets --split test", "val best.pt --data pets/"))
 @click.argument("model", type=PATH)
 @data_option
 @click.option("--split", type=click.Choice(["train", "val", "test"]), help="[default: val]")
@@ -22,11 +23,17 @@ from nasyolo.study.metric import TITLES
     "--images", type=PATH, metavar="LIST", help="Score only the images that this text file names, one a line."
 )
 @click.option("--stress", is_flag=True, help="Also score synthetic blurred, occluded, dark and rotated copies.")
+@click.option(
+    "--max-det", type=COUNT, default=SCORED_DETECTIONS, show_default=True, metavar="N", help="Scored in an image."
+)
 @device_option
 @json_option
 def val(model: Path, as_json: bool, **given: Any) -> None:
-    """Score the model folder MODEL, by default on the data that it was trained on."""
-    from nasyolo.training.validate import validate
+    """Score MODEL, by default on the data that it was trained on.
+
+    MODEL is a model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt.
+    """
+    from nasyolo.deploy.validate import validate
 
     with Display() as display:
         result = validate(model, display, **given)

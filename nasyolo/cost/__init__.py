@@ -6,6 +6,19 @@ from dataclasses import dataclass
 TIE = 0.05
 # A machine whose timings move by more than this share is called noisy.
 NOISY = 0.1
+PRECISIONS = ("fp32", "fp16", "int8")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimingOptions:
+    """As the user gave them."""
+
+    device: str | None = None
+    runtime: str | None = None
+    threads: int = 1
+    precision: str | None = None
+    command: str | None = None
+    timeout: float = 1200  # of that command, in seconds
 
 
 @dataclass(frozen=True)
@@ -16,6 +29,7 @@ class Cost:
     latency_p95_ms: float
     params: int
     gflops: float
+    around_ms: float | None = None  # of preprocessing and NMS, for a finalist
 
     @property
     def fps(self) -> float:

@@ -3,15 +3,20 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import torch
 
 from nasyolo.blocks.layers import folded
-from nasyolo.cost import NOISY, TIE, Cost
+from nasyolo.cost import NOISY, TIE, Cost, Target
+from nasyolo.cost.around import around_ms
 from nasyolo.cost.counts import gflops, parameters
 from nasyolo.cost.runtimes.base import Inference, Runtime
 from nasyolo.cost.timing import ROUNDS, Rounds, Timing, interleave, summarise, without_drift
+from nasyolo.data.statistics import Statistics
+from nasyolo.hardware import chip_traits
 from nasyolo.models.build import build
+from nasyolo.models.detector import Detector
 from nasyolo.observer import Observer
 from nasyolo.space import Architecture
 
@@ -31,6 +36,20 @@ class Meter:
         self.calibration_unsteadiness = 0.0
         self._known: dict[Hashable, Cost] = {}
         self._loaded: dict[Hashable, tuple[Inference, int, float]] = {}
+
+    @property
+    def target(self) -> Target:
+        return self.runtime.target
+
+    @property
+    def chip(self) -> str:
+        return chip_traits(self.runtime.device)
+
+    def keep_in(self, folder: Path) -> None:
+        """Where timings that are dear may be kept, ahead of the study's own records."""
+
+    def around_ms(self, architecture: Architecture, images: Statistics) -> float | None:
+        return around_ms(architecture, self.classes, images)
 
     def remember(self, costs: Iterable[tuple[Architecture, Cost]]) -> None:
         self._known |= {architecture.deployed_identity: cost for architecture, cost in costs}
@@ -88,11 +107,15 @@ class Meter:
 
     def _load(self, architecture: Architecture) -> tuple[Inference, int, float]:
         if (key := architecture.deployed_identity) not in self._loaded:
-            width = self.class_widths.get(architecture.model)
-            deployed = folded(build(replace(architecture, repvgg=()), self.classes, class_width=width))
-            # Fresh weights hold zeros and equal tensors, which an exporter shares and a trained model does not have.
-            for parameter in deployed.parameters():
-                parameter.add_(torch.randn_like(parameter), alpha=0.01)
+            deployed = self._deployed(architecture)
             inference = self.runtime.load(deployed, torch.rand(1, 3, *architecture.imgsz))
             self._loaded[key] = inference, parameters(deployed), gflops(deployed, architecture.imgsz)
         return self._loaded[key]
+
+    def _deployed(self, architecture: Architecture) -> Detector:
+        width = self.class_widths.get(architecture.model)
+        deployed = folded(build(replace(architecture, repvgg=()), self.classes, class_width=width))
+        # Fresh weights hold zeros and equal tensors, which an exporter shares and a trained model does not have.
+        for parameter in deployed.parameters():
+            parameter.add_(torch.randn_like(parameter), alpha=0.01)
+        return deployed

@@ -1,11 +1,11 @@
 """The checks that take a decoding of every image."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 
 from nasyolo.data import duplicates
 from nasyolo.data.dataset import Dataset, Sample
 from nasyolo.data.images import read_rgb, room_for
+from nasyolo.parallel import in_threads
 
 
 def audit_pixels(dataset: Dataset) -> None:
@@ -17,8 +17,7 @@ def audit_pixels(dataset: Dataset) -> None:
         return sample.image
 
     samples = {sample.image: sample for split in dataset.splits.values() for sample in split}
-    with ThreadPoolExecutor() as threads:
-        digests = dict(zip(samples, threads.map(digest, samples.values()), strict=True))
+    digests = dict(zip(samples, in_threads(digest, samples.values()), strict=True))
     for split, kind in duplicates.LEAKS.items():
         pairs = duplicates.twins(dataset.splits.get("train", ()), dataset.splits.get(split, ()), digests.get)
         dataset.findings.flaws[kind] = duplicates.places(pairs)

@@ -2,47 +2,40 @@
 
 import copy
 import shutil
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 
 from nasyolo.data.dataset import Dataset, Sample
 from nasyolo.data.images import read_rgb, room_for
+from nasyolo.data.letterbox import PADDING, fitted_shapes, resized
 from nasyolo.errors import RunError
 from nasyolo.files import staged
 from nasyolo.hardware import free_memory
+from nasyolo.parallel import in_threads
 from nasyolo.space import Size
 
-PADDING = 114
 # Of a GPU's free memory, the most that one worker gives to images.
 HELD_SHARE = 0.15
 
 Pixels = np.ndarray | torch.Tensor
-# Gives the full-size RGB pixels of the sample with that index.
-Reader = Callable[[int], np.ndarray]
 
 
 class CachedImages:
     """The samples of a split, each scaled to fit the input and keeping its proportions."""
 
-    def __init__(self, samples: Sequence[Sample], size: Size, file: Path, read: Reader | None = None) -> None:
+    def __init__(self, samples: Sequence[Sample], size: Size, file: Path) -> None:
         self.samples, self.size, self.file = samples, size, file
-        original = np.array([(sample.height, sample.width) for sample in samples])
-        fit = (np.array(size) / original).min(1, keepdims=True)
-        self.shapes = np.maximum(1, (original * fit).round()).astype(np.int64)
-        self.scales = np.tile((self.shapes / original)[:, ::-1], 2).astype(np.float32)
+        self.shapes, self.scales = fitted_shapes(np.array([(each.height, each.width) for each in samples]), size)
         self._starts = np.concatenate(([0], np.cumsum(self.shapes.prod(1) * 3)))
         self._pixels: Any = None
         if not file.exists():
-            self._decode_all(read or (lambda index: read_rgb(samples[index].image)))
+            self._decode_all()
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -86,13 +79,12 @@ class CachedImages:
         canvas[top : top + height, left : left + width] = self.pixels(index)
         return np.array([left, top, left, top], np.float32)
 
-    def _decode(self, read: Reader, index: int) -> np.ndarray:
-        height, width = self.shapes[index]
-        with room_for(self.samples[index].height, self.samples[index].width):
-            # Bilinear, as the usual deployment code resizes, so that our scores hold there.
-            return cv2.resize(read(index), (width, height), interpolation=cv2.INTER_LINEAR)
+    def _decode(self, index: int) -> np.ndarray:
+        sample = self.samples[index]
+        with room_for(sample.height, sample.width):
+            return resized(read_rgb(sample.image), *self.shapes[index])
 
-    def _decode_all(self, read: Reader) -> None:
+    def _decode_all(self) -> None:
         with staged(self.file) as draft:
             needed, free = self._starts[-1], shutil.disk_usage(draft.parent).free
             if needed > free:
@@ -100,10 +92,9 @@ class CachedImages:
                     f"The decoded images need {needed / 1e9:.1f} GB at {self.size} px, and {draft.parent} has "
                     f"{free / 1e9:.1f} GB free. Free some space, or write to another disk."
                 )
-            with draft.open("wb") as file, ThreadPoolExecutor() as threads:
-                for start in range(0, len(self), 256):
-                    for pixels in threads.map(partial(self._decode, read), range(len(self))[start : start + 256]):
-                        file.write(pixels.data)
+            with draft.open("wb") as file:
+                for pixels in in_threads(self._decode, range(len(self))):
+                    file.write(pixels.data)
 
 
 @dataclass(frozen=True)

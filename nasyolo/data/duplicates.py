@@ -1,11 +1,11 @@
 """Images that are on both sides of a split."""
 
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from nasyolo.data.dataset import Sample
 from nasyolo.files import file_digest
+from nasyolo.parallel import in_threads
 
 LEAKS = {
     "val": "Validation images that are also in training, which flatters every score",
@@ -24,8 +24,7 @@ def copies(train: Sequence[Sample], other: Sequence[Sample]) -> dict[Sample, Sam
     lengths = {sample.image: sample.image.stat().st_size for sample in (*train, *other)}
     shared = {lengths[sample.image] for sample in train} & {lengths[sample.image] for sample in other}
     suspects = [image for image, length in lengths.items() if length in shared]
-    with ThreadPoolExecutor() as threads:
-        digests = dict(zip(suspects, threads.map(file_digest, suspects), strict=True))
+    digests = dict(zip(suspects, in_threads(file_digest, suspects), strict=True))
     return twins(train, other, lambda image: digests.get(image, image))
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from nasyolo.data.cache import PADDING
+from nasyolo.data.letterbox import PADDING
 from nasyolo.hardware import sent
 from nasyolo.space import Size
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from nasyolo.data.cache import PADDING
 from nasyolo.data.dataset import Sample
+from nasyolo.data.letterbox import PADDING
 
 BLUR_SHARE, COVERED_SHARE, DARK_GAIN, DARK_NOISE, TILT_DEGREES = 0.01, 0.3, 0.25, 4.0, 15.0
 

@@ -10,15 +10,18 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from nasyolo.blocks.layers import folded
+from nasyolo.deploy import ARCHITECTURE, ONNX, WEIGHTS
 from nasyolo.errors import InputError
 from nasyolo.files import staged, write_text
-from nasyolo.models.build import restore
+from nasyolo.models import MODELS
+from nasyolo.models.build import build_from, restore
+from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.detector import Detector
 from nasyolo.models.onnx import to_onnx, with_metadata
-from nasyolo.space import Architecture, read_architecture
+from nasyolo.models.weights import model_of
+from nasyolo.space import Architecture, Size, read_architecture
 
 FORMAT = 2
-WEIGHTS, ARCHITECTURE, ONNX, METRICS = "model.safetensors", "architecture.yaml", "model.onnx", "metrics.json"
 
 
 def save_tensors(tensors: Mapping[str, Tensor], file: Path, facts: dict[str, str] | None = None) -> None:
@@ -43,6 +46,16 @@ class TrainedModel:
         size = self.architecture.imgsz
         with staged(folder / ONNX) as draft:
             draft.write_bytes(with_metadata(to_onnx(folded(self.network), size), size, self.classes))
+
+    @classmethod
+    def from_checkpoint(cls, path: Path, usual_size: Size) -> "TrainedModel":
+        """A stock model as it is. Where the file names no classes it has none, and only its features are of use."""
+        checkpoint = read_checkpoint(path)
+        if checkpoint.other_activation:
+            raise InputError(f"{path} uses {checkpoint.other_activation}, and nasyolo runs only the stock SiLU.")
+        architecture = Architecture(model=model_of(path, list(MODELS)), imgsz=checkpoint.size or usual_size)
+        network = build_from(checkpoint, architecture, checkpoint.classes or ("object",))
+        return cls(architecture, checkpoint.classes, network.eval())
 
     @classmethod
     def load(cls, folder: Path) -> "TrainedModel":

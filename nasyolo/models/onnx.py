@@ -1,26 +1,19 @@
-"""Writes a folded network as ONNX, and opens ONNX in ONNX Runtime."""
+"""Writes a folded network as ONNX."""
 
 import io
-import os
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import onnx
 import torch
 
+from nasyolo.deploy.ort import INPUT, OUTPUT
 from nasyolo.models.detector import Detector
 from nasyolo.space import Size
 
-# ONNX Runtime reports to its makers by default, and decides that when it is imported.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
 
-onnxruntime.disable_telemetry_events()
-
-INPUT, OUTPUT = "images", "output0"
-
-
-def to_onnx(deployed: Detector, size: Size) -> bytes:
+def to_onnx(deployed: Detector, size: Size, dynamic_batch: bool = False) -> bytes:
     graph = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but ten times faster than its successor, and a search exports often.
@@ -32,23 +25,23 @@ def to_onnx(deployed: Detector, size: Size) -> bytes:
             input_names=[INPUT],
             output_names=[OUTPUT],
             opset_version=17,
+            dynamic_axes={INPUT: {0: "batch"}, OUTPUT: {0: "batch"}} if dynamic_batch else None,
             dynamo=False,
         )
     return graph.getvalue()
 
 
+def metadata(size: Size, classes: Sequence[str]) -> dict[str, Any]:
+    """Under the keys of Ultralytics' exports."""
+    names = dict(enumerate(classes))
+    return {"task": "detect", "stride": 32, "batch": 1, "imgsz": list(size), "names": names}
+
+
 def with_metadata(graph: bytes, size: Size, classes: Sequence[str]) -> bytes:
-    """Class names and input size, under the keys that Ultralytics' exports use."""
     model = onnx.load_from_string(graph)
-    properties = {"task": "detect", "stride": 32, "batch": 1, "imgsz": list(size), "names": dict(enumerate(classes))}
-    onnx.helper.set_model_props(model, {key: str(value) for key, value in properties.items()})
+    # Ultralytics takes a batch that has a name to mean that the size is free too.
+    for value in (*model.graph.input, *model.graph.output):
+        if (batch := value.type.tensor_type.shape.dim[0]).dim_param:
+            batch.Clear()
+    onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata(size, classes).items()})
     return bytes(model.SerializeToString())
-
-
-def open_session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    # Idle threads would otherwise spin, and slow down whatever runs next.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.console import Console
 
-from nasyolo.report.findings import beaten_by, cautions
+from nasyolo.report.findings import beaten_by, cautions, confirm_command
 from nasyolo.space.words import describe
 from nasyolo.study import Study
 from nasyolo.study.effects import effects
@@ -35,6 +35,7 @@ def summary(study: Study) -> dict[str, Any]:
         **asdict(settings.target),
         "best": study.best.number if study.best else None,
         "best_basis": study.basis if study.best else None,
+        "confirm_command": confirm_command(study) if study.best and not study.is_confirmed(study.best) else None,
         "baseline": baseline.number if (baseline := study.baseline_row or study.baseline) else None,
         "pending": len(study.in_state("pending")),
         "cautions": cautions(study),

@@ -60,6 +60,9 @@ def cautions(study: Study) -> list[str]:
             f"When the finalists were timed, the reference model took {_more_or_less(finals.drift)} time than at "
             "the start. Latencies are scaled to the start, so check the budget on a quiet machine."
         )
+    unscored = [t for t in study.in_state("pending") if t.architecture.is_stock and study.fits(t.cost)]
+    if best and unscored:
+        found.append(f"{headline(unscored[0].architecture)} fits too, and is not trained yet: {confirm_command(study)}")
     for trial in study.trials:
         failed = next((run for run in reversed(trial.runs) if run.error), None)
         if failed and (not study.is_confirmed(trial) or failed.epochs == finals.epochs):
@@ -70,10 +73,18 @@ def cautions(study: Study) -> list[str]:
 
 
 def train_command(study: Study, what: object) -> str:
+    if what == "best" and study.searched_ms and study.best:  # to `train`, best is that of the study's own budget
+        what = study.best.number
     with suppress(InputError):
         if latest_study() == study.folder.resolve():
             return f"nasyolo train {what}"
     return command_line("train", what, "--study", shown(study.folder))
+
+
+def confirm_command(study: Study) -> str:
+    budget = ["--budget-ms", f"{study.settings.budget_ms:g}"] if study.searched_ms else []
+    timing = " --latency-command CMD" * (study.settings.target.runtime == "command")
+    return command_line("confirm", shown(study.folder), *budget) + timing
 
 
 def beaten_by(study: Study, yours: YourModel) -> list[int]:
@@ -98,10 +109,7 @@ def _on_best(study: Study, best: Trial) -> str:
     elif baseline and study.row(baseline).trials[0].state == study.row(best).trials[0].state and basis != "no_stock":
         text += f" {_against(study, best, baseline)}"
     if not study.is_confirmed(best) and len(scored) > 1:
-        text += (
-            " Another seed can move a score by several points. To find out, repeat the search with --confirm 3 "
-            "and the time to finish."
-        )
+        text += f" Another seed can move a score by several points. To find out: {confirm_command(study)}"
     return text
 
 

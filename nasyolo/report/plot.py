@@ -30,8 +30,8 @@ def role(study: Study, trial: Trial) -> str:
 def plot(study: Study, width: int) -> Text:
     trials, budget = study.compared, study.settings.budget_ms or 0
     columns = max(30, min(width, WIDEST)) - MARGIN - 1
-    xs = _ticks([budget, *(trial.cost.latency_ms for trial in trials)], 6)
-    ys = _ticks([study.score(trial) for trial in trials], 4)
+    xs = ticks([budget, *(trial.cost.latency_ms for trial in trials)], 6)
+    ys = ticks([study.score(trial) for trial in trials], 4)
     rows = HEIGHT // (len(ys) - 1) * (len(ys) - 1) + 1
 
     def column(ms: float) -> int:
@@ -64,7 +64,7 @@ def plot(study: Study, width: int) -> Text:
     return Text("\n").join(lines)
 
 
-def _ticks(values: list[float], most: int) -> list[float]:
+def ticks(values: list[float], most: int) -> list[float]:
     """Round numbers that enclose the values, about `most` steps apart."""
     low, high = min(values), max(values)
     rough = max(high - low, 0.04 * high, 0.1) / most

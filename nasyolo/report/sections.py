@@ -92,6 +92,9 @@ def _confirmed(study: Study, naming: Naming) -> Section | None:
     ) + " Differences are paired by seed, and allow for the number compared." * bool(paired)
     costs = [trial.cost for trial in trials]
     columns += [_latencies(study, costs), Column("p95", [f"{cost.latency_p95_ms:.2f}" for cost in costs])]
+    if all(cost.around_ms for cost in costs):
+        columns.append(Column("whole", [f"{cost.latency_ms + (cost.around_ms or 0):.2f}" for cost in costs]))
+        caption += " Whole is the ms with preprocessing and NMS."
     return Section("Confirmed", caption, [*columns, *cost_columns(costs)], trials)
 
 

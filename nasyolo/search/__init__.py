@@ -1,12 +1,17 @@
 """Searches and ablations: choose architectures, time them, train them, record them."""
 
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from nasyolo.cost import TimingOptions
 from nasyolo.training import TrainingOptions
 
 # Ours, and then Optuna's own.
 SAMPLERS = ("nasyolo", "tpe", "gp", "random")
+# Kept back from a time limit, to stop the workers and print the report.
+CLOSING_SECONDS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,8 +23,7 @@ class StudyOptions:
     deadline: float | None = None  # on time.monotonic()'s clock
     study: Path | None = None
     workers: int | None = None
-    latency_device: str | None = None
-    latency_threads: int = 1
+    timing: TimingOptions = field(default_factory=TimingOptions)
     training: TrainingOptions = field(default_factory=TrainingOptions)
 
 
@@ -32,6 +36,10 @@ class SearchOptions(StudyOptions):
     sampler: str = SAMPLERS[0]
     confirm: int = 3
     confirm_epochs: int | None = None
+
+    @classmethod
+    def within(cls, seconds: float | None, **given: Any) -> "SearchOptions":
+        return cls(deadline=None if seconds is None else time.monotonic() + seconds - CLOSING_SECONDS, **given)
 
 
 @dataclass(frozen=True, kw_only=True)

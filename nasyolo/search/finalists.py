@@ -1,6 +1,7 @@
 """The end of a search: the finalists are timed again, and trained on fresh seeds."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import count, takewhile
 
@@ -81,7 +82,12 @@ class Finalists:
 
     def _time_again(self, trials: list[Trial]) -> None:
         costs, timing = self.plan.meter.measure_again([trial.architecture for trial in trials], self.plan.reference)
-        graphs = {trial.architecture.deployed_identity: cost for trial, cost in zip(trials, costs, strict=True)}
+        graphs = {
+            trial.architecture.deployed_identity: replace(
+                cost, around_ms=self.plan.meter.around_ms(trial.architecture, self.plan.inputs.statistics)
+            )
+            for trial, cost in zip(trials, costs, strict=True)
+        }
         for trial in self.ledger.study.trials:
             if cost := graphs.get(trial.architecture.deployed_identity):
                 self.ledger.update(trial.number, cost=cost, first_ms=trial.first_ms or trial.cost.latency_ms)

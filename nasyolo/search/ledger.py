@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import optuna
+from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import URL
 from sqlalchemy.exc import OperationalError
@@ -45,17 +46,22 @@ class Ledger:
             cost=cost,
             seed=settings.seed if seed is None else seed,
         )
+        self.enter(trial, proposal.params, proposal.distributions)
+        return trial
+
+    def enter(self, trial: Trial, params: dict[str, Any], distributions: dict[str, BaseDistribution]) -> None:
+        budget = self.study.settings.budget_ms
         self._optuna.add_trial(
             optuna.trial.create_trial(
-                state=TrialState.RUNNING if to_train else TrialState.PRUNED,
-                params=proposal.params,
-                distributions=proposal.distributions,
+                state=TrialState.PRUNED if trial.state == "over_budget" else TrialState.RUNNING,
+                params=params,
+                distributions=distributions,
                 user_attrs={RECORD: trial.to_dict()},
-                constraints={"budget": cost.latency_ms - settings.budget_ms} if settings.budget_ms else None,
+                constraints={"budget": trial.cost.latency_ms - budget} if budget else None,
             )
         )
         self.study = replace(self.study, trials=[*self.study.trials, trial])
-        return trial
+        self._tell(trial)
 
     def update(self, number: int, **changes: Any) -> Trial:
         trials = list(self.study.trials)
@@ -81,7 +87,7 @@ class Ledger:
     def _tell(self, trial: Trial) -> None:
         """The sampler learns from each trial's first score, so that all it sees are of one fidelity."""
         if trial.state in ("stopped", "complete"):
-            self._optuna.tell(trial.number, [self.study.score_of(trial), trial.cost.latency_ms])
+            self._optuna.tell(trial.number, [self.study.score_of(trial.screening or trial), trial.cost.latency_ms])
         elif trial.state == "failed":
             self._optuna.tell(trial.number, state=TrialState.FAIL)
 
@@ -104,6 +110,11 @@ def open_ledger(planned: Study, space: Space, space_file: Path) -> Iterator[Ledg
         mark_latest(folder)
         with _storage(database) as storage:
             yield Ledger(Study.open(folder), storage)
+
+
+def history_of(folder: Path) -> list[FrozenTrial]:
+    with _storage(folder / DATABASE) as storage:
+        return storage.get_all_trials(storage.get_study_id_from_name(NAME))
 
 
 @contextmanager

@@ -10,14 +10,14 @@ from functools import cached_property
 import torch
 
 from nasyolo.cost import Cost
-from nasyolo.cost.meter import Meter
-from nasyolo.cost.runtimes import runtime_for
+from nasyolo.cost.meters import meter_for
 from nasyolo.errors import InputError
 from nasyolo.files import is_held, shown
-from nasyolo.hardware import chip_traits, choose_device, free_memory, usable_cores
+from nasyolo.hardware import free_memory
 from nasyolo.models.build import bare_network, kept_class_width, takes_whole
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.observer import Observer
+from nasyolo.parallel import usable_cores
 from nasyolo.search import StudyOptions
 from nasyolo.space import Architecture, Space
 from nasyolo.study import Settings, Study
@@ -60,13 +60,10 @@ class Plan(ABC):
         check_metric(options.metric, inputs.dataset)
         if caution := few_boxes(inputs.dataset.val_boxes):
             observer.notice(caution)
-        timed_on = (
-            choose_device(options.latency_device, "--latency-device") if options.latency_device else inputs.device
-        )
         classes = inputs.dataset.classes
         checkpoints = {model: read_checkpoint(file) for model, file in inputs.weights.items()}
         widths = {model: kept_class_width(own, model, classes) for model, own in checkpoints.items()}
-        self.meter = Meter(runtime_for(timed_on, options.latency_threads), len(classes), observer, widths)
+        self.meter = meter_for(options.timing, inputs.device, len(classes), observer, widths)
         settings = Settings(
             data=str(inputs.dataset.source),
             data_name=inputs.data_name,
@@ -90,13 +87,15 @@ class Plan(ABC):
             batch=options.training.batch,
             seed=inputs.seed,
             trained_on=inputs.trained_on,
-            target=self.meter.runtime.target,
-            chip=chip_traits(timed_on),
+            target=self.meter.target,
+            chip=self.meter.chip,
+            class_widths=widths,
         )
         folder = folder_for(options.study, f"{options.space.stem}-{inputs.data_name}", space, settings)
         inputs.dataset.refuse_writing_in(folder, "--study")
         if is_held(folder):  # now, as measuring anything would disturb the other's timings
             raise InputError(BUSY.format(folder))
+        self.meter.keep_in(folder)
         # The study as it stands before this run. It may not be on disk yet.
         if (folder / MANIFEST).exists():
             stored = Study.open(folder)

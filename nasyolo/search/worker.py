@@ -13,6 +13,8 @@ from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from unittest import mock
 
+from nasyolo.blocks import BLOCKS
+from nasyolo.blocks.kind import BlockKind
 from nasyolo.errors import RunError
 from nasyolo.hardware import claim_cpu
 from nasyolo.training.job import Job, OnProgress, Outcome
@@ -32,7 +34,7 @@ class Worker:
         # Spawned, because CUDA cannot be forked, and macOS and Windows do not fork safely or at all.
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, work), daemon=True)
+        self.process = context.Process(target=_serve, args=(theirs, work, BLOCKS), daemon=True)
         self.silence, self._sender = 0.0, threading.Thread()
         # Huge pages for glibc's heap, which makes a step about 3% faster. It reads this only as a process starts.
         with _interrupts_held(), mock.patch.dict(os.environ, {"GLIBC_TUNABLES": HUGE_PAGES} | os.environ):
@@ -80,8 +82,9 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
-def _serve(connection: Connection, work: Work) -> None:
+def _serve(connection: Connection, work: Work, blocks: dict[str, BlockKind]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    BLOCKS.update(blocks)  # with those that the user registered
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):  # the driver has gone
         while True:

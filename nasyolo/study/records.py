@@ -7,6 +7,8 @@ from typing import Any, Literal
 from nasyolo.cost import Cost, Target
 from nasyolo.space import Architecture, architecture_from_dict
 
+TIMING = "latency device, runtime, precision or threads"
+
 
 def _must_match(called: str, **default: Any) -> Any:
     return field(metadata={"called": called}, **default)
@@ -36,14 +38,15 @@ class Settings:
     batch: int | None = _must_match("--batch")
     seed: int = _must_match("--seed")
     trained_on: str = _must_match("training device")
-    target: Target = _must_match("latency device or threads")
+    target: Target = _must_match(TIMING)
     # Tells apart CPUs of one name, as virtual machines have. Before format 4 it is unknown.
     chip: str | None = None
+    class_widths: dict[str, int | None] | None = None  # that the weights bring; likewise
 
     def differences(self, other: "Settings") -> list[str]:
         """What keeps results under these settings from being compared with results under the others."""
         differing = (f for f in fields(self) if f.metadata and getattr(self, f.name) != getattr(other, f.name))
-        other_chip = ["latency device or threads"] * (self.chip not in (None, other.chip))
+        other_chip = [TIMING] * (self.chip not in (None, other.chip))
         return list(dict.fromkeys([*(entry.metadata["called"] for entry in differing), *other_chip]))
 
     @classmethod

@@ -36,6 +36,7 @@ class Study:
     trials: Sequence[Trial] = ()
     finals: Finals = field(default_factory=Finals)
     yours: Sequence[YourModel] = ()
+    searched_ms: float | None = None  # the budget on disk, where this is a view under a tighter one
 
     @classmethod
     def open(cls, folder: Path, *, with_trials: bool = True) -> "Study":

@@ -7,35 +7,36 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from nasyolo import __version__
-from nasyolo.blocks.layers import folded
 from nasyolo.cost.counts import count
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import CachedImages, TrainingData
+from nasyolo.deploy import METRICS, ONNX
+from nasyolo.deploy.export import TOLERANCE, difference
+from nasyolo.deploy.model import OnnxModel
+from nasyolo.deploy.torch_model import TorchModel
 from nasyolo.errors import InputError, RunError
-from nasyolo.files import shown, write_text
-from nasyolo.hardware import claim_cpu, usable_cores
+from nasyolo.files import command_line, shown, write_text
+from nasyolo.hardware import claim_cpu
 from nasyolo.models.detector import Detector
-from nasyolo.models.folder import METRICS, ONNX, TrainedModel
-from nasyolo.models.onnx import INPUT, open_session
+from nasyolo.models.folder import TrainedModel
 from nasyolo.observer import Observer
+from nasyolo.parallel import usable_cores
 from nasyolo.space import Architecture
 from nasyolo.space.words import describe, headline
-from nasyolo.training import TrainingOptions
-from nasyolo.training.detect import letterboxed
+from nasyolo.training import TrainingOptions, pictures
+from nasyolo.training.detect import detect_all
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.job import Job, OnProgress, fit, fit_network, score, starting_network
+from nasyolo.training.metrics import coco_metrics, precision_curves
 from nasyolo.training.subject import Subject
 from nasyolo.training.teachers import find_teacher, teacher_identity
 from nasyolo.training.workplace import Workplace
 
 MODELS = Path("models")
-CHECKED_IMAGES = 8
-# For scores, and for boxes as a share of the input's longer side or, where it is larger, of the value.
-ONNX_TOLERANCE = 2e-3
+FEW_IMAGES = 500
 
 
 @dataclass(frozen=True)
@@ -106,9 +107,16 @@ class FullTraining:
             metrics["test"] = self._on_test(network, job, observer)
             metrics["seconds"] = time.perf_counter() - start
             write_text(self.out / METRICS, json.dumps(metrics, indent=2))
-        if not metrics["onnx_difference"] <= ONNX_TOLERANCE:
+        if not metrics["onnx_difference"] <= TOLERANCE:
             raise RunError(f"The ONNX file in {self.out} does not give the torch model's output. Do not ship it.")
         return metrics | {"folder": shown(self.out)}
+
+    @property
+    def next_command(self) -> str:
+        """On the validation images if they have a small folder to themselves, and else on one."""
+        images = [sample.image for sample in self.inputs.dataset.splits["val"]]
+        is_own = sum(1 for _ in images[0].parent.iterdir()) <= len(images) <= FEW_IMAGES
+        return command_line("predict", shown(self.out / ONNX), shown(images[0].parent if is_own else images[0]))
 
     @property
     def _teacher_in_words(self) -> str | None:
@@ -132,8 +140,14 @@ class FullTraining:
         )
         model.save(self.out, demo=inputs.demo)
         model.export(self.out)
+        val, classes = job.data.val.samples, job.data.classes
+        gap = difference(TorchModel(model, torch.device("cpu")), OnnxModel(self.out / ONNX), val)
+        detections = detect_all(network, job.data.val, job.architecture.recipe.batch, job.device)
+        losses = [(step * job.epochs / job.steps, loss) for step, loss in job.savepoint.losses] if job.savepoint else []
+        pictures.save_curves(losses, precision_curves(val, detections, classes), self.out)
+        pictures.save_samples(val, detections, classes, self.out)
         return (
-            score(network, job)
+            coco_metrics(val, detections, classes)
             | asdict(count(network, size))
             | {
                 "demo": inputs.demo,
@@ -146,7 +160,7 @@ class FullTraining:
                 "seed": job.seed,
                 "weights_loaded": network.loaded_share,
                 "teacher": self._teacher_in_words,
-                "onnx_difference": _onnx_difference(model, self.out / ONNX, job.data.val),
+                "onnx_difference": gap,
                 "nasyolo": __version__,
             }
         )
@@ -180,14 +194,3 @@ def _reporter(job: Job, observer: Observer, whose: str = "") -> OnProgress:
         observer.progress(f"{whose}epoch {epoch}/{job.epochs}, loss {loss:.2f}", step / job.steps, left)
 
     return report
-
-
-def _onnx_difference(model: TrainedModel, file: Path, images: CachedImages) -> float:
-    session, deployed = open_session(file.read_bytes(), 1), folded(model.network)
-    gaps = []
-    for index in range(min(CHECKED_IMAGES, len(images))):
-        image = letterboxed(images, [index])[0].contiguous()
-        expected = deployed(image).numpy()
-        gap = np.abs(session.run(None, {INPUT: image.numpy()})[0] - expected)
-        gaps += [(gap[:, :4] / np.maximum(np.abs(expected[:, :4]), max(images.size))).max(), gap[:, 4:].max()]
-    return float(np.max(gaps))

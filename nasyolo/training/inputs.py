@@ -65,8 +65,12 @@ class Inputs:
         return replace(self.dataset, splits=splits | {"train": balanced(splits["train"], self.images)})
 
     @cached_property
+    def statistics(self) -> Statistics:
+        return Statistics.of(self.dataset.splits["train"])
+
+    @property
     def aspect(self) -> float:
-        return Statistics.of(self.dataset.splits["train"]).aspect
+        return self.statistics.aspect
 
     @cached_property
     def weights_files(self) -> Watched:

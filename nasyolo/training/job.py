@@ -1,6 +1,7 @@
 """A training from start to score. It needs nothing but its job, so it runs in any process."""
 
 import math
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -109,7 +110,7 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
     batches = Batches(images, recipe, batch_size(recipe, len(images)), (job.seed, schedule.first), job.device)
     if job.savepoint:
         job.savepoint.restore(stepper, batches)
-    losses, reported, phase = [], time.monotonic(), None
+    losses, epoch_losses, reported, phase = [], list[float](), time.monotonic(), None
     for taken in range(stepper.taken, schedule.last):
         # In tenths of an epoch, because a short run's warm-up may be shorter than one.
         now = taken * job.epochs * 10 // job.whole_steps / 10, schedule.mixing(taken)
@@ -117,18 +118,22 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
             phase = now
             network.enter_phase(now[0], mixing=now[1])
         losses.append(stepper.step(*batches.draw(mixing=now[1])))
+        savepoint = job.savepoint if job.epochs_in(stepper.taken) > job.epochs_in(taken) else None
         # Reading the loss waits for the device, so it is not done at every step.
-        if stepper.taken == schedule.last or time.monotonic() - reported > REPORT_SECONDS:
+        if savepoint or stepper.taken == schedule.last or time.monotonic() - reported > REPORT_SECONDS:
             loss, step = torch.stack(losses).nanmean().item(), stepper.taken - schedule.first
             if not math.isfinite(loss):
                 raise RunError(f"the loss diverged by step {step} of {job.steps}; lower `lr` under `train`")
             if on_progress:
                 on_progress(step, loss)
+            epoch_losses += [loss] * len(losses) if job.savepoint else []
             losses, reported = [], time.monotonic()
         if job.leg and job.leg.save and stepper.taken == job.leg.fork:
             save_tensors(stepper.weights(), job.leg.save)
-        if job.savepoint and job.epochs_in(stepper.taken) > job.epochs_in(taken):
-            job.savepoint.save(stepper, batches)
+        if savepoint:
+            savepoint.losses.append((stepper.taken, statistics.fmean(epoch_losses)))
+            savepoint.save(stepper, batches)
+            epoch_losses = []
     network.enter_phase(math.inf, mixing=False)
     network = stepper.finish()
     return recalibrate(network, job) if job.leg else network

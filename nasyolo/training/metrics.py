@@ -8,6 +8,7 @@ from faster_coco_eval import COCO, COCOeval_faster
 
 from nasyolo.data import Dataset, Sample
 from nasyolo.data.dataset import ANY_CLASS
+from nasyolo.deploy import SCORED_DETECTIONS
 from nasyolo.errors import InputError, suggest
 from nasyolo.study.metric import CLASS, TITLES, every_score
 
@@ -15,8 +16,10 @@ IOU_50, IOU_75 = 0, 5
 ALL, SMALL, MEDIUM, LARGE = range(4)
 
 
-def coco_metrics(samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str]) -> dict[str, Any]:
-    """A size or class with no object to find scores None."""
+def evaluate(
+    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], most: int = SCORED_DETECTIONS
+) -> tuple[np.ndarray, np.ndarray]:
+    """Precision by IoU, recall, class and size; and recall by IoU, class and size. Each is -1 with no object."""
     truths = [
         _annotation(image, box, each) | {"iscrowd": int(ignored)}
         for image, sample in enumerate(samples)
@@ -29,11 +32,25 @@ def coco_metrics(samples: Sequence[Sample], detections: Sequence[np.ndarray], cl
         for *box, score, label in rows.tolist()
     ]
     evaluator = COCOeval_faster(_index(truths, samples, classes), _index(found, samples, classes), "bbox")
-    evaluator.params.maxDets = [100]
+    evaluator.params.maxDets = [most]
     evaluator.evaluate()
     evaluator.accumulate()
-    precision = evaluator.eval["precision"][..., -1]  # IoU, recall, class, size
-    recall = evaluator.eval["recall"][..., -1]  # IoU, class, size
+    return evaluator.eval["precision"][..., -1], evaluator.eval["recall"][..., -1]
+
+
+def precision_curves(
+    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """At IoU 0.5, for the classes that have objects."""
+    curves = evaluate(samples, detections, classes)[0][IOU_50, ..., ALL].T
+    return {name: curve for name, curve in zip(classes, curves, strict=True) if curve[0] > -1}
+
+
+def coco_metrics(
+    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], most: int = SCORED_DETECTIONS
+) -> dict[str, Any]:
+    """A size or class with no object to find scores None."""
+    precision, recall = evaluate(samples, detections, classes, most)
     return {
         "map": _points(precision[..., ALL]),
         "map50": _points(precision[IOU_50, ..., ALL]),

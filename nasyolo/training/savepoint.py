@@ -19,6 +19,7 @@ MOST_SHARE = 0.05
 class Savepoint:
     def __init__(self, file: Path) -> None:
         self.file, self._not_before = file, 0.0
+        self.losses: list[tuple[int, float]] = []  # each with the steps taken by then
 
     @property
     def taken(self) -> int:
@@ -28,12 +29,13 @@ class Savepoint:
         if self.file.exists():
             stepper.restore(load_file(self.file), self.taken)
             batches.restore(json.loads(self._facts()["batches"]))
+            self.losses = json.loads(self._facts()["losses"])
 
     def save(self, stepper: Stepper, batches: Batches) -> None:
         if (start := time.monotonic()) >= self._not_before or stepper.taken == stepper.schedule.last:
             stepper.weights()  # raises if they diverged, so that the last sound state stays
-            facts = {"taken": str(stepper.taken), "batches": json.dumps(batches.state())}
-            save_tensors(stepper.state(), self.file, facts)
+            facts = {"taken": stepper.taken, "batches": batches.state(), "losses": self.losses}
+            save_tensors(stepper.state(), self.file, {name: json.dumps(value) for name, value in facts.items()})
             self._not_before = start + (time.monotonic() - start) / MOST_SHARE
 
     def _facts(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """What `train` is asked to train: a study's best, one of its trials, or an architecture file."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from nasyolo.errors import InputError
 from nasyolo.files import shown
 from nasyolo.report.findings import STANDINGS
 from nasyolo.space import Architecture, read_architecture
+from nasyolo.space.bundled import find_space
 from nasyolo.study import Study
 from nasyolo.study.locate import latest_study
 from nasyolo.study.study import MANIFEST
@@ -77,6 +79,8 @@ def _from_ablation(word: str, study: Study) -> Subject:
 
 
 def _from_file(file: Path, study_folder: Path | None) -> Subject:
+    with suppress(InputError):
+        file = find_space(file)
     if not file.is_file():
         raise InputError(f"{file}: no such file. `train` takes best, a trial's number or an architecture file.")
     around = (folder for folder in file.resolve().parents[:2] if (folder / MANIFEST).is_file())

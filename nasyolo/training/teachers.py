@@ -4,11 +4,7 @@ import hashlib
 from pathlib import Path
 
 from nasyolo.errors import InputError
-from nasyolo.models import MODELS
-from nasyolo.models.build import build_from
-from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.folder import TrainedModel
-from nasyolo.models.weights import model_of
 from nasyolo.space import Architecture
 
 PARENT = "parent"
@@ -31,10 +27,4 @@ def find_teacher(word: str | None, student: Architecture) -> TrainedModel | Arch
         return TrainedModel.load(path)
     if not path.exists():
         raise InputError(f"--teacher {word}: no such file. It takes {PARENT}, a model folder or a .pt or .pth file.")
-    checkpoint = read_checkpoint(path)
-    if checkpoint.other_activation:
-        raise InputError(f"{path} uses {checkpoint.other_activation}, and only models with the stock SiLU can teach.")
-    architecture = Architecture(model=model_of(path, list(MODELS)), imgsz=checkpoint.size or student.imgsz)
-    # Only its features are used, so its classes do not matter.
-    classes = checkpoint.classes or ("object",)
-    return TrainedModel(architecture, classes, build_from(checkpoint, architecture, classes).eval())
+    return TrainedModel.from_checkpoint(path, student.imgsz)

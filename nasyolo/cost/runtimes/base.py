@@ -1,32 +1,39 @@
 """The interface of a latency runtime."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from nasyolo.cost import Target
+from nasyolo.deploy.precision import in_precision
 from nasyolo.hardware import device_name
 from nasyolo.models.detector import Detector
+from nasyolo.models.onnx import to_onnx
+from nasyolo.space import Size
 
 Inference = Callable[[], Any]
 
 
 class Runtime(ABC):
     name: ClassVar[str]
-    device_types: ClassVar[tuple[str, ...]]
-    precision = "fp32"
+    # For each type of device that it runs on, with the usual one first.
+    precisions: ClassVar[Mapping[str, tuple[str, ...]]]
 
-    def __init__(self, device: torch.device, threads: int = 1) -> None:
+    def __init__(self, device: torch.device, threads: int = 1, precision: str | None = None) -> None:
         # One thread by default: with more, any other busy process changes a small model's time up to fourfold.
-        self.device, self.threads = device, threads
+        self.device, self.threads, self.precision = device, threads, precision or self.precisions[device.type][0]
 
     @property
     def target(self) -> Target:
         threads = self.threads if self.device.type == "cpu" else None
         return Target(device=device_name(self.device), runtime=self.name, precision=self.precision, threads=threads)
+
+    def graph(self, deployed: Detector, image: Tensor) -> bytes:
+        """As ONNX in this precision. One image calibrates int8 well enough to time it."""
+        return in_precision(to_onnx(deployed, Size(*image.shape[2:])), self.precision, [image.numpy()])
 
     @abstractmethod
     def load(self, deployed: Detector, image: Tensor) -> Inference:

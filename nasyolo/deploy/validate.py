@@ -1,98 +1,127 @@
 """Scores a trained model on a split, on chosen images, or on synthetic hard copies of them."""
 
 import json
-import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nasyolo.cost.meter import Meter
-from nasyolo.cost.runtimes import runtime_for
 from nasyolo.data import Dataset, Sample, read_dataset
-from nasyolo.data.cache import CachedImages
 from nasyolo.data.dataset import ANY_CLASS
 from nasyolo.data.demo import demo_dataset
 from nasyolo.data.images import read_rgb
 from nasyolo.data.lookup import portable
 from nasyolo.data.stress import STRESSES, Stress
+from nasyolo.deploy import METRICS, SCORED_DETECTIONS
+from nasyolo.deploy.model import Model, load_model
+from nasyolo.deploy.suppress import MIN_SCORE
 from nasyolo.errors import InputError, suggest
-from nasyolo.files import cache_folder, read_text
-from nasyolo.hardware import choose_device
-from nasyolo.models.folder import METRICS, TrainedModel
+from nasyolo.files import read_text
 from nasyolo.observer import Observer
-from nasyolo.training.detect import detect_all
+from nasyolo.parallel import in_threads
 from nasyolo.training.metrics import coco_metrics
 
 UNCHANGED = Stress("", lambda pixels, sample, number: pixels)
 
 
+@dataclass(frozen=True)
+class OwnData:
+    """What a model was trained on, as the folder that it is or lies in tells."""
+
+    model: Path
+    path: Path | None = None
+    demo: bool = False
+
+    @classmethod
+    def of(cls, model: Path) -> "OwnData":
+        try:
+            metrics = json.loads(read_text((model if (model / METRICS).exists() else model.parent) / METRICS))
+            return cls(model, demo_dataset() if metrics["demo"] else Path(metrics["data_path"]), metrics["demo"])
+        except (InputError, ValueError, KeyError, TypeError):
+            return cls(model)
+
+    @property
+    def exists(self) -> bool:
+        return self.path is not None and self.path.exists()
+
+    def is_at(self, path: Path) -> bool:
+        return self.path is not None and path.resolve() in (self.path.resolve(), self.path.resolve().parent)
+
+    def read(self, given: Path | None) -> Dataset:
+        if (path := given or (self.path if self.exists else None)) is None:
+            raise InputError(f"The data that {self.model} was trained on cannot be found. Pass --data.")
+        # On its own data the model must be scored on the same held-out images as in training.
+        return read_dataset(path, to_train=self.is_at(path))
+
+
 def validate(
-    folder: Path,
+    path: Path,
     observer: Observer,
     *,
     data: Path | None = None,
     split: str | None = None,
     images: Path | None = None,
     stress: bool = False,
+    max_det: int = SCORED_DETECTIONS,
     device: str | None = None,
 ) -> dict[str, Any]:
-    model, chosen_device = TrainedModel.load(folder), choose_device(device)
-    own, demo = _own_data(folder)
-    path = data or own
-    if path is None or not (data or path.exists()):
-        raise InputError(f"The data that {folder} was trained on cannot be found. Pass --data.")
-    # On its own data the model must be scored on the same held-out images as in training.
-    is_own = own is not None and path.resolve() in (own.resolve(), own.resolve().parent)
-    dataset, demo = read_dataset(path, to_train=is_own), demo and is_own
-    if split is None and images is None:
-        split = next(name for name in ("val", "test", "train") if name in dataset.splits)
+    model, own = load_model(path, device), OwnData.of(path)
+    dataset = own.read(data)
+    demo, split = own.demo and own.is_at(dataset.source), split or (None if images else _usual_split(dataset))
     for problem in dataset.problems:
         observer.notice(problem)
-    samples = _relabelled(_chosen(dataset, split, images, observer), dataset, model.classes)
-
-    def score(change: Stress) -> dict[str, Any]:
-        changed = [change.labels(sample, number) for number, sample in enumerate(samples)]
-        with tempfile.TemporaryDirectory(dir=cache_folder("images"), ignore_cleanup_errors=True) as scratch:
-            cached = CachedImages(
-                changed,
-                model.architecture.imgsz,
-                Path(scratch, "images.rgb"),
-                lambda number: change.pixels(read_rgb(samples[number].image), samples[number], number),
-            )
-            detections = detect_all(model.network, cached, model.architecture.recipe.batch, chosen_device)
-            cached.close()
-        return coco_metrics(changed, detections, model.classes)
-
-    runtime = runtime_for(chosen_device)
-    widths = {model.architecture.model: model.network.class_width_in(model.network.state_dict())}
-    [cost] = Meter(runtime, len(model.classes), observer, widths).calibrate([model.architecture])
-    result: dict[str, Any] = score(UNCHANGED) | {
+    samples = scorable(dataset, model.classes, observer, split, images)
+    counts = [int((~sample.ignored).sum()) for sample in samples]
+    if crowded := sum(count > max_det for count in counts):
+        observer.notice(
+            f"{crowded:,} images hold more objects than the {max_det} detections that count, which caps recall. "
+            f"--max-det {2 * max(counts)} lifts that, but the score is then not COCO's."
+        )
+    ms = model.latency_ms()
+    result: dict[str, Any] = score(model, samples, most=max_det) | {
         "demo": demo,
         "data": "demo" if demo else dataset.name,
         "split": str(images or (split if len(dataset.splits) > 1 else "all")),
         "images": len(samples),
-        "latency_ms": cost.latency_ms,
-        "fps": cost.fps,
-        "timed_on": str(runtime.target),
+        "max_det": max_det,
+        "crowded_images": crowded,
+        "latency_ms": ms,
+        "fps": 1000 / ms,
+        "timed_on": model.timed_on,
     }
     if stress:
         result["stress"] = {}
         for done, (name, change) in enumerate(STRESSES.items()):
             observer.progress(f"scoring {name} copies", done / len(STRESSES), None)
-            result["stress"][name] = score(change) | {"synthetic": change.description}
+            result["stress"][name] = score(model, samples, change, max_det) | {"synthetic": change.description}
     return result
 
 
-def _own_data(folder: Path) -> tuple[Path | None, bool]:
-    """Where the model's data was, and whether it was the demo's."""
-    try:
-        metrics = json.loads(read_text(folder / METRICS))
-        return demo_dataset() if metrics["demo"] else Path(metrics["data_path"]), metrics["demo"]
-    except (InputError, ValueError, KeyError):
-        return None, False
+def scorable(
+    dataset: Dataset, classes: Sequence[str], observer: Observer, split: str | None = None, images: Path | None = None
+) -> list[Sample]:
+    """With the labels numbered as the model has them."""
+    split = split or (None if images else _usual_split(dataset))
+    return _relabelled(_chosen(dataset, split, images, observer), dataset, classes)
+
+
+def score(
+    model: Model, samples: Sequence[Sample], change: Stress = UNCHANGED, most: int = SCORED_DETECTIONS
+) -> dict[str, Any]:
+    def detect(start: int) -> list[np.ndarray]:
+        numbers = range(len(samples))[start : start + model.batch]
+        return model.detect(
+            (change.pixels(read_rgb(samples[n].image), samples[n], n) for n in numbers), MIN_SCORE, most
+        )
+
+    detections = [rows for batch in in_threads(detect, range(0, len(samples), model.batch)) for rows in batch]
+    return coco_metrics([change.labels(each, n) for n, each in enumerate(samples)], detections, model.classes, most)
+
+
+def _usual_split(dataset: Dataset) -> str:
+    return next(name for name in ("val", "test", "train") if name in dataset.splits)
 
 
 def _chosen(dataset: Dataset, split: str | None, images: Path | None, observer: Observer) -> list[Sample]:

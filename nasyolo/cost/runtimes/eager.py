@@ -1,4 +1,4 @@
-"""PyTorch in fp16 on a GPU. On CUDA the network is replayed as a graph, or Python's overhead would be all we timed."""
+"""PyTorch. On CUDA the network is replayed as a graph, or Python's overhead would be all we timed."""
 
 import copy
 
@@ -12,13 +12,12 @@ from nasyolo.models.detector import Detector
 
 class TorchRuntime(Runtime):
     name = "torch"
-    device_types = ("cuda", "mps")
-    precision = "fp16"
+    precisions = {"cuda": ("fp16", "fp32"), "mps": ("fp16", "fp32"), "cpu": ("fp32",)}
 
     def load(self, deployed: Detector, image: Tensor) -> Inference:
-        layout = memory_format(self.device)
-        network = copy.deepcopy(deployed).to(self.device, torch.float16, memory_format=layout)  # type: ignore[call-overload]
-        image = image.to(self.device, torch.float16, memory_format=layout)
+        layout, dtype = memory_format(self.device), torch.float16 if self.precision == "fp16" else torch.float32
+        network = copy.deepcopy(deployed).to(self.device, dtype, memory_format=layout)  # type: ignore[call-overload]
+        image = image.to(self.device, dtype, memory_format=layout)
         launch = _Captured(network, image) if self.device.type == "cuda" else lambda: network(image)
 
         def infer() -> Tensor:
@@ -26,7 +25,15 @@ class TorchRuntime(Runtime):
             synchronise(self.device)
             return output
 
-        return infer
+        def infer_on_cpu() -> Tensor:
+            usual = torch.get_num_threads()
+            torch.set_num_threads(self.threads)
+            try:
+                return launch()
+            finally:
+                torch.set_num_threads(usual)
+
+        return infer_on_cpu if self.device.type == "cpu" else infer
 
 
 class _Captured:

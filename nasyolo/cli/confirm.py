@@ -1,0 +1,48 @@
+"""`nasyolo confirm`."""
+
+from pathlib import Path
+
+import click
+
+from nasyolo.api import open_study
+from nasyolo.cli.console import run_study
+from nasyolo.cli.options import PATH, data_option, device_option, examples, milliseconds, timing_options, weights_option
+from nasyolo.cost import TimingOptions
+from nasyolo.search import SearchOptions
+from nasyolo.study.confirmation import LEAST_SEEDS
+from nasyolo.study.repick import under
+from nasyolo.training import TrainingOptions
+
+
+@click.command(epilog=examples("confirm --seeds 5", "confirm studies/edge-pets --budget-ms 2"))
+@click.argument("study", type=PATH, required=False)
+@click.option("--budget-ms", type=milliseconds, metavar="MS", help="A tighter budget, for which the study is copied.")
+@click.option(
+    "--seeds", type=click.IntRange(LEAST_SEEDS, 1000), default=SearchOptions.confirm, metavar="N", help="[default: 3]"
+)
+@data_option
+@weights_option
+@device_option
+@timing_options
+def confirm(
+    study: Path | None,
+    budget_ms: float | None,
+    seeds: int,
+    data: Path | None,
+    weights: tuple[str, ...],
+    device: str | None,
+    timing: TimingOptions,
+) -> None:
+    """Train the finalists of STUDY, by default the latest, on fresh seeds. No new candidate is tried.
+
+    The study supplies its settings. Give the data or weights if they have moved, and --latency-command if it had one.
+    """
+    source = open_study(study)
+    is_tighter = under(source, budget_ms or source.settings.budget_ms or 0) is not source
+    from nasyolo.search import derived
+    from nasyolo.search.driver import Search
+    from nasyolo.search.search_plan import SearchPlan
+
+    target = derived.tightened(source, budget_ms) if budget_ms and is_tighter else source
+    training = TrainingOptions(data=data, weights=weights, device=device)
+    run_study(SearchPlan, Search, derived.resuming(target, timing, training, seeds), dry_run=False)

@@ -1,0 +1,42 @@
+"""`nasyolo export`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nasyolo.cli.console import Display, console
+from nasyolo.cli.options import PATH, data_option, examples, json_option
+from nasyolo.cost import PRECISIONS
+from nasyolo.deploy import EXPORT_FORMATS
+from nasyolo.report.facts import facts
+from nasyolo.study.confirmation import MARGIN
+
+
+@click.command(epilog=examples("export models/pets --format openvino", "export models/pets --precision int8"))
+@click.argument("model", type=PATH)
+@click.option("--format", "format_name", type=click.Choice(EXPORT_FORMATS), default="onnx", show_default=True)
+@click.option("--precision", type=click.Choice(PRECISIONS), default="fp32", show_default=True)
+@click.option("--dynamic-batch", is_flag=True, help="Take any number of images at once.")
+@click.option("--out", type=PATH, metavar="PATH", help="Where to write it. [default: in the model's folder]")
+@data_option
+@json_option
+def export(model: Path, as_json: bool, **given: Any) -> None:
+    """Export the model folder MODEL, check it against the torch model, and give its own score and latency.
+
+    int8 is calibrated on training images. The data is the model's own unless you give another.
+    """
+    from nasyolo.deploy import export
+
+    with Display() as display:
+        result = export.export(model, display, **given)
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+        return
+    lines = {"File": result["file"], "Output": f"within {result['difference']:.1e} of the torch model's"}
+    if result["images"]:
+        lines["mAP"] = f"{result['map']:.1f} on {result['images']:,} images; {result['torch_map']:.1f} in torch"
+        if (loss := result["torch_map"] - result["map"]) > MARGIN:
+            lines["Caution"] = f"{result['precision']} costs this model {loss:.1f} points."
+    console().print(facts(lines | {"Latency": f"{result['latency_ms']:.2f} ms on {result['timed_on']}"}))

@@ -1,0 +1,58 @@
+"""`nasyolo predict`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nasyolo.cli.console import Display, console
+from nasyolo.cli.options import COUNT, PATH, device_option, examples, json_option
+from nasyolo.deploy import CONFIDENCE, OUTPUTS, PREDICTED_DETECTIONS
+from nasyolo.errors import InputError
+from nasyolo.report.facts import facts
+
+
+@click.command(
+    epilog=examples("predict models/pets photos/", "predict models/pets/model.onnx clip.mp4 --conf 0.5 --save labels")
+)
+@click.argument("model", type=PATH)
+@click.argument("sources", metavar="SOURCE...", type=PATH, nargs=-1, required=True)
+@click.option("--conf", type=click.FloatRange(0, 1), default=CONFIDENCE, metavar="C", help="The least score to keep.")
+@click.option("--max-det", type=COUNT, default=PREDICTED_DETECTIONS, metavar="N", help="Detections kept in an image.")
+@click.option(
+    "--save",
+    type=click.Choice(OUTPUTS),
+    multiple=True,
+    default=OUTPUTS[:2],
+    help="Drawn boxes, one JSON file, or YOLO label files. It may be repeated. [default: images and json]",
+)
+@click.option("--out", type=PATH, metavar="DIR", help="Where to write. [default: under predictions/]")
+@device_option
+@json_option
+def predict(
+    model: Path, sources: tuple[Path, ...], out: Path | None, device: str | None, as_json: bool, **settings: Any
+) -> None:
+    """Detect objects in images, videos, or folders of them.
+
+    MODEL is a model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt.
+    """
+    from nasyolo.deploy.model import load_model
+    from nasyolo.deploy.predict import Prediction
+
+    with Display() as display:
+        result = Prediction.prepare(load_model(model, device), sources, out, **settings).run(display)
+        for error in result["errors"][1:]:
+            display.notice(error)
+    count, found = len(result["predictions"]), ", ".join(f"{n:,} {name}" for name, n in result["counts"].items())
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+    elif count:
+        lines = {
+            "Images": f"{count:,}, at {count / result['seconds']:.0f} a second",
+            "Found": found or f"nothing that scores over {settings['conf']:g}",
+            "Written to": result["out"],
+        }
+        console().print(facts(lines))
+    if result["errors"]:
+        raise InputError(result["errors"][0] + " The other files were done." * bool(count))

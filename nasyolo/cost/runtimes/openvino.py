@@ -1,0 +1,19 @@
+"""OpenVINO on the CPU."""
+
+from functools import partial
+
+from torch import Tensor
+
+from nasyolo.cost.runtimes.base import Inference, Runtime
+from nasyolo.deploy.extras import compile_openvino, extra
+from nasyolo.models.detector import Detector
+
+
+class OpenVino(Runtime):
+    name = "openvino"
+    precisions = {"cpu": ("fp32", "int8")}
+
+    def load(self, deployed: Detector, image: Tensor) -> Inference:
+        model = extra(self.name).Core().read_model(self.graph(deployed, image))
+        infer = partial(compile_openvino(model, self.threads).create_infer_request().infer, image.numpy())
+        return lambda: infer()[0]

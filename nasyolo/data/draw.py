@@ -1,0 +1,84 @@
+"""Boxes drawn on images, and sheets of such images."""
+
+import colorsys
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from nasyolo.data.dataset import ANY_CLASS, Sample
+from nasyolo.data.images import read_rgb
+from nasyolo.files import staged
+
+TILE, CAPTION, COLUMNS = 480, 20, 4
+GOLDEN_TURN = 0.618
+
+
+def colour_of(label: int) -> tuple[int, ...]:
+    if label == ANY_CLASS:
+        return 170, 170, 170
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(label * GOLDEN_TURN % 1, 0.75, 1))
+
+
+def draw_detections(image: Image.Image, rows: np.ndarray, classes: Sequence[str]) -> Image.Image:
+    rows = rows[::-1]  # the best on top
+    labels = rows[:, 5].astype(int).tolist()
+    captions = [f"{_name(label, classes)} {score:.2f}" for label, score in zip(labels, rows[:, 4], strict=True)]
+    return _draw(image, rows[:, :4], labels, captions)
+
+
+def tile_of(sample: Sample, classes: Sequence[str], title: str, detections: np.ndarray | None = None) -> Image.Image:
+    """With the detections if they are given, and else with its labels."""
+    scale = (TILE - 4) / max(sample.height, sample.width)
+    size = max(1, round(sample.width * scale)), max(1, round(sample.height * scale))
+    image = Image.fromarray(cv2.resize(read_rgb(sample.image), size, interpolation=cv2.INTER_AREA))
+    if detections is None:
+        labels = np.where(sample.ignored, ANY_CLASS, sample.labels).tolist()
+        # In a crowd the names would hide the objects, so each class is named once.
+        captions = [_name(label, classes) * (labels.index(label) == index) for index, label in enumerate(labels)]
+        _draw(image, sample.boxes * scale, labels, captions)
+    else:
+        draw_detections(image, detections * [*[scale] * 4, 1, 1], classes)
+    tile = Image.new("RGB", (TILE, image.height + CAPTION), "white")
+    tile.paste(image, (0, CAPTION))
+    ImageDraw.Draw(tile).text((2, 4), title.encode("ascii", "replace").decode(), "black", ImageFont.load_default(12))
+    return tile
+
+
+def save_tiles(tiles: Sequence[Image.Image], file: Path) -> None:
+    height = max(tile.height for tile in tiles)
+    sheet = Image.new("RGB", (min(COLUMNS, len(tiles)) * TILE, math.ceil(len(tiles) / COLUMNS) * height), "white")
+    for index, tile in enumerate(tiles):
+        sheet.paste(tile, (index % COLUMNS * TILE, index // COLUMNS * height))
+    with staged(file) as draft:
+        sheet.save(draft, quality=90)
+
+
+def _draw(image: Image.Image, boxes: np.ndarray, labels: Sequence[int], captions: Sequence[str]) -> Image.Image:
+    pen, unit = ImageDraw.Draw(image), max(1, round(max(image.size) / 640))
+    for box, label, caption in zip(boxes.tolist(), labels, captions, strict=True):
+        pen.rectangle(box, outline=colour_of(label), width=2 * unit)
+        if caption:
+            tag = _tag(caption, label, unit)
+            image.paste(tag, (min(round(box[0]), image.width - tag.width), max(0, round(box[1]) - tag.height)))
+    return image
+
+
+@lru_cache(4096)
+def _tag(caption: str, label: int, unit: int) -> Image.Image:
+    """Kept, because setting text takes longer than all the rest of a picture."""
+    font = ImageFont.load_default(11 * unit)
+    tag = Image.new("RGB", (math.ceil(font.getlength(caption)) + 2 * unit, 13 * unit), colour_of(label))
+    ImageDraw.Draw(tag).text((unit, 0), caption, "black", font)
+    return tag
+
+
+def _name(label: int, classes: Sequence[str]) -> str:
+    """The font has Latin letters alone, so other names go by their number."""
+    if label == ANY_CLASS:
+        return "ignored"
+    return classes[label][:40] if classes[label].isascii() and classes[label].isprintable() else f"class {label}"

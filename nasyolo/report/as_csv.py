@@ -1,0 +1,42 @@
+"""The report for a spreadsheet: a row for each trial."""
+
+import csv
+import json
+import statistics
+from typing import Any
+
+from rich.console import Console
+
+from nasyolo.report.as_json import summary
+from nasyolo.study import Study
+
+# A spreadsheet would run a cell that starts with one of these.
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def render(study: Study, console: Console) -> None:
+    content = summary(study)
+    rows = [_flat(trial) | {"best": trial["number"] == content["best"]} for trial in content["trials"]]
+    writer = csv.writer(console.file, lineterminator="\n")
+    keys = list(dict.fromkeys(key for row in rows for key in row)) or ["number"]
+    writer.writerows([map(_inert, keys), *([_inert(row.get(key)) for key in keys] for row in rows)])
+
+
+def _flat(trial: dict[str, Any]) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
+    for key, value in trial.items():
+        if key.endswith("_interval"):
+            cells |= zip((key.replace("interval", end) for end in ("low", "high")), value or (None, None), strict=True)
+        elif key != "runs":
+            cells[key] = json.dumps(value) if key == "architecture" else value
+    for name in trial["runs"][0].get("per_class", ()) if trial["runs"] else ():
+        scores = [run["per_class"][name] for run in trial["runs"]]
+        cells[f"AP {name}"] = None if None in scores else statistics.fmean(scores)
+    return cells
+
+
+def _inert(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    text = " ".join(cell.split())
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text

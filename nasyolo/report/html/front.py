@@ -1,0 +1,85 @@
+"""The score over latency, as SVG."""
+
+from collections.abc import Iterator, Sequence
+
+from nasyolo.report.html.markup import Markup, tag
+from nasyolo.report.plot import MARKS, role, ticks
+from nasyolo.space.words import describe
+from nasyolo.study import Study, Trial
+from nasyolo.study.intervals import Interval
+from nasyolo.study.metric import title
+
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 960, 440, 56, 24, 24, 46
+
+
+class Chart:
+    def __init__(self, study: Study) -> None:
+        self.study, self.budget, self.trials = study, study.settings.budget_ms or 0, study.scored
+        self.xs = ticks([self.budget, *(trial.cost.latency_ms for trial in self.trials)], 8)
+        self.ys = ticks([end for t in self.trials for end in self.interval(t) or [study.score(t)]], 6)
+
+    def interval(self, trial: Trial) -> Interval | None:
+        return self.study.confirmation.estimate(trial.number).interval if self.study.is_confirmed(trial) else None
+
+    def x(self, ms: float) -> float:
+        return LEFT + (ms - self.xs[0]) / (self.xs[-1] - self.xs[0]) * (WIDTH - LEFT - RIGHT)
+
+    def y(self, score: float) -> float:
+        return TOP + (self.ys[-1] - score) / (self.ys[-1] - self.ys[0]) * (HEIGHT - TOP - BOTTOM)
+
+    def frame(self) -> Iterator[Markup]:
+        foot = HEIGHT - BOTTOM
+        for tick in self.ys:
+            yield tag("line", x1=LEFT, x2=WIDTH - RIGHT, y1=self.y(tick), y2=self.y(tick), class_="grid")
+            yield tag("text", f"{tick:g}", x=LEFT - 8, y=self.y(tick) + 4, text_anchor="end")
+        for tick in self.xs:
+            yield tag("text", f"{tick:g}", x=self.x(tick), y=foot + 18, text_anchor="middle")
+        yield tag("text", "latency, ms", x=WIDTH / 2, y=HEIGHT - 6, text_anchor="middle")
+        yield tag("text", title(self.study.settings.metric), x=4, y=12)
+        yield tag("line", x1=self.x(self.budget), x2=self.x(self.budget), y1=TOP, y2=foot, class_="budget")
+        yield tag("text", "budget", x=self.x(self.budget), y=TOP - 8, text_anchor="middle")
+
+    def curves(self) -> Iterator[Markup]:
+        """Stock is joined at each length of training apart, since scores of two lengths do not compare."""
+        study = self.study
+        yield self._line([(trial, study.score(trial)) for trial in study.front], "front")
+        for model in dict.fromkeys(trial.architecture.model for trial in self.trials):
+            stock = [t for t in study.compared if t.architecture.is_stock and t.architecture.model == model]
+            yield self._line([(trial, study.score_of(trial)) for trial in stock], "stock")
+            yield self._line([(t, study.score(t)) for t in stock if study.is_confirmed(t)], "stock confirmed")
+
+    def _line(self, points: Sequence[tuple[Trial, float]], kind: str) -> Markup:
+        placed = sorted((self.x(trial.cost.latency_ms), self.y(score)) for trial, score in points)
+        return tag("polyline", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in placed), class_=f"curve {kind}")
+
+    def point(self, trial: Trial) -> Markup:
+        study, kind, span = self.study, role(self.study, trial), self.interval(trial)
+        x, score, runs = self.x(trial.cost.latency_ms), study.score(trial), study.row(trial).trials
+        verdict = (study.confirmation.verdict(trial.number) or "").replace("_", " ")
+        lines = [
+            f"Trial {trial.number}: {describe(trial.architecture)}",
+            f"{score:.1f} {title(study.settings.metric)}" + (f" ({span[0]:.1f} to {span[1]:.1f})" if span else ""),
+            f"{len(runs)} seed{'s' * (len(runs) > 1)} of {runs[0].epochs:g} epochs" + f"; {verdict}" * bool(verdict),
+            f"{trial.cost.latency_ms:.2f} ms",
+        ]
+        return tag(
+            "g",
+            tag("line", x1=x, x2=x, y1=self.y(span[0]), y2=self.y(span[1])) if span else "",
+            tag("circle", cx=x, cy=self.y(score), r=8 if kind == "best" else 3.5 if kind == "candidate" else 5.5),
+            class_=f"point {kind}" + " stopped" * (trial.state == "stopped" and not span),
+            tabindex=0,
+            data_tip="\n".join(lines),
+        )
+
+
+def front(study: Study) -> Markup:
+    chart, order = Chart(study), list(MARKS)
+    points = map(chart.point, sorted(chart.trials, key=lambda trial: order.index(role(study, trial))))
+    picture = tag("svg", *chart.frame(), *chart.curves(), *points, viewBox=f"0 0 {WIDTH} {HEIGHT}", id="front")
+    roles = {role(study, trial) for trial in chart.trials}
+    legend = (tag("span", name, class_=f"key {name}") for name in reversed(order) if name in roles)
+    caption = (
+        "Bars are 95% intervals over fresh seeds. Confirmed models may have trained longer than the rest, and faint "
+        "ones were stopped early. The dashed stock curve is the search's own; the solid one joins confirmed stock."
+    )
+    return tag("figure", picture, tag("figcaption", tag("div", *legend), caption))

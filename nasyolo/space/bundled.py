@@ -1,0 +1,26 @@
+"""The spaces that come with nasyolo."""
+
+from pathlib import Path
+
+from nasyolo.errors import InputError, suggest
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has them in the package, and a checkout beside it.
+FOLDER = _PACKAGE / "spaces" if (_PACKAGE / "spaces").is_dir() else _PACKAGE.with_name("spaces")
+
+
+def bundled() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(FOLDER.rglob("*.yaml"))}
+
+
+def find_space(path: Path) -> Path:
+    """The user's own file, or failing that a bundled one: by its name, or by its path in the repository."""
+    if path.is_file():
+        return path
+    if path.parts[:1] == ("spaces",) and (own := FOLDER.joinpath(*path.parts[1:])).is_file():
+        return own
+    if len(path.parts) > 1 or path.suffix:
+        return path
+    if (name := path.name) not in bundled():
+        raise InputError(f"{path}: no such file or bundled space. {suggest(name, bundled())}")
+    return bundled()[name]
