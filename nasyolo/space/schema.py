@@ -60,8 +60,8 @@ def _by_site(kind: Any, value: Schema) -> Schema:
 
 def _value(option: Option) -> Schema:
     if isinstance(option, Number | Whole):
-        number = {"type": "integer" if isinstance(option, Whole) else "number"}
-        number |= {"minimum": option.low, "maximum": option.high}
+        kind = "integer" if isinstance(option, Whole) else "number"
+        number = {"type": kind, "minimum": option.low, "maximum": option.high}
         return {"anyOf": [number, {"enum": ["none", None]}]} if option.default is None else number
     if isinstance(option, Word):
         return {"enum": list(option.words)}
