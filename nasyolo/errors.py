@@ -1,6 +1,6 @@
 """The errors that reach users as one message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -10,6 +10,18 @@ class InputError(Exception):
 
 class RunError(Exception):
     """The input was sound, but the work failed."""
+
+
+def require_among(name: str, value: object, valid: Collection[str]) -> None:
+    if value is not None and value not in valid:
+        raise InputError(f"{name} '{value}' is unknown. {suggest(str(value).lower(), valid)}")
+
+
+def require_at_least(least: int, **values: object) -> None:
+    """For options that came by the Python API, and so have not passed the command line's checks."""
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, int) and value >= least):
+            raise InputError(f"`{name}` must be a whole number from {least} up, not {value!r}.")
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -42,6 +42,19 @@ def staged(target: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def require_new(out: Path | None) -> None:
+    """An empty folder will do."""
+    if out and (out.is_file() or any(out.glob("[!.]*"))):
+        raise InputError(f"{out} already exists and is never overwritten. Give --out a new name.")
+
+
+def refuse_writing_near(data: Path, out: Path, made_from_it: Path) -> None:
+    """Without reading the dataset. Its folder may be a whole project's, and then holds what was made from it too."""
+    root = (data if data.is_dir() else data.parent).resolve()
+    if data.exists() and out.resolve().is_relative_to(root) and not made_from_it.resolve().is_relative_to(root):
+        raise InputError(f"{out} lies inside the dataset ({root}), which nasyolo never writes to. Pass another --out.")
+
+
 def remove_drafts(folder: Path) -> None:
     """What `staged` left when its process was killed. No other process may be writing there."""
     for draft in filter(Path.is_file, folder.rglob(f".{'[0-9a-f]' * 8}-*")):

@@ -16,9 +16,9 @@ def usable_cores() -> int:
     return int(joblib.cpu_count())
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], most: int = 32) -> Iterator[Result]:
     """In order, and only a little ahead of its reader, so that memory does not grow with the items."""
-    running, cores = deque[Future[Result]](), usable_cores()
+    running, cores = deque[Future[Result]](), min(most, usable_cores())
     with ThreadPoolExecutor(cores) as threads:
         for item in items:
             running.append(threads.submit(work, item))

@@ -77,7 +77,11 @@ def test_no_file_is_lost_to_a_namesake_or_to_a_damaged_one(predict, nasyolo, mod
         Image.open(shapes / "images/val/0000.png").save(f"in/{name}")
     assert len(predict("in", status=2)["errors"]) == 2
     assert len(list(Path("predictions/in/images").iterdir())) == 3
-    for options, expected in [(["."], "never writes"), (["in", "--out", "predictions"], "never overwritten")]:
+    for options, expected in [
+        (["."], "never writes"),
+        (["in", "--out", shapes / "x"], "never writes"),
+        (["in", "--out", "predictions"], "never overwritten"),
+    ]:
         assert expected in nasyolo("predict", model / "model.onnx", *options, status=2).stderr
     assert "is damaged" in nasyolo("predict", write("m.onnx", "text"), "in", status=2).stderr
 

@@ -5,14 +5,19 @@ import re
 import shlex
 import subprocess
 import sys
+from collections import OrderedDict
+from pathlib import Path
 
 import jsonschema
 import pytest
+import torch
 import yaml
 from click.shell_completion import BashComplete
-from helpers import ROOT, write
+from helpers import ROOT, as_if_trained, write
+from torch import nn
 
 from nasyolo import __version__, api
+from nasyolo.blocks.layers import folded
 from nasyolo.cli import cli
 from nasyolo.space import parse_space
 from nasyolo.space.bundled import bundled
@@ -92,6 +97,22 @@ def test_the_python_example_searches_with_its_own_block_in_a_worker(shapes):
     done = subprocess.run([sys.executable, write("mine.py", script)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Smooth (kernel 5)" in done.stdout
+
+
+def test_options_from_python_are_checked_as_the_command_lines_are():
+    assert api.TrainingOptions(data="pets", weights="none") == api.TrainingOptions(data=Path("pets"), weights=["none"])
+    for make in (lambda: api.TimingOptions(precision="FP32"), lambda: api.search("edge", 3, sampler="TPE")):
+        with pytest.raises(api.InputError, match="Did you mean"):
+            make()
+
+
+def test_a_users_block_is_not_folded_by_the_names_of_its_parts():
+    class NormFirst(nn.Sequential):
+        pass
+
+    block = NormFirst(OrderedDict(bn=nn.BatchNorm2d(4), act=nn.ReLU(), conv=nn.Conv2d(4, 4, 1)))
+    x = torch.randn(2, 4, 3, 3)
+    torch.testing.assert_close(folded(as_if_trained(block, x))(x), block(x))
 
 
 def test_a_block_cannot_take_a_name_that_is_in_use():

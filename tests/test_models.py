@@ -87,8 +87,10 @@ def mixture(shift, model, shape=""):
 
 # Larger models take all the blocks at once, in turn along the sites.
 # NASYOLO_TEST_ALL=1 gives them each block alone too.
+# The m and x scales build the same kinds of layer as l.
+MIXED = [model for model in MODELS if os.environ.get("NASYOLO_TEST_ALL") or not model.endswith(("m", "x"))]
 FILLED = [
-    *(pytest.param(model, "", mixture(shift, model), id=f"{model}-mixed") for shift, model in enumerate(MODELS)),
+    *(pytest.param(model, "", mixture(shift, model), id=f"{model}-mixed") for shift, model in enumerate(MIXED)),
     *(pytest.param(*each.values, mixture(0, *each.values), id=each.id) for each in sampled_shapes()),
     *(
         pytest.param(model, "", change, id=f"{model}-{name}")

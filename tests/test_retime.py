@@ -33,7 +33,7 @@ def command(monkeypatch):
 
 def test_a_search_on_the_users_command_times_each_graph_once(search, report, command, monkeypatch):
     monkeypatch.setattr("nasyolo.cost.runtimes.base.to_onnx", lambda network, size: b"%d" % size.width)
-    monkeypatch.setattr("nasyolo.cost.meters.gflops", lambda network, size: 1.0)
+    monkeypatch.setattr("nasyolo.cost.remote.gflops", lambda network, size: 1.0)
     space, timing = "model: yolo11n\nimgsz: [64, 96]\nrepvgg: {backbone.p3: [false, true]}", command(DEVICE)
     search("--latency-command", timing, "--dry-run", space=space, budget=1.2)
     assert Path("calls").read_text() == "..."
@@ -87,7 +87,7 @@ def test_retime_picks_again_with_no_training_and_leaves_the_study_alone(search, 
     assert after["best"] == max(fitting, key=lambda trial: trial["map"])["number"] != before["best"]
     copied = optuna.load_study(study_name="nasyolo", storage="sqlite:///s-retimed/optuna.db").trials
     assert copied[after["best"]].values[1] == after["trials"][after["best"]]["latency_ms"]
-    assert "No trained model fits" in nasyolo("retime", "s", "--budget-ms", 0.1, status=2).stderr
+    assert "No trained model fits" in nasyolo("report", "s", "--budget-ms", 0.1, status=2).stderr
 
 
 def test_a_tighter_budget_is_unconfirmed_until_its_command_has_run(search, nasyolo, report, trained):
@@ -101,7 +101,24 @@ def test_a_tighter_budget_is_unconfirmed_until_its_command_has_run(search, nasyo
     result = report()
     assert (result["budget_ms"], result["best_basis"], len(result["trials"])) == (2, "better", len(tighter["trials"]))
     assert report("s")["budget_ms"] == 3
+    nasyolo("confirm", "s", "--budget-ms", 2)
+    assert sorted(map(str, Path().glob("s-*"))) == ["s-2ms"]
     assert "trained nothing over 3 ms" in nasyolo("report", "s", "--budget-ms", 4, status=2).stderr
+
+
+def test_a_faster_device_gets_no_verdict_until_the_stock_that_now_fits_is_trained(search, nasyolo, report, monkeypatch):
+    search("--trials", 4, "--confirm", 2)
+    sound = standins.latency
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(standins, "latency", lambda each: sound(each) / 3)
+        elsewhere.setattr("nasyolo.cost.runtimes.base.device_name", lambda device: "Orin")
+        nasyolo("retime")
+    assert report()["best_basis"] == "unconfirmed"
+    assert any("stock yolo11n at 160 px fits too" in caution for caution in report()["cautions"])
+    assert "latencies stand as they are" in nasyolo("confirm").stderr
+    result = report()
+    assert (result["device"], result["best_basis"]) == ("Orin", "stock")
+    assert result["trials"][result["best"]]["architecture"] == {"model": "yolo11n", "imgsz": 160}
 
 
 def test_verdicts_stand_under_a_budget_that_changes_no_leader(search, nasyolo, report):

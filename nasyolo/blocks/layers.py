@@ -49,9 +49,11 @@ def folded(network: Network) -> Network:
 def _fold(module: nn.Module) -> None:
     if callable(fold := getattr(module, "fold", None)):
         fold()
-    # Ultralytics' units name their parts as ours do, so one rule serves both.
-    elif isinstance(conv := getattr(module, "conv", None), nn.Conv2d) and isinstance(
-        norm := getattr(module, "bn", None), nn.BatchNorm2d
+    # Ultralytics' units name their parts as ours do, so one rule serves both. A user's may be in another order.
+    elif (
+        type(module).__module__.startswith(("nasyolo.", "ultralytics."))
+        and isinstance(conv := getattr(module, "conv", None), nn.Conv2d)
+        and isinstance(norm := getattr(module, "bn", None), nn.BatchNorm2d)
     ):
         module.conv, module.bn = fuse_conv_bn_eval(conv, norm), nn.Identity()
     for child in module.children():

@@ -6,8 +6,7 @@ import click
 
 from nasyolo.api import open_study
 from nasyolo.cli.console import run_study
-from nasyolo.cli.options import PATH, data_option, device_option, examples, milliseconds, timing_options, weights_option
-from nasyolo.cost import TimingOptions
+from nasyolo.cli.options import PATH, data_option, device_option, examples, milliseconds, weights_option
 from nasyolo.search import SearchOptions
 from nasyolo.study.confirmation import LEAST_SEEDS
 from nasyolo.study.repick import under
@@ -23,7 +22,6 @@ from nasyolo.training import TrainingOptions
 @data_option
 @weights_option
 @device_option
-@timing_options
 def confirm(
     study: Path | None,
     budget_ms: float | None,
@@ -31,11 +29,10 @@ def confirm(
     data: Path | None,
     weights: tuple[str, ...],
     device: str | None,
-    timing: TimingOptions,
 ) -> None:
-    """Train the finalists of STUDY, by default the latest, on fresh seeds. No new candidate is tried.
+    """Train the finalists of STUDY, by default the latest, on fresh seeds. No new candidate is proposed.
 
-    The study supplies its settings. Give the data or weights if they have moved, and --latency-command if it had one.
+    The study supplies its settings. Give the data or weights if they have moved.
     """
     source = open_study(study)
     is_tighter = under(source, budget_ms or source.settings.budget_ms or 0) is not source
@@ -45,4 +42,4 @@ def confirm(
 
     target = derived.tightened(source, budget_ms) if budget_ms and is_tighter else source
     training = TrainingOptions(data=data, weights=weights, device=device)
-    run_study(SearchPlan, Search, derived.resuming(target, timing, training, seeds), dry_run=False)
+    run_study(SearchPlan, Search, derived.resuming(target, training, seeds), dry_run=False)

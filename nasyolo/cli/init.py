@@ -8,8 +8,7 @@ import click
 from nasyolo.cli.console import Display
 from nasyolo.cli.options import PATH, budget_option, examples, timing_options, timing_words
 from nasyolo.cost import TimingOptions
-from nasyolo.errors import InputError
-from nasyolo.files import command_line, first_free, shown, write_text
+from nasyolo.files import command_line, first_free, require_new, shown, write_text
 from nasyolo.models import MODELS
 
 SPACES = Path("spaces")
@@ -36,8 +35,7 @@ def init(
     timing: TimingOptions,
 ) -> None:
     """Write a short space that suits a dataset's images and objects, and this device."""
-    if out and out.exists():
-        raise InputError(f"{out} already exists and is never overwritten. Give --out a new file.")
+    require_new(out)
     import torch
 
     from nasyolo.cost.meters import meter_for

@@ -37,11 +37,10 @@ def predict(
 
     MODEL is a model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt.
     """
-    from nasyolo.deploy.model import load_model
     from nasyolo.deploy.predict import Prediction
 
     with Display() as display:
-        result = Prediction.prepare(load_model(model, device), sources, out, **settings).run(display)
+        result = Prediction.prepare(model, sources, out, device, **settings).run(display)
         for error in result["errors"][1:]:
             display.notice(error)
     count, found = len(result["predictions"]), ", ".join(f"{n:,} {name}" for name, n in result["counts"].items())

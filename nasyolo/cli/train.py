@@ -9,6 +9,7 @@ import click
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import PATH, examples, json_option, training_options
 from nasyolo.cli.scores import main_scores, score_lines
+from nasyolo.deploy import CURVES, SAMPLES
 from nasyolo.report.facts import facts
 from nasyolo.study.metric import few_boxes
 from nasyolo.training import TrainingOptions
@@ -57,5 +58,5 @@ def _summary(metrics: dict[str, Any]) -> dict[str, str]:
         "Cost": f"{metrics['params_fused'] / 1e6:.2f} M parameters and {metrics['gflops']:.2f} GFLOPs, folded",
         "Model": metrics["folder"],
         "ONNX": "model.onnx there was checked against the torch model",
-        "Pictures": "curves.png and predictions.jpg",
+        "Pictures": f"{CURVES} and {SAMPLES}",
     }

@@ -1,6 +1,9 @@
 """What a network costs to run: parameters, FLOPs and measured latency."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from nasyolo.errors import require_among, require_at_least
 
 # Latencies closer than this share cannot be told apart.
 TIE = 0.05
@@ -19,6 +22,18 @@ class TimingOptions:
     precision: str | None = None
     command: str | None = None
     timeout: float = 1200  # of that command, in seconds
+
+    def __post_init__(self) -> None:
+        require_among("The precision", self.precision, PRECISIONS)
+        require_at_least(1, threads=self.threads)
+
+
+class Typical(NamedTuple):
+    """Of a dataset's images."""
+
+    long_side: int
+    aspect: float  # width over height
+    objects_per_image: float
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import timeit
 
 import numpy as np
 
+from nasyolo.cost import Typical
 from nasyolo.data.letterbox import Letterbox
-from nasyolo.data.statistics import Statistics
 from nasyolo.deploy import CONFIDENCE, PREDICTED_DETECTIONS
 from nasyolo.deploy.suppress import suppress
 from nasyolo.space import Architecture
@@ -15,7 +15,7 @@ CELLS_AN_OBJECT = 10
 REPEATS = 9
 
 
-def around_ms(architecture: Architecture, classes: int, images: Statistics) -> float:
+def around_ms(architecture: Architecture, classes: int, images: Typical) -> float:
     """For an image of the data's usual size, and a made-up output with its usual number of objects."""
     size, random = architecture.imgsz, np.random.default_rng(0)
     sides = images.long_side / max(1, images.aspect), images.long_side * min(1, images.aspect)

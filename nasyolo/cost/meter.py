@@ -8,12 +8,11 @@ from pathlib import Path
 import torch
 
 from nasyolo.blocks.layers import folded
-from nasyolo.cost import NOISY, TIE, Cost, Target
+from nasyolo.cost import NOISY, TIE, Cost, Target, Typical
 from nasyolo.cost.around import around_ms
 from nasyolo.cost.counts import gflops, parameters
 from nasyolo.cost.runtimes.base import Inference, Runtime
 from nasyolo.cost.timing import ROUNDS, Rounds, Timing, interleave, summarise, without_drift
-from nasyolo.data.statistics import Statistics
 from nasyolo.hardware import chip_traits
 from nasyolo.models.build import build
 from nasyolo.models.detector import Detector
@@ -42,13 +41,13 @@ class Meter:
         return self.runtime.target
 
     @property
-    def chip(self) -> str:
+    def chip(self) -> str | None:
         return chip_traits(self.runtime.device)
 
     def keep_in(self, folder: Path) -> None:
         """Where timings that are dear may be kept, ahead of the study's own records."""
 
-    def around_ms(self, architecture: Architecture, images: Statistics) -> float | None:
+    def around_ms(self, architecture: Architecture, images: Typical) -> float | None:
         return around_ms(architecture, self.classes, images)
 
     def remember(self, costs: Iterable[tuple[Architecture, Cost]]) -> None:

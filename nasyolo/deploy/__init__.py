@@ -2,6 +2,7 @@
 
 # The files of a model folder.
 WEIGHTS, ARCHITECTURE, ONNX, METRICS = "model.safetensors", "architecture.yaml", "model.onnx", "metrics.json"
+CURVES, SAMPLES = "curves.png", "predictions.jpg"
 EXPORT_FORMATS = ("onnx", "openvino", "torch")
 OUTPUTS = ("images", "json", "labels")
 CONFIDENCE = 0.25

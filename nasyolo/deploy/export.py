@@ -15,11 +15,12 @@ from nasyolo.data.letterbox import Letterbox
 from nasyolo.data.sampling import balanced
 from nasyolo.deploy.extras import extra
 from nasyolo.deploy.model import Model, OnnxModel, OpenVinoModel
+from nasyolo.deploy.own_data import OwnData
 from nasyolo.deploy.precision import in_precision
 from nasyolo.deploy.torch_model import ExportedProgram, TorchModel
-from nasyolo.deploy.validate import OwnData, scorable, score
+from nasyolo.deploy.validate import scorable, score, usual_split
 from nasyolo.errors import InputError, RunError
-from nasyolo.files import first_free, shown, staged
+from nasyolo.files import first_free, require_new, shown, staged
 from nasyolo.models.folder import TrainedModel
 from nasyolo.models.onnx import metadata, to_onnx, with_metadata
 from nasyolo.observer import Observer
@@ -45,8 +46,7 @@ def export(
         raise InputError("--format torch is fp32 at batch 1. The other formats take --precision and --dynamic-batch.")
     if format_name == "openvino":
         extra(format_name)
-    if out and out.exists():
-        raise InputError(f"{out} already exists and is never overwritten. Give --out a new name.")
+    require_new(out)
     reference = TorchModel(TrainedModel.load(folder), torch.device("cpu"))
     name = "model" + f"-{precision}" * (precision != "fp32") + "-dynamic" * dynamic_batch
     out, own = out or first_free(folder / name, ENDINGS[format_name]), OwnData.of(folder)
@@ -54,7 +54,7 @@ def export(
     if data or own.exists or precision == "int8":
         dataset = own.read(data)
         dataset.refuse_writing_in(out, "--out")
-        samples = scorable(dataset, reference.classes, observer)
+        samples = scorable(dataset, reference.classes, observer, usual_split(dataset))
         pool = dataset.splits.get("train", samples)
         examples = balanced(pool, min(len(pool), CALIBRATION_IMAGES))
     else:

@@ -4,6 +4,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +41,17 @@ class Model(ABC):
         self, images: Iterable[np.ndarray], conf: float = CONFIDENCE, max_det: int = PREDICTED_DETECTIONS
     ) -> list[np.ndarray]:
         """For each RGB image of bytes, [H, W, 3]: rows of left, top, right, bottom, score and class, best first."""
-        found: list[np.ndarray] = []
-        fitted = [Letterbox(pixels, self.size) for pixels in images]
-        for chunk in (fitted[start : start + self.batch] for start in range(0, len(fitted), self.batch)):
-            for each, output in zip(chunk, self.run(np.stack([each.input for each in chunk])), strict=True):
-                found.append(to_original(suppress(output, conf, max_det), each.shift, each.scale, each.extent))
+        fitted, found = (Letterbox(_checked(pixels), self.size) for pixels in images), list[np.ndarray]()
+        while batch := list(islice(fitted, self.batch)):
+            found += self.detect_fitted(batch, conf, max_det)
         return found
+
+    def detect_fitted(self, batch: Sequence[Letterbox], conf: float, max_det: int) -> list[np.ndarray]:
+        outputs = self.run(np.stack([each.input for each in batch]))
+        return [
+            to_original(suppress(output, conf, max_det), each.shift, each.scale, each.extent)
+            for each, output in zip(batch, outputs, strict=True)
+        ]
 
     def latency_ms(self) -> float:
         """Of the network alone, at batch 1."""
@@ -105,6 +111,12 @@ class OpenVinoModel(Model):
 
     def _inference(self) -> Call:
         return partial(self._compiled, np.random.default_rng(0).random((1, 3, *self.size), np.float32))
+
+
+def _checked(pixels: np.ndarray) -> np.ndarray:
+    if not isinstance(pixels, np.ndarray) or pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
+        raise InputError("`detect` takes a list of RGB images, each a uint8 array of height × width × 3.")
+    return pixels
 
 
 def load_model(path: Path, device: str | None = None) -> Model:

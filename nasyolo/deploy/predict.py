@@ -18,9 +18,10 @@ from PIL import Image
 from nasyolo.data import images
 from nasyolo.data.draw import draw_detections
 from nasyolo.data.lookup import files_in
-from nasyolo.deploy.model import Model
+from nasyolo.deploy.model import Model, load_model
+from nasyolo.deploy.own_data import OwnData
 from nasyolo.errors import InputError, RunError
-from nasyolo.files import first_free, shown, staged, write_text
+from nasyolo.files import first_free, refuse_writing_near, require_new, shown, staged, write_text
 from nasyolo.observer import Observer
 from nasyolo.parallel import in_threads
 
@@ -41,14 +42,17 @@ class Prediction:
     max_det: int
 
     @classmethod
-    def prepare(cls, model: Model, sources: Sequence[Path], out: Path | None, **settings: Any) -> "Prediction":
-        if out and (out.is_file() or any(out.glob("[!.]*"))):
-            raise InputError(f"{out} already exists and is never overwritten. Give --out a new or empty folder.")
+    def prepare(
+        cls, model: Path, sources: Sequence[Path], out: Path | None, device: str | None, **settings: Any
+    ) -> "Prediction":
+        require_new(out)
         out = out or first_free(PREDICTIONS / sources[0].resolve().stem)
         for source in sources:
             if out.resolve().is_relative_to(source.resolve()):
                 raise InputError(f"{out} lies inside {source}, which nasyolo never writes to. Pass --out.")
-        return cls(model=model, files=_named(sources), out=out, **settings)
+        if data := OwnData.of(model).path:
+            refuse_writing_near(data, out, model)
+        return cls(model=load_model(model, device), files=_named(sources), out=out, **settings)
 
     def run(self, observer: Observer) -> dict[str, Any]:
         """A file that cannot be read is listed under `errors`, and the others are done all the same."""
@@ -57,7 +61,10 @@ class Prediction:
         stills = in_threads(self._image, (file for file in self.files if file.suffix.lower() not in VIDEO_SUFFIXES))
         for results in (stills, *map(self._video, videos)):
             for record in results:
-                errors.append(record) if isinstance(record, str) else records.append(record)
+                if isinstance(record, str):
+                    errors.append(record)
+                else:
+                    records.append(record)
                 observer.progress(f"{len(records):,} images", min(1, len(records) / len(self.files)), None)
         if "json" in self.save:
             write_text(self.out / "predictions.json", json.dumps(records))

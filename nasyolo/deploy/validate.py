@@ -1,21 +1,21 @@
 """Scores a trained model on a split, on chosen images, or on synthetic hard copies of them."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nasyolo.data import Dataset, Sample, read_dataset
+from nasyolo.data import Dataset, Sample
 from nasyolo.data.dataset import ANY_CLASS
-from nasyolo.data.demo import demo_dataset
-from nasyolo.data.images import read_rgb
+from nasyolo.data.images import read_rgb, room_for
+from nasyolo.data.letterbox import Letterbox
 from nasyolo.data.lookup import portable
 from nasyolo.data.stress import STRESSES, Stress
-from nasyolo.deploy import METRICS, SCORED_DETECTIONS
+from nasyolo.deploy import SCORED_DETECTIONS
 from nasyolo.deploy.model import Model, load_model
+from nasyolo.deploy.own_data import OwnData
 from nasyolo.deploy.suppress import MIN_SCORE
 from nasyolo.errors import InputError, suggest
 from nasyolo.files import read_text
@@ -23,37 +23,8 @@ from nasyolo.observer import Observer
 from nasyolo.parallel import in_threads
 from nasyolo.training.metrics import coco_metrics
 
+MOST_WAITING_IMAGES = 64
 UNCHANGED = Stress("", lambda pixels, sample, number: pixels)
-
-
-@dataclass(frozen=True)
-class OwnData:
-    """What a model was trained on, as the folder that it is or lies in tells."""
-
-    model: Path
-    path: Path | None = None
-    demo: bool = False
-
-    @classmethod
-    def of(cls, model: Path) -> "OwnData":
-        try:
-            metrics = json.loads(read_text((model if (model / METRICS).exists() else model.parent) / METRICS))
-            return cls(model, demo_dataset() if metrics["demo"] else Path(metrics["data_path"]), metrics["demo"])
-        except (InputError, ValueError, KeyError, TypeError):
-            return cls(model)
-
-    @property
-    def exists(self) -> bool:
-        return self.path is not None and self.path.exists()
-
-    def is_at(self, path: Path) -> bool:
-        return self.path is not None and path.resolve() in (self.path.resolve(), self.path.resolve().parent)
-
-    def read(self, given: Path | None) -> Dataset:
-        if (path := given or (self.path if self.exists else None)) is None:
-            raise InputError(f"The data that {self.model} was trained on cannot be found. Pass --data.")
-        # On its own data the model must be scored on the same held-out images as in training.
-        return read_dataset(path, to_train=self.is_at(path))
 
 
 def validate(
@@ -69,7 +40,7 @@ def validate(
 ) -> dict[str, Any]:
     model, own = load_model(path, device), OwnData.of(path)
     dataset = own.read(data)
-    demo, split = own.demo and own.is_at(dataset.source), split or (None if images else _usual_split(dataset))
+    demo, split = own.demo and own.is_at(dataset.source), split or (None if images else usual_split(dataset))
     for problem in dataset.problems:
         observer.notice(problem)
     samples = scorable(dataset, model.classes, observer, split, images)
@@ -100,27 +71,29 @@ def validate(
 
 
 def scorable(
-    dataset: Dataset, classes: Sequence[str], observer: Observer, split: str | None = None, images: Path | None = None
+    dataset: Dataset, classes: Sequence[str], observer: Observer, split: str | None, images: Path | None = None
 ) -> list[Sample]:
     """With the labels numbered as the model has them."""
-    split = split or (None if images else _usual_split(dataset))
     return _relabelled(_chosen(dataset, split, images, observer), dataset, classes)
 
 
 def score(
     model: Model, samples: Sequence[Sample], change: Stress = UNCHANGED, most: int = SCORED_DETECTIONS
 ) -> dict[str, Any]:
-    def detect(start: int) -> list[np.ndarray]:
-        numbers = range(len(samples))[start : start + model.batch]
-        return model.detect(
-            (change.pixels(read_rgb(samples[n].image), samples[n], n) for n in numbers), MIN_SCORE, most
-        )
+    def fitted(number: int) -> Letterbox:
+        with room_for((sample := samples[number]).height, sample.width):
+            return Letterbox(change.pixels(read_rgb(sample.image), sample, number), model.size)
 
-    detections = [rows for batch in in_threads(detect, range(0, len(samples), model.batch)) for rows in batch]
+    def detect(numbers: range) -> list[np.ndarray]:
+        return model.detect_fitted(list(map(fitted, numbers)), MIN_SCORE, most)
+
+    batches = (range(len(samples))[start : start + model.batch] for start in range(0, len(samples), model.batch))
+    threads = max(2, MOST_WAITING_IMAGES // model.batch)
+    detections = [rows for batch in in_threads(detect, batches, threads) for rows in batch]
     return coco_metrics([change.labels(each, n) for n, each in enumerate(samples)], detections, model.classes, most)
 
 
-def _usual_split(dataset: Dataset) -> str:
+def usual_split(dataset: Dataset) -> str:
     return next(name for name in ("val", "test", "train") if name in dataset.splits)
 
 

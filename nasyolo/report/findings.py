@@ -60,9 +60,8 @@ def cautions(study: Study) -> list[str]:
             f"When the finalists were timed, the reference model took {_more_or_less(finals.drift)} time than at "
             "the start. Latencies are scaled to the start, so check the budget on a quiet machine."
         )
-    unscored = [t for t in study.in_state("pending") if t.architecture.is_stock and study.fits(t.cost)]
-    if best and unscored:
-        found.append(f"{headline(unscored[0].architecture)} fits too, and is not trained yet: {confirm_command(study)}")
+    if best and (untrained := study.untrained_stock):
+        found.append(f"The {headline(untrained[0])} fits too, and is not trained yet: {confirm_command(study)}")
     for trial in study.trials:
         failed = next((run for run in reversed(trial.runs) if run.error), None)
         if failed and (not study.is_confirmed(trial) or failed.epochs == finals.epochs):
@@ -83,8 +82,7 @@ def train_command(study: Study, what: object) -> str:
 
 def confirm_command(study: Study) -> str:
     budget = ["--budget-ms", f"{study.settings.budget_ms:g}"] if study.searched_ms else []
-    timing = " --latency-command CMD" * (study.settings.target.runtime == "command")
-    return command_line("confirm", shown(study.folder), *budget) + timing
+    return command_line("confirm", shown(study.folder), *budget)
 
 
 def beaten_by(study: Study, yours: YourModel) -> list[int]:
@@ -129,7 +127,7 @@ def _on_promising(study: Study, number: int, hope: Hope) -> str:
     claim = "better" if hope.verdict == "better" else "faster and no worse"
     needed = f"Telling would take over {MOST_SEEDS} seeds"
     if hope.seeds:
-        needed = f"About {hope.seeds} seeds would tell (--confirm {hope.seeds})"
+        needed = f"About {hope.seeds} seeds would tell (search with --confirm {hope.seeds})"
     return f"Trial {number} may be {claim}. {needed}; `{train_command(study, number)}` trains it anyway."
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from nasyolo.cost import TimingOptions
+from nasyolo.errors import require_among, require_at_least
+from nasyolo.study import Settings
 from nasyolo.training import TrainingOptions
 
 # Ours, and then Optuna's own.
@@ -23,7 +25,7 @@ class StudyOptions:
     deadline: float | None = None  # on time.monotonic()'s clock
     study: Path | None = None
     workers: int | None = None
-    timing: TimingOptions = field(default_factory=TimingOptions)
+    timing: TimingOptions | Settings = field(default_factory=TimingOptions)  # or as a study's settings have it
     training: TrainingOptions = field(default_factory=TrainingOptions)
 
 
@@ -36,6 +38,12 @@ class SearchOptions(StudyOptions):
     sampler: str = SAMPLERS[0]
     confirm: int = 3
     confirm_epochs: int | None = None
+
+    def __post_init__(self) -> None:
+        require_among("The sampler", self.sampler, SAMPLERS)
+        require_at_least(0, trials=self.trials, confirm=self.confirm)
+        lengths = {name: vars(self)[name] for name in ("proxy_epochs", "proxy_images", "confirm_epochs")}
+        require_at_least(1, workers=self.workers, **lengths)
 
     @classmethod
     def within(cls, seconds: float | None, **given: Any) -> "SearchOptions":

@@ -1,7 +1,8 @@
 """A copy of a finished search, for another device or a tighter budget. The original stays as it is."""
 
+import os
 import shutil
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,20 +11,21 @@ import torch
 from nasyolo.cost import TimingOptions
 from nasyolo.cost.meter import Meter
 from nasyolo.cost.meters import meter_for
+from nasyolo.cost.timing import Timing
 from nasyolo.errors import InputError
-from nasyolo.files import first_free, shown, staged
+from nasyolo.files import first_free, numbered, refuse_writing_near, require_new, shown, staged
 from nasyolo.hardware import choose_device
 from nasyolo.observer import Observer
 from nasyolo.search import SearchOptions
 from nasyolo.search.ledger import history_of, open_ledger
 from nasyolo.search.legs import CHECKPOINTS
-from nasyolo.search.survey import ordered
-from nasyolo.space import read_space
+from nasyolo.search.survey import ordered, take_survey
+from nasyolo.space import Architecture, read_space
 from nasyolo.study import Study, Trial
 from nasyolo.study.exports import write_architectures
 from nasyolo.study.locate import mark_latest
 from nasyolo.study.repick import repicked
-from nasyolo.study.study import SPACE
+from nasyolo.study.study import MANIFEST, SPACE
 from nasyolo.training import TrainingOptions
 
 
@@ -33,54 +35,68 @@ def retime(
     """Every architecture is timed anew, so that no latency of the old device is left."""
     if study.is_ablation or not study.scored:
         raise InputError(f"{shown(study.folder)} has no front to time: it is an ablation, or has no scores yet.")
-    folder = _place(out, study.folder.resolve(), "retimed")
+    require_new(out)
+    source, old = study.folder.resolve(), study.settings
+    folder = out or first_free(source.with_name(f"{source.name}-retimed"))
+    refuse_writing_near(Path(old.data), folder, source)
     torch.set_num_threads(1)  # it only traces networks
-    meter = meter_for(
-        timing, choose_device(None), len(study.settings.val_boxes) or 1, observer, study.settings.class_widths
-    )
-    meter.keep_in(folder.with_name(f".{folder.name}"))
+    classes = len(old.val_boxes or (study.scored[0].metrics or {}).get("per_class") or [None])
+    meter = meter_for(timing, choose_device(None), classes, observer, old.class_widths)
+    meter.keep_in(kept := folder.with_name(f".{folder.name}"))
     observer.notice(f"Timing {len(study.trials)} trials on {meter.target}.")
-    trials = _timed(study, meter, observer)
-    reference = study.survey[0][0]
-    survey = [(each, meter.measure([each], reference)[0]) for each, _ in study.survey]
-    yours = [replace(each, cost=meter.measure([each.architecture], reference)[0]) for each in study.yours]
-    settings = replace(
-        study.settings,
-        budget_ms=budget_ms or study.settings.budget_ms,
-        target=meter.target,
-        chip=meter.chip,
-        survey_unsteadiness=meter.calibration_unsteadiness,
+    # Anew, since stock sizes that were never timed may fit there.
+    budget_ms, space = budget_ms or old.budget_ms or 0, read_space(source / SPACE)
+    survey = take_survey(space.fitted(old.typical.aspect if old.typical else 1), meter, budget_ms)
+    unsteadiness, reference = meter.calibration_unsteadiness, survey[0][0]
+    trials, final_timing = _timed(study, meter, reference, observer)
+    copy = repicked(
+        study,
+        settings=replace(
+            old, budget_ms=budget_ms, target=meter.target, chip=meter.chip, survey_unsteadiness=unsteadiness
+        ),
+        survey=survey,
+        trials=trials,
+        yours=[replace(each, cost=meter.measure([each.architecture], reference)[0]) for each in study.yours],
+        finals=replace(study.finals, unsteadiness=final_timing.unsteadiness, drift=final_timing.drift),
     )
-    finals = replace(study.finals, unsteadiness=0, drift=0)
-    copy = _write(repicked(study, settings=settings, survey=survey, trials=trials, yours=yours, finals=finals), folder)
-    shutil.rmtree(folder.with_name(f".{folder.name}"), ignore_errors=True)
-    return copy
+    _write(copy, folder)
+    mark_latest(folder)
+    shutil.rmtree(kept, ignore_errors=True)
+    return Study.open(folder)
 
 
 def tightened(study: Study, budget_ms: float) -> Study:
-    """The copy for that budget, which is made the first time."""
-    folder = (source := study.folder.resolve()).with_name(f"{source.name}-{budget_ms:g}ms")
-    if folder.exists():
-        return Study.open(folder)
-    return _write(repicked(study, settings=replace(study.settings, budget_ms=budget_ms)), folder)
+    """The copy for that budget, which is made unless one of the study as it now stands is there."""
+    source, settings = study.folder.resolve(), replace(study.settings, budget_ms=budget_ms)
+    trials = [(trial.architecture, trial.screening) for trial in study.trials]
+    for folder in numbered(source.with_name(f"{source.name}-{budget_ms:g}ms")):
+        if not folder.exists():
+            _write(repicked(study, settings=settings), folder)
+            os.utime(folder / MANIFEST, (0, 0))  # it becomes the latest only once work on it begins
+        with suppress(InputError):
+            copy = Study.open(folder)
+            own = [
+                (trial.architecture, first and trial.screening)
+                for trial, (_, first) in zip(copy.trials, trials, strict=False)
+            ]
+            if not copy.settings.differences(settings) and own == trials:
+                break
+    return copy
 
 
-def resuming(study: Study, timing: TimingOptions, training: TrainingOptions, seeds: int) -> SearchOptions:
-    """What goes on with a study as it was begun, and tries no new candidate."""
-    settings, target = study.settings, study.settings.target
-    if target.runtime != "command":
-        device = timing.device or ("cpu" if target.threads else None)
-        timing = replace(timing, device=device, runtime=target.runtime, threads=target.threads or 1)
+def resuming(study: Study, training: TrainingOptions, seeds: int) -> SearchOptions:
+    """What goes on with a study as it was begun, and proposes no new candidate."""
+    settings = study.settings
     return SearchOptions(
         space=study.folder / SPACE,
         study=study.folder,
         budget_ms=settings.budget_ms or 0,
         metric=settings.metric,
-        trials=sum(t.state != "over_budget" and not t.architecture.is_stock for t in study.trials) or 1,
+        trials=sum(t.state != "over_budget" and not t.architecture.is_stock for t in study.trials),
         proxy_epochs=settings.proxy_epochs,
         proxy_images=settings.proxy_images,
         confirm=seeds,
-        timing=replace(timing, precision=target.precision),
+        timing=settings,
         training=TrainingOptions(
             data=training.data or (None if settings.demo else Path(settings.data)),
             weights=training.weights or list(settings.weights.values()) or ["none"],
@@ -92,25 +108,20 @@ def resuming(study: Study, timing: TimingOptions, training: TrainingOptions, see
     )
 
 
-def _place(out: Path | None, source: Path, ending: str) -> Path:
-    if out and out.exists():
-        raise InputError(f"{out} already exists and is never overwritten. Give --out a new folder.")
-    return out or first_free(source.with_name(f"{source.name}-{ending}"))
-
-
-def _timed(study: Study, meter: Meter, observer: Observer) -> Sequence[Trial]:
-    reference = study.survey[0][0]
-    meter.calibrate([reference])
+def _timed(study: Study, meter: Meter, reference: Architecture, observer: Observer) -> tuple[list[Trial], Timing]:
     for done, trial in enumerate(study.trials):
         observer.progress("timing", done / len(study.trials), None)
         meter.measure([trial.architecture], reference)
-    if finalists := [trial.architecture for trial in study.trials if trial.finalist]:
-        meter.measure_again(finalists, reference)
-    costs = meter.measure([trial.architecture for trial in study.trials], reference)
-    return [replace(trial, cost=cost, first_ms=None) for trial, cost in zip(study.trials, costs, strict=True)]
+    _, timing = meter.measure_again([trial.architecture for trial in study.trials if trial.finalist], reference)
+    trials, typical = [], study.settings.typical
+    for trial in study.trials:
+        [cost] = meter.measure([trial.architecture], reference)
+        around_ms = meter.around_ms(trial.architecture, typical) if typical and trial.finalist else None
+        trials.append(replace(trial, cost=replace(cost, around_ms=around_ms), first_ms=None))
+    return trials, timing
 
 
-def _write(study: Study, folder: Path) -> Study:
+def _write(study: Study, folder: Path) -> None:
     source, budget = study.folder, study.settings.budget_ms or 0
     fastest = min(study.scored, key=lambda trial: trial.cost.latency_ms)
     # A search takes the sizes that are open to it from its survey.
@@ -129,5 +140,3 @@ def _write(study: Study, folder: Path) -> Study:
             write_architectures(ledger.study)
         if (source / CHECKPOINTS).exists():
             shutil.copytree(source / CHECKPOINTS, draft / CHECKPOINTS)
-    mark_latest(folder)
-    return Study.open(folder)

@@ -84,7 +84,7 @@ class Finalists:
         costs, timing = self.plan.meter.measure_again([trial.architecture for trial in trials], self.plan.reference)
         graphs = {
             trial.architecture.deployed_identity: replace(
-                cost, around_ms=self.plan.meter.around_ms(trial.architecture, self.plan.inputs.statistics)
+                cost, around_ms=self.plan.meter.around_ms(trial.architecture, self.plan.inputs.typical)
             )
             for trial, cost in zip(trials, costs, strict=True)
         }

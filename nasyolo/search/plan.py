@@ -90,6 +90,7 @@ class Plan(ABC):
             target=self.meter.target,
             chip=self.meter.chip,
             class_widths=widths,
+            typical=inputs.typical,
         )
         folder = folder_for(options.study, f"{options.space.stem}-{inputs.data_name}", space, settings)
         inputs.dataset.refuse_writing_in(folder, "--study")

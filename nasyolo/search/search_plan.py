@@ -81,7 +81,8 @@ class SearchPlan(Plan):
     def trials(self) -> float:
         if self.options.trials is None and self.options.deadline is not None:
             return math.inf
-        return self.options.trials or (DEMO_TRIALS if self.inputs.demo else DEFAULT_TRIALS)
+        usual = DEMO_TRIALS if self.inputs.demo else DEFAULT_TRIALS
+        return usual if self.options.trials is None else self.options.trials
 
     @property
     def most_trainings(self) -> float:

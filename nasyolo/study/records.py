@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
-from nasyolo.cost import Cost, Target
+from nasyolo.cost import Cost, Target, Typical
 from nasyolo.space import Architecture, architecture_from_dict
 
 TIMING = "latency device, runtime, precision or threads"
@@ -42,6 +42,7 @@ class Settings:
     # Tells apart CPUs of one name, as virtual machines have. Before format 4 it is unknown.
     chip: str | None = None
     class_widths: dict[str, int | None] | None = None  # that the weights bring; likewise
+    typical: Typical | None = None  # likewise
 
     def differences(self, other: "Settings") -> list[str]:
         """What keeps results under these settings from being compared with results under the others."""
@@ -51,7 +52,8 @@ class Settings:
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> "Settings":
-        return replace(cls(**content), target=Target(**content["target"]))
+        typical = Typical(*content["typical"]) if content.get("typical") else None
+        return replace(cls(**content), target=Target(**content["target"]), typical=typical)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,9 +29,10 @@ def repicked(study: Study, **changes: Any) -> Study:
             f"No trained model fits {changed.settings.budget_ms:g} ms on {changed.settings.target}. "
             f"The fastest, trial {fastest.number}, takes {fastest.cost.latency_ms:.2f} ms. Raise --budget-ms."
         )
-    if _leaders(changed) <= {*study.finals.members, *_leaders(study)}:
+    if _leaders(changed) <= {*study.finals.members, *_leaders(study)} and not changed.untrained_stock:
         return changed
-    return replace(changed, finals=Finals(unsteadiness=changed.finals.unsteadiness, drift=changed.finals.drift))
+    finals = Finals(unsteadiness=changed.finals.unsteadiness, drift=changed.finals.drift)
+    return replace(changed, finals=finals, trials=[replace(trial, finalist=False) for trial in changed.trials])
 
 
 def _leaders(study: Study) -> set[int]:

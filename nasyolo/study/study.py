@@ -129,6 +129,16 @@ class Study:
         return self.front[-1] if self.front else None
 
     @property
+    def untrained_stock(self) -> list[Architecture]:
+        """Those that fit the budget, and so might beat the best."""
+        tried = {
+            t.architecture.deployed_identity
+            for t in (*self.scored, *self.in_state("failed"))
+            if t.architecture.is_stock
+        }
+        return [a for a, cost in self.survey if a.is_stock and self.fits(cost) and a.deployed_identity not in tried]
+
+    @property
     def basis(self) -> str:
         """Why the best trial is best."""
         confirmation = self.confirmation

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from nasyolo.errors import require_at_least
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingOptions:
@@ -15,3 +17,12 @@ class TrainingOptions:
     batch: int | None = None
     seed: int | None = None
     device: str | None = None
+
+    def __post_init__(self) -> None:
+        """From Python, a path may come as text, one weights file alone, and a GPU as its number."""
+        weights = [self.weights] if isinstance(self.weights, str | Path) else self.weights
+        object.__setattr__(self, "weights", tuple(map(str, weights)))
+        object.__setattr__(self, "data", None if self.data is None else Path(self.data))
+        object.__setattr__(self, "device", None if self.device is None else str(self.device))
+        require_at_least(1, epochs=self.epochs, batch=self.batch)
+        require_at_least(0, seed=self.seed)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from nasyolo.cost import Typical
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.data.demo import demo_dataset
@@ -65,12 +66,13 @@ class Inputs:
         return replace(self.dataset, splits=splits | {"train": balanced(splits["train"], self.images)})
 
     @cached_property
-    def statistics(self) -> Statistics:
-        return Statistics.of(self.dataset.splits["train"])
+    def typical(self) -> Typical:
+        statistics = Statistics.of(self.dataset.splits["train"])
+        return Typical(statistics.long_side, statistics.aspect, statistics.objects_per_image)
 
     @property
     def aspect(self) -> float:
-        return self.statistics.aspect
+        return self.typical.aspect
 
     @cached_property
     def weights_files(self) -> Watched:

@@ -1,0 +1,111 @@
+"""Meters for a device that this process cannot reach itself."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from nasyolo.cost import Cost, Target, TimingOptions, Typical
+from nasyolo.cost.command import LatencyCommand
+from nasyolo.cost.counts import gflops, parameters
+from nasyolo.cost.meter import Meter
+from nasyolo.cost.runtimes.ort import OnnxRuntime
+from nasyolo.cost.timing import Timing
+from nasyolo.errors import InputError
+from nasyolo.files import write_text
+from nasyolo.observer import Observer
+from nasyolo.space import Architecture
+from nasyolo.study import Settings
+
+KEPT = ".latencies.json"
+CPU = torch.device("cpu")
+
+Widths = Mapping[str, int | None] | None
+
+
+class AbsentMeter(Meter):
+    """It knows only what it is told to remember."""
+
+    def __init__(self, settings: Settings, classes: int, observer: Observer) -> None:
+        super().__init__(OnnxRuntime(CPU), classes, observer)
+        self._settings = settings
+
+    @property
+    def target(self) -> Target:
+        return self._settings.target
+
+    @property
+    def chip(self) -> str | None:
+        return self._settings.chip
+
+    def calibrate(self, architectures: Sequence[Architecture]) -> list[Cost]:
+        if any(each.deployed_identity not in self._known for each in architectures):
+            raise InputError(f"This needs a new timing on {self.target}. Repeat the search's own command.")
+        return [self._known[each.deployed_identity] for each in architectures]
+
+    def measure(self, architectures: Sequence[Architecture], reference: Architecture) -> list[Cost]:
+        return self.calibrate(architectures)
+
+    def measure_again(
+        self, architectures: Sequence[Architecture], reference: Architecture
+    ) -> tuple[list[Cost], Timing]:
+        return self.calibrate(architectures), Timing([])
+
+    def around_ms(self, architecture: Architecture, images: Typical) -> float | None:
+        return self.calibrate([architecture])[0].around_ms
+
+
+class CommandMeter(Meter):
+    """Its timings may take minutes, so each is on disk as soon as it is known."""
+
+    def __init__(self, options: TimingOptions, classes: int, observer: Observer, widths: Widths) -> None:
+        super().__init__(OnnxRuntime(CPU, 1, options.precision or "fp32"), classes, observer, widths)  # to export
+        self.command = LatencyCommand(options.command or "", options.timeout)
+        self._file: Path | None = None
+        self._kept: dict[str, float] = {}
+
+    @property
+    def target(self) -> Target:
+        return Target(device=self.command.name, runtime="command", precision=self.runtime.precision, threads=None)
+
+    @property
+    def chip(self) -> str:
+        return ""
+
+    def keep_in(self, folder: Path) -> None:
+        self._file = folder / KEPT
+        with suppress(FileNotFoundError, ValueError):
+            self._kept = json.loads(self._file.read_text())
+            self.observer.notice(f"Reusing {len(self._kept)} timings. If the device has changed, delete {self._file}.")
+
+    def glance(self, architecture: Architecture) -> float:
+        return self.calibrate([architecture])[0].latency_ms
+
+    def calibrate(self, architectures: Sequence[Architecture]) -> list[Cost]:
+        return [self._known.get(each.deployed_identity) or self._timed(each, "first") for each in architectures]
+
+    def measure(self, architectures: Sequence[Architecture], reference: Architecture) -> list[Cost]:
+        return self.calibrate(architectures)
+
+    def measure_again(
+        self, architectures: Sequence[Architecture], reference: Architecture
+    ) -> tuple[list[Cost], Timing]:
+        return [self._timed(each, "second") for each in architectures], Timing([])
+
+    def around_ms(self, architecture: Architecture, images: Typical) -> None:
+        """The other device's is unknown."""
+
+    def _timed(self, architecture: Architecture, turn: str) -> Cost:
+        deployed, graph = self._deployed(architecture), architecture.deployed_identity
+        facts = self.target, graph, self.classes, self.class_widths.get(architecture.model), turn
+        if (key := hashlib.sha256(repr(facts).encode()).hexdigest()) not in self._kept:
+            onnx = self.runtime.graph(deployed, torch.rand(1, 3, *architecture.imgsz))
+            self._kept[key] = self.command.time(onnx, self.observer)
+            if self._file:
+                write_text(self._file, json.dumps(self._kept))
+        ms = self._kept[key]
+        self._known[graph] = Cost(ms, ms, parameters(deployed), gflops(deployed, architecture.imgsz))
+        return self._known[graph]
