@@ -26,29 +26,31 @@ EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 
 
 def run_ours(job: Job, data: Path, folder: Path) -> tuple[float, float]:
-    (file := folder / "stock.yaml").write_text(job.architecture.to_yaml())
-    options = ["--data", data, "--weights", job.weights, "--seed", job.seed, "--device", "cpu", "--json"]
-    start = time.perf_counter()
-    output = subprocess.check_output(
-        [sys.executable, "-m", "nasyolo", "train", file, *map(str, options)], cwd=folder, stderr=subprocess.DEVNULL
-    )
-    return time.perf_counter() - start, json.loads(output)["map"]
+    """Its seconds and its score. A finished run is reused."""
+    if not (record := folder / "run.json").exists():
+        folder.mkdir(parents=True)
+        (file := folder / "stock.yaml").write_text(job.architecture.to_yaml())
+        options = ["--data", data, "--weights", job.weights, "--seed", job.seed, "--device", "cpu", "--json"]
+        command, start = [sys.executable, "-m", "nasyolo", "train", file, *map(str, options)], time.perf_counter()
+        output = subprocess.check_output(command, cwd=folder, stderr=subprocess.DEVNULL)
+        record.write_text(json.dumps([time.perf_counter() - start, json.loads(output)["map"]]))
+    return tuple(json.loads(record.read_text()))
 
 
-def compare(data: Path, stock: Architecture, weights: Path, seeds: int, peer_folder: Path, scratch: Path) -> None:
+def compare(data: Path, stock: Architecture, weights: Path, seeds: int, runs: Path, scratch: Path) -> None:
     dataset = read_dataset(data)
     images, copy = (
         TrainingData.to_score(dataset, stock.imgsz, scratch),
-        peer.copy_as_yolo(dataset, peer_folder / "data"),
+        peer.copy_as_yolo(dataset, runs / "data"),
     )
     first = Job(architecture=stock, data=images, weights=weights, seed=0, device=torch.device("cpu"))
     theirs, ours = [], []
     for job in (replace(first, seed=seed) for seed in range(seeds)):
-        run = peer.train(job, copy, peer_folder / f"{stock.imgsz}-{job.epochs}-seed{job.seed}")
+        run = peer.train(job, copy, runs / (name := f"{stock.imgsz}-{job.epochs}-seed{job.seed}"))
         theirs.append((run["seconds"], peer.map_of(run, job)))
-        ours.append(run_ours(job, data, scratch))
-    for name, runs in (("YOLO.train()", theirs), ("nasyolo", ours)):
-        seconds, scores = zip(*runs, strict=True)
+        ours.append(run_ours(job, data, runs / f"nasyolo-{name}"))
+    for name, own in (("YOLO.train()", theirs), ("nasyolo", ours)):
+        seconds, scores = zip(*own, strict=True)
         each = ", ".join(f"{value:.1f}" for value in scores)
         print(f"{dataset.name:<10}{name:<13}{mean(seconds):5.0f} s, mAP {mean(scores):.1f} ({each})")
     print(f"{dataset.name:<10}{'ratio':<13}{sum(s for s, _ in theirs) / sum(s for s, _ in ours):5.2f}", flush=True)
@@ -60,7 +62,7 @@ def compare(data: Path, stock: Architecture, weights: Path, seeds: int, peer_fol
 @click.option("--imgsz", default=160, show_default=True)
 @click.option("--epochs", default=30, show_default=True)
 @click.option("--seeds", default=3, show_default=True)
-@click.option("--keep", type=click.Path(resolve_path=True, path_type=Path), help="Keep and reuse the peer's runs here.")
+@click.option("--keep", type=click.Path(resolve_path=True, path_type=Path), help="Keep and reuse the runs here.")
 def main(datasets: tuple[Path, ...], weights: Path, imgsz: int, epochs: int, seeds: int, keep: Path | None) -> None:
     stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)).lasting(epochs)
     for data in datasets:
