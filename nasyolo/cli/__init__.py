@@ -1,5 +1,6 @@
 """The command line. Each command imports torch only once it needs it, so that help and reports start at once."""
 
+import gc
 import signal
 import sys
 from typing import Any
@@ -59,6 +60,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # imports, datasets and studies are many objects that all stay
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A redirected stream may have an encoding without our plot's marks, as on Windows.
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]

@@ -1,8 +1,11 @@
 """Reads spaces and architecture files. A list is a choice, and anything else is fixed."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +27,8 @@ from nasyolo.space.size import DEFAULT_SIZE, MAX_SIDE, MIN_SIDE, STRIDE, Size
 VARIANT_KEYS = ("model", "imgsz", "rect", "levels", *FACTORS, "attention", "repvgg", "tied", "start", "train")
 FACTOR = Number(1.0, 0.05, 4)
 MAX_OPTIONS, MAX_FORMS = 1000, 12_000
+
+STORED = "a stored architecture"
 
 T = TypeVar("T")
 Layer = Mapping[str, Place]
@@ -48,7 +53,24 @@ def read_architecture(path: Path) -> Architecture:
 
 
 def architecture_from_dict(content: Mapping[str, Any]) -> Architecture:
-    return _space(document_of(content, "a stored architecture")).first()
+    """Of `Architecture.to_dict`. Trials share most of their parts, so each is parsed once."""
+    frame = {key: value for key, value in content.items() if key not in ("attention", "repvgg", "start")}
+    return replace(
+        _stored_frame(json.dumps(frame)),
+        attention=tuple((site, _stored_block(json.dumps(own))) for site, own in content.get("attention", {}).items()),
+        repvgg=tuple(content.get("repvgg", ())),
+        start=content.get("start", STARTS[0]),
+    )
+
+
+@cache
+def _stored_frame(text: str) -> Architecture:
+    return _space(document_of(json.loads(text), STORED)).first()
+
+
+@cache
+def _stored_block(text: str) -> Block:
+    return next(filter(None, _blocks(document_of(json.loads(text), STORED))))
 
 
 def _space(document: Place) -> Space:
