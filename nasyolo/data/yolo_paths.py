@@ -39,10 +39,7 @@ class SplitPaths:
         """Of a folder, or of a text file that lists images or folders."""
         path = self.locate(item)
         is_list = not path.is_dir() and path.suffix.lower() not in images.SUFFIXES
-        found = self.in_list(path, findings) if is_list else _under(path)
-        if not found and not findings.errors and item.keys != ("test",):
-            item.fail(f"{path} holds no images.")
-        return found
+        return self.in_list(path, findings) if is_list else _under(path)
 
     def in_list(self, file: Path, findings: Findings) -> list[Path]:
         """An image that is listed twice counts twice, as a way to weight it. A folder counts once."""

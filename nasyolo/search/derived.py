@@ -68,20 +68,22 @@ def retime(
 def tightened(study: Study, budget_ms: float) -> Study:
     """The copy for that budget, which is made unless one of the study as it now stands is there."""
     source, settings = study.folder.resolve(), replace(study.settings, budget_ms=budget_ms)
-    trials = [(trial.architecture, trial.screening) for trial in study.trials]
     for folder in numbered(source.with_name(f"{source.name}-{budget_ms:g}ms")):
         if not folder.exists():
-            _write(repicked(study, settings=settings), folder)
-            os.utime(folder / MANIFEST, (0, 0))  # it becomes the latest only once work on it begins
+            break
         with suppress(InputError):
-            copy = Study.open(folder)
-            own = [
-                (trial.architecture, first and trial.screening)
-                for trial, (_, first) in zip(copy.trials, trials, strict=False)
-            ]
-            if not copy.settings.differences(settings) and own == trials:
-                break
-    return copy
+            if not (copy := Study.open(folder)).settings.differences(settings) and _holds_all(copy, study):
+                return copy
+    _write(repicked(study, settings=settings), folder)
+    os.utime(folder / MANIFEST, (0, 0))  # it becomes the latest only once work on it begins
+    return Study.open(folder)
+
+
+def _holds_all(copy: Study, study: Study) -> bool:
+    return len(copy.trials) >= len(study.trials) and all(
+        own.architecture == trial.architecture and trial.screening in (None, own.screening)
+        for own, trial in zip(copy.trials, study.trials, strict=False)
+    )
 
 
 def resuming(study: Study, training: TrainingOptions, seeds: int) -> SearchOptions:
