@@ -18,6 +18,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # or each test process would train on every core
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 

@@ -90,7 +90,7 @@ def test_more_seeds_add_only_the_missing_runs_and_settle_an_unclear_finalist(wor
     best, rows, text = world(**setting)
     needed = rows["se"]["seeds_needed"]
     assert (best, rows["se"]["verdict"]) == ("stock", "unclear")
-    assert f"(--confirm {needed}); `nasyolo train {rows['se']['number']}`" in text
+    assert f"(search with --confirm {needed}); `nasyolo train {rows['se']['number']}`" in text
     InlineWorkers.jobs.clear()
     assert world(**setting, seeds=50)[0] == "se"
     assert sorted(job.seed for job in InlineWorkers.jobs) == sorted([*range(4, 51)] * 4)
@@ -274,7 +274,7 @@ def test_every_format_gives_verdicts_with_what_stands_behind_them(world, nasyolo
     text = nasyolo("report", "--format", name).stdout
     assert "better" in text
     assert "under 20 validation boxes" in words(text)
-    assert name == "json" or "3 fresh seeds, each 10 epochs on all 48 training images" in words(text)
+    assert name in ("json", "csv") or "3 fresh seeds, each 10 epochs on all 48 training images" in words(text)
     assert name != "table" or max(map(len, text.splitlines())) <= 80
 
 

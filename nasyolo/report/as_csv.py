@@ -16,7 +16,10 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 def render(study: Study, console: Console) -> None:
     content = summary(study)
-    rows = [_flat(trial) | {"best": trial["number"] == content["best"]} for trial in content["trials"]]
+    # On every row, since a spreadsheet's rows get filtered and copied apart.
+    shared = {key: content[key] for key in ("demo", "budget_ms", "device", "runtime", "precision", "metric")}
+    shared["cautions"] = " ".join(content["cautions"])
+    rows = [_flat(trial) | {"best": trial["number"] == content["best"]} | shared for trial in content["trials"]]
     writer = csv.writer(console.file, lineterminator="\n")
     keys = list(dict.fromkeys(key for row in rows for key in row)) or ["number"]
     writer.writerows([map(_inert, keys), *([_inert(row.get(key)) for key in keys] for row in rows)])
