@@ -81,7 +81,7 @@ def retrain(models: list[Architecture], dataset: Dataset, epochs: int, seeds: in
 @click.option("--work", required=True, type=click.Path(resolve_path=True, path_type=Path), help="A folder for both.")
 @click.option("--budget-ms", default=3.0, show_default=True)
 @click.option("--minutes", default=6.0, show_default=True, help="For our search.")
-@click.option("--epochs", default=36, show_default=True, help="Of each retraining.")
+@click.option("--epochs", default=24, show_default=True, help="Of each retraining.")
 @click.option("--seeds", default=3, show_default=True)
 def main(data: Path, work: Path, budget_ms: float, minutes: float, epochs: int, seeds: int) -> None:
     dataset = read_dataset(data)
