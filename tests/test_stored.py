@@ -16,7 +16,9 @@ from nasyolo.report import FORMATS
 STORED = ROOT / "tests/stored"
 
 
-@pytest.mark.parametrize(("version", "kind"), [(1, "search"), (1, "ablation"), (2, "search"), (3, "search")])
+@pytest.mark.parametrize(
+    ("version", "kind"), [(1, "search"), (1, "ablation"), (2, "search"), (3, "search"), (4, "search")]
+)
 def test_an_earlier_study_reports_all_that_it_did(nasyolo, report, version, kind):
     stored = STORED / f"study-{version}" / kind
     then, now = json.loads(stored.with_suffix(".json").read_text()), report(shutil.copytree(stored, kind))

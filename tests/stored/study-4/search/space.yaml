@@ -1,0 +1,3 @@
+model: yolo11n
+imgsz: [64, 96, 128, 160]
+attention: {neck.out.*: [none, se, lka, cot]}
