@@ -11,14 +11,13 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import torch
-from proxy_truth import outcomes
+from pools import local_workers, outcomes
 
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import CachedImages, TrainingData
+from nasyolo.hardware import CPU
 from nasyolo.models.folder import TrainedModel
 from nasyolo.observer import Observer
-from nasyolo.parallel import usable_cores
-from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, architecture_from_dict
 from nasyolo.training import TrainingOptions
 from nasyolo.training.inputs import Inputs
@@ -48,7 +47,7 @@ class Bench:
     @cached_property
     def inputs(self) -> Inputs:
         options = TrainingOptions(data=self.data, weights=[self.weights], batch=self.batch)
-        return Inputs.resolve(options, self.models, Observer())
+        return Inputs.resolve(options, self.models, CPU, Observer())
 
     def epochs(self, steps: int) -> int:
         return math.ceil(steps * self.batch / self.inputs.images)
@@ -78,7 +77,7 @@ class Bench:
             jobs = [self._job(run, Path(scratch)) for run in runs]
             if teacher:
                 jobs = [replace(job, teacher=self._teacher(teacher, Path(scratch))) for job in jobs]
-            with Workers(usable_cores(), 1, partial(_scored, self.data)) as workers:
+            with local_workers(partial(_scored, self.data)) as workers:
                 for index, outcome in outcomes(workers, jobs):
                     self._append(runs[index], jobs[index].steps, outcome)
 

@@ -21,10 +21,12 @@ from nasyolo.cost import Cost
 from nasyolo.data import read_dataset
 from nasyolo.data.demo import write_shapes
 from nasyolo.errors import InputError
+from nasyolo.hardware import CPU
 from nasyolo.observer import Observer
 from nasyolo.search import SearchOptions
 from nasyolo.search.drawing import draw, sparse
 from nasyolo.search.ledger import open_ledger
+from nasyolo.search.machines import ThisMachine
 from nasyolo.search.proposer import Proposer
 from nasyolo.search.search_plan import SearchPlan
 from nasyolo.study import Study
@@ -79,7 +81,7 @@ def answers() -> None:
     print(f"--help: {command_seconds('--help'):.2f} s")
     with tempfile.TemporaryDirectory() as scratch:
         options, draws = SearchOptions(space=EDGE, budget_ms=5, study=Path(scratch)), random.Random(0)
-        plan = SearchPlan(options, Observer())
+        plan = SearchPlan(options, ThisMachine([CPU]), Observer())
         proposer = Proposer(plan.space, plan.open_forms, options.sampler)
         with open_ledger(plan.study, plan.written_space, EDGE) as ledger:
             for count in range(1, 1001):

@@ -13,6 +13,7 @@ from proxy_runs import VARIANTS, run_variant
 from proxy_truth import SETS, Trialset, draw, train_missing
 from scipy.stats import rankdata
 
+from nasyolo.hardware import CPU
 from nasyolo.observer import Observer
 from nasyolo.parallel import usable_cores
 from nasyolo.study.intervals import Paired
@@ -132,7 +133,7 @@ def main(data: Path | None, weights: str) -> None:
         if data:
             name = trialset.name.partition("-")[0]
             options = TrainingOptions(data=data / name, weights=["none" if name == "bccd" else weights], device="cpu")
-            fill(trialset, Inputs.resolve(options, trialset.space.models, Observer()))
+            fill(trialset, Inputs.resolve(options, trialset.space.models, CPU, Observer()))
         report(trialset)
 
 

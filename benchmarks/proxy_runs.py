@@ -8,13 +8,13 @@ from pathlib import Path
 from unittest import mock
 
 import torch
-from proxy_truth import Trialset, full_epochs, outcomes
+from pools import local_workers, outcomes
+from proxy_truth import Trialset, full_epochs
 
 from nasyolo.data.augment import UNAUGMENTED, Batches
 from nasyolo.data.cache import TrainingData
 from nasyolo.models.detector import Detector
 from nasyolo.search.ladder import Ladder, promoted, shortfalls
-from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Recipe
 from nasyolo.training import length
 from nasyolo.training.inputs import Inputs
@@ -71,7 +71,7 @@ def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, worker
     ladder, rows = variant.ladder, []
     epochs = length.proxy_epochs(Recipe(epochs=full_epochs(inputs)), inputs.images, demo=False)
     shape = Recipe(), length.steps_in(epochs, Recipe(), inputs.images)
-    with tempfile.TemporaryDirectory() as scratch, Workers(workers, 1, scored_every_way) as pool:
+    with tempfile.TemporaryDirectory() as scratch, local_workers(scored_every_way, workers) as pool:
         folder = Path(scratch)
         data = {each.imgsz: TrainingData.decoded(inputs.dataset, each.imgsz, folder) for each in architectures}
 

@@ -4,22 +4,18 @@ import csv
 import json
 import math
 import random
-import sys
 import tempfile
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from pools import local_workers, outcomes
 
 from nasyolo.cost.meter import Meter
 from nasyolo.cost.runtimes import runtime_for
 from nasyolo.data.cache import TrainingData
 from nasyolo.observer import Observer
-from nasyolo.parallel import usable_cores
-from nasyolo.search.worker import Failure
-from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Space, architecture_from_dict, read_space
 from nasyolo.training.inputs import Inputs
-from nasyolo.training.job import Outcome
 
 TABLES = Path(__file__).with_name("proxy_tables")
 FULL_STEPS = 600
@@ -89,7 +85,7 @@ def train_missing(trialset: Trialset, inputs: Inputs) -> None:
     done = {(int(row["number"]), int(row["seed"])) for row in trialset.read("truth")}
     architectures = trialset.architectures
     runs = [(n, seed) for seed in range(1, trialset.seeds + 1) for n in range(trialset.size) if (n, seed) not in done]
-    with tempfile.TemporaryDirectory() as scratch, Workers(usable_cores(), 1) as workers:
+    with tempfile.TemporaryDirectory() as scratch, local_workers() as workers:
         data = {each.imgsz: TrainingData.decoded(inputs.dataset, each.imgsz, Path(scratch)) for each in architectures}
         jobs = [inputs.job(architectures[n], data[architectures[n].imgsz], full_epochs(inputs), s) for n, s in runs]
         for index, outcome in outcomes(workers, jobs):
@@ -101,11 +97,3 @@ def train_missing(trialset: Trialset, inputs: Inputs) -> None:
                 steps=jobs[index].steps,
                 map=round(outcome.metrics["map"], 3),
             )
-
-
-def outcomes(workers: Workers, jobs: Sequence) -> Iterator[tuple[int, Outcome]]:
-    for index, news in workers.run(dict(enumerate(jobs))):
-        if isinstance(news, Failure):
-            sys.exit(news.reason)
-        if isinstance(news, Outcome):
-            yield index, news

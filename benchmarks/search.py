@@ -17,6 +17,7 @@ from statistics import mean
 import click
 import peer
 import torch
+from pools import local_workers, outcomes
 
 from nasyolo.cost.meter import Meter
 from nasyolo.cost.runtimes import runtime_for
@@ -24,12 +25,10 @@ from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.observer import Observer
 from nasyolo.parallel import usable_cores
-from nasyolo.search.worker import Failure
-from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Recipe, architecture_from_dict
 from nasyolo.space.words import headline
 from nasyolo.study import Study
-from nasyolo.training.job import Job, Outcome
+from nasyolo.training.job import Job
 from nasyolo.training.length import proxy_epochs
 
 CPU = torch.device("cpu")
@@ -63,16 +62,14 @@ def search_ours(dataset: Dataset, budget_ms: float, minutes: float, folder: Path
 
 
 def retrain(models: list[Architecture], dataset: Dataset, epochs: int, seeds: int) -> dict[Architecture, list[float]]:
-    with tempfile.TemporaryDirectory() as scratch, Workers(usable_cores(), 1) as workers:
+    with tempfile.TemporaryDirectory() as scratch, local_workers() as workers:
         jobs = []
         for each in models:
             data = TrainingData.decoded(dataset, each.imgsz, Path(scratch))
             job = Job(architecture=each.lasting(epochs), data=data, weights=None, seed=0, device=CPU)
             jobs += [replace(job, seed=FIRST_FRESH_SEED + seed) for seed in range(seeds)]
-        ends = dict(workers.run(dict(enumerate(jobs))))
-    if failures := [end.reason for end in ends.values() if isinstance(end, Failure)]:
-        sys.exit(failures[0])
-    scores = [end.metrics["map"] for _, end in sorted(ends.items()) if isinstance(end, Outcome)]
+        ends = dict(outcomes(workers, jobs))
+    scores = [end.metrics["map"] for _, end in sorted(ends.items())]
     return {each: scores[index * seeds : (index + 1) * seeds] for index, each in enumerate(models)}
 
 

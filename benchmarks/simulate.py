@@ -8,6 +8,7 @@ always among those tried, so the sampler makes no difference, and the quickest i
 import random
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from unittest import mock
@@ -19,15 +20,19 @@ from nasyolo.cost import Cost
 from nasyolo.cost.meter import Meter
 from nasyolo.cost.timing import Timing
 from nasyolo.data.demo import write_shapes
+from nasyolo.files import write_text
+from nasyolo.hardware import CPU
 from nasyolo.observer import Observer
 from nasyolo.search import SearchOptions
 from nasyolo.search.driver import Search
 from nasyolo.search.ledger import Ledger
+from nasyolo.search.machines import ThisMachine
 from nasyolo.search.search_plan import DEFAULT_TRIALS, SearchPlan
-from nasyolo.search.workers import Outcome, Workers
 from nasyolo.space import Architecture
 from nasyolo.study import Study
 from nasyolo.training import TrainingOptions
+from nasyolo.training.job import Outcome
+from nasyolo.workers.pool import Workers
 
 SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.*: [none, se, eca, ca, lka, cot, cbam, triplet]}"
 STOCK_SCORE, STOCK_MS = 40.0, 2.0
@@ -71,15 +76,20 @@ class World:
 
         return NoisyMeter
 
-    def workers(self) -> Workers:
-        def run(jobs, deadline, patience):
-            for key, job in jobs.items():
-                if job.leg and job.leg.save:
-                    job.leg.save.parent.mkdir(exist_ok=True, parents=True)
-                    job.leg.save.touch()
-                yield key, Outcome({"map": self.training(job)}, 1.0)
 
-        return mock.Mock(run=run, spread=lambda jobs: 1)
+class InstantWorkers(Workers):
+    count = 8
+
+    def __init__(self, world: World) -> None:
+        super().__init__()
+        self.world = world
+
+    def news(self, seconds: float = 0) -> Iterator[tuple[object, Outcome]]:
+        while self._waiting:
+            order = self._waiting.popleft()
+            if order.job.leg and order.job.leg.save:
+                write_text(order.job.leg.save, "")
+            yield order.key, Outcome({"map": self.world.training(order.job)}, 1.0)
 
 
 def prepare(folder: Path) -> SearchOptions:
@@ -87,7 +97,11 @@ def prepare(folder: Path) -> SearchOptions:
     (folder / "space.yaml").write_text(SPACE)
     training = TrainingOptions(data=folder / "data", weights=["none"], device="cpu")
     return SearchOptions(
-        space=folder / "space.yaml", budget_ms=2 * STOCK_MS, workers=8, sampler="random", training=training
+        space=folder / "space.yaml",
+        budget_ms=2 * STOCK_MS,
+        workers=InstantWorkers.count,
+        sampler="random",
+        training=training,
     )
 
 
@@ -96,13 +110,14 @@ def search(world: World, options: SearchOptions) -> Study:
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch("nasyolo.cost.meters.Meter", world.meter()),
-        mock.patch("nasyolo.search.plan.seconds_per_step", return_value=0.001),
+        mock.patch("nasyolo.search.machines.seconds_per_step", return_value=0.001),
         mock.patch("nasyolo.search.runner.write_architectures"),
+        mock.patch("nasyolo.search.driver.write_architectures"),
     ):
         seeded = replace(options, study=Path(folder), training=replace(options.training, seed=world.seed))
-        plan = SearchPlan(seeded, Observer())
+        plan = SearchPlan(seeded, ThisMachine([CPU]), Observer())
         ledger = Ledger(plan.study, optuna.storages.InMemoryStorage())
-        Search(plan, ledger, world.workers(), Observer()).run()
+        Search(plan, ledger, InstantWorkers(world), Observer()).run()
     return ledger.study
 
 

@@ -6,7 +6,6 @@ Every clock takes in decoding the images, and leaves out imports.
 """
 
 import math
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,16 +19,16 @@ from unittest import mock
 import click
 import peer
 import torch
+from pools import local_workers, outcomes
 
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.hardware import choose_device, device_name, precision_name, training_dtype
 from nasyolo.parallel import usable_cores
 from nasyolo.search.plan import MOST_WORKERS
-from nasyolo.search.worker import Failure
-from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Size
 from nasyolo.training.job import Job, OnProgress, Outcome, run_job
+from nasyolo.workers.pool import Workers
 
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 
@@ -50,9 +49,7 @@ def _work(dtype: torch.dtype, job: Job | None, on_progress: OnProgress) -> Outco
 def run_ours(workers: Workers, dataset: Dataset, job: Job, rounds: int, folder: Path) -> Pace:
     start, trials = time.perf_counter(), rounds * workers.count
     job = replace(job, data=TrainingData.decoded(dataset, job.architecture.imgsz, folder))
-    ends = dict(workers.run({seed: replace(job, seed=seed) for seed in range(trials)})).values()
-    if failures := [end.reason for end in ends if isinstance(end, Failure)]:
-        sys.exit(failures[0])
+    ends = dict(outcomes(workers, [replace(job, seed=seed) for seed in range(trials)])).values()
     return Pace(3600 * trials / (time.perf_counter() - start), [end.metrics["map"] for end in ends])
 
 
@@ -94,7 +91,7 @@ def main(data: Path, weights: Path | None, imgsz: int, epochs: int, rounds: int,
         default, *tuned = (pace.per_hour for pace in paces.values())
         for dtype, length in [*((dtype, epochs) for dtype in dtypes), (training_dtype(device), math.ceil(epochs / 2))]:
             label, own = f"nasyolo, {precision_name(dtype)}, {length} epochs", stock.lasting(length)
-            with Workers(count, cores // count, partial(_work, dtype)) as workers:
+            with local_workers(partial(_work, dtype), count, cores // count) as workers:
                 list(workers.run(dict.fromkeys(range(count))))
                 paces[label] = run_ours(workers, dataset, replace(job, architecture=own), rounds, scratch / label)
     print(f"{dataset.name} at {imgsz} px, {epochs} epochs; {device_name(device)}, {cores} cores")

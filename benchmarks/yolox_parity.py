@@ -13,6 +13,7 @@ from statistics import mean, median, stdev
 
 import click
 import torch
+from pools import local_workers, outcomes
 from yolox_reference import Reference, reference_labels
 
 from nasyolo.data import read_dataset
@@ -24,7 +25,6 @@ from nasyolo.models.detector import Targets
 from nasyolo.models.yolox.loss import corner_boxes
 from nasyolo.models.yolox.simota import assign
 from nasyolo.parallel import usable_cores
-from nasyolo.search.workers import Workers
 from nasyolo.space import Architecture, Size
 from nasyolo.training.job import Job, Outcome, fit_network, run_job, score
 from nasyolo.training.schedule import Cosine
@@ -87,8 +87,8 @@ def learn(dataset, folder, epochs, seeds):
     data = TrainingData.decoded(dataset, stock.imgsz, folder)
     job = Job(architecture=stock, data=data, weights=None, seed=0, device=CPU)
     for name, work in (("reference", run_reference), ("nasyolo", run_job)):
-        with Workers(usable_cores(), 1, work) as workers:
-            ends = dict(workers.run({seed: replace(job, seed=seed) for seed in range(seeds)})).values()
+        with local_workers(work) as workers:
+            ends = dict(outcomes(workers, [replace(job, seed=seed) for seed in range(seeds)])).values()
         scores = [end.metrics["map"] for end in ends]
         print(
             f"{name:<9} {epochs} epochs at {stock.imgsz} px, {seeds} seeds: "

@@ -55,6 +55,7 @@ def search(
 ) -> Study:
     """As `nasyolo search`. `options` are its other options, such as `trials` and `confirm`; `--time` is `seconds`."""
     from nasyolo.search.driver import Search
+    from nasyolo.search.machines import machines_for
     from nasyolo.search.search_plan import SearchPlan
 
     observer = observer or Observer()
@@ -67,7 +68,8 @@ def search(
         study=_path(study),
         **options,
     )
-    return Search.carry_out(SearchPlan(given, observer), observer)
+    with machines_for(given, observer) as machines:
+        return Search.carry_out(SearchPlan(given, machines, observer), observer)
 
 
 def open_study(folder: Place | None = None) -> Study:

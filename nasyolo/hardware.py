@@ -4,10 +4,13 @@ import ctypes
 import platform
 import re
 import shutil
+import socket
 import subprocess
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,8 +18,33 @@ import psutil
 import torch
 
 from nasyolo.errors import InputError
+from nasyolo.observer import Observer
 
+CPU = torch.device("cpu")
 VECTOR_UNITS = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon", "dot", "sve")
+# Huge pages for glibc's heap, which makes a step about 3% faster. It reads this only as a process starts.
+HEAP_SETTINGS = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+
+
+def this_host() -> str:
+    return socket.gethostname()
+
+
+class Site(NamedTuple):
+    """A device, as every machine would name it."""
+
+    host: str
+    gpu: str | None  # None for the CPU
+
+    @classmethod
+    def of(cls, device: torch.device) -> "Site":
+        if device.type == "cuda":
+            return cls(this_host(), str(torch.cuda.get_device_properties(device).uuid))
+        return cls(this_host(), None if device.type == "cpu" else device.type)
+
+    def disturbs(self, timed: "Site") -> bool:
+        """A training on a GPU keeps the CPU busy too."""
+        return self.host == timed.host and timed.gpu in (None, self.gpu)
 
 
 def free_memory(device: torch.device) -> int:
@@ -50,6 +78,31 @@ def choose_device(name: str | None, option: str = "--device") -> torch.device:
     if index >= count:
         raise InputError(f"{option} {name}: torch finds {count} usable CUDA GPUs here. {unusable_gpu() or ''}".strip())
     return torch.device("cuda", index)
+
+
+def device_words(names: str | None) -> list[str]:
+    """As typed on a command line, or as Python prints a list."""
+    return re.findall(r"[^\s,'()\[\]]+", (names or "").lower()) or ["auto"]
+
+
+def choose_devices(names: str | None, observer: Observer) -> list[torch.device]:
+    """By default every GPU that trains in the first one's precision. Only the CPU may be named twice."""
+    words = device_words(names)
+    devices = [choose_device(word) for word in words]
+    if names is None and (advice := unusable_gpu()):
+        observer.notice(advice)
+    if words in (["auto"], ["cuda"], ["gpu"]) and devices[0].type == "cuda":
+        for other in (torch.device("cuda", index) for index in range(1, torch.cuda.device_count())):
+            if training_dtype(other) == training_dtype(devices[0]):
+                devices.append(other)
+            else:
+                observer.notice(f"GPU {other.index} ({trains_as(other)}) is left out: GPU 0 has another precision.")
+    if len({(each.type, training_dtype(each)) for each in devices}) > 1:
+        kinds = "; ".join(map(trains_as, devices))
+        raise InputError(f"--device {names}: these do not train alike ({kinds}). Name devices of one kind.")
+    if devices[0].type != "cpu" and len(set(devices)) < len(devices):
+        raise InputError(f"--device {names} names a GPU twice.")
+    return devices
 
 
 def unusable_gpu() -> str | None:
@@ -107,6 +160,10 @@ def precision_name(dtype: torch.dtype) -> str:
     return {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}[dtype]
 
 
+def trains_as(device: torch.device) -> str:
+    return f"{device_name(device)}, {precision_name(training_dtype(device))}"
+
+
 def sent(values: np.ndarray, device: torch.device) -> torch.Tensor:
     """Floats as float32. Through pinned memory, a copy to a CUDA GPU need not wait for the work before it."""
     tensor = torch.from_numpy(values.astype(np.float32) if values.dtype == np.float64 else values)
@@ -116,6 +173,16 @@ def sent(values: np.ndarray, device: torch.device) -> torch.Tensor:
 def synchronise(device: torch.device) -> None:
     if device.type != "cpu":
         torch.accelerator.synchronize(device)
+
+
+@contextmanager
+def on_threads(threads: int) -> Iterator[None]:
+    usual = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 def claim_cpu(threads: int) -> None:

@@ -85,8 +85,8 @@ def report(nasyolo):
 def trained(monkeypatch):
     """Puts stand-ins in place of timing and training, and lists the architectures that were trained."""
     monkeypatch.setattr("nasyolo.cost.meters.Meter", standins.FormulaMeter)
-    monkeypatch.setattr("nasyolo.search.plan.seconds_per_step", lambda *arguments: 0.001)
-    monkeypatch.setattr("nasyolo.search.runner.Workers", standins.InlineWorkers)
+    monkeypatch.setattr("nasyolo.search.machines.seconds_per_step", lambda *arguments: 0.001)
+    monkeypatch.setattr("nasyolo.search.machines.Workers", standins.InlineWorkers)
     monkeypatch.setattr(standins.InlineWorkers, "trained", [])
     monkeypatch.setattr(standins.InlineWorkers, "jobs", [])
     return standins.InlineWorkers.trained

@@ -12,8 +12,8 @@ from nasyolo.cost import Cost
 from nasyolo.cost.meter import Meter
 from nasyolo.cost.timing import Timing
 from nasyolo.files import write_text
-from nasyolo.search.workers import Workers
 from nasyolo.training.job import Outcome
+from nasyolo.workers.pool import Workers
 
 SPACE = "model: yolo11n\nimgsz: [64, 96, 128, 160]\nattention: {neck.out.*: [none, se, lka, cot]}\n"
 
@@ -50,8 +50,13 @@ class InlineWorkers(Workers):
     trained = jobs = ()
     interrupt_after = None
 
-    def run(self, jobs, deadline=None, patience=None):
-        for key, job in jobs.items():
+    def _dispatch(self):
+        """The jobs wait, and one ends each time that the driver listens."""
+
+    def news(self, seconds=0):
+        if self._waiting:
+            order = self._waiting.popleft()
+            key, job = order.key, order.job
             if len(self.trained) == self.interrupt_after:
                 raise KeyboardInterrupt
             self.jobs.append(job)
@@ -79,4 +84,7 @@ def misbehave(job, on_progress):
         os._exit(9)
     if job == "hang":
         time.sleep(600)
+    for step in range(job if isinstance(job, int) else 0):
+        time.sleep(0.02)
+        on_progress(step, 0.0)
     return Outcome({"pid": os.getpid(), "threads": torch.get_num_threads()}, 0.0)

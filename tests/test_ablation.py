@@ -7,9 +7,9 @@ from helpers import ROOT, write
 from scipy import stats
 from standins import InlineWorkers, score
 
-from nasyolo.search.worker import Failure
 from nasyolo.space import read_architecture
 from nasyolo.training.job import Outcome
+from nasyolo.workers import Failure
 
 SPACE = """
 model: yolox-nano

@@ -10,9 +10,9 @@ from standins import FormulaMeter, InlineWorkers
 from nasyolo.cost import Cost
 from nasyolo.cost.timing import Timing
 from nasyolo.report import FORMATS
-from nasyolo.search.worker import Failure
 from nasyolo.space import read_architecture
 from nasyolo.training.job import Outcome
+from nasyolo.workers import Failure
 
 SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, se, lka, cot]}\n"
 
@@ -288,7 +288,7 @@ def test_time_is_set_aside_for_confirmation(search, report, monkeypatch, limit, 
         return Outcome(sound(self, job).metrics, job.steps * 0.05)
 
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    monkeypatch.setattr("nasyolo.search.plan.seconds_per_step", lambda *arguments: 0.05)
+    monkeypatch.setattr("nasyolo.search.machines.seconds_per_step", lambda *arguments: 0.05)
     monkeypatch.setattr(InlineWorkers, "outcome", outcome)
     monkeypatch.setattr(standins, "latency", lambda each: 2.0)
     space = "model: yolo11n\nimgsz: 64\nattention: {neck.out.*: [none, se, lka]}"

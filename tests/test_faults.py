@@ -6,10 +6,8 @@ import os
 import shutil
 import sqlite3
 from pathlib import Path
-from unittest import mock
 
 import pytest
-import standins
 import torch
 from helpers import architecture, ultralytics_model, words, write
 from safetensors.torch import save_file
@@ -18,12 +16,11 @@ from standins import InlineWorkers
 from nasyolo.cost import Cost
 from nasyolo.errors import RunError
 from nasyolo.files import held
-from nasyolo.search.driver import Search
-from nasyolo.search.runner import Task
-from nasyolo.search.worker import Failure
-from nasyolo.search.workers import Workers
+from nasyolo.search.failures import Failures
+from nasyolo.search.task import Task
 from nasyolo.study import Study
 from nasyolo.training.stepper import Stepper
+from nasyolo.workers import Failure
 
 
 def after(monkeypatch, owner, method, calls, action):
@@ -44,14 +41,6 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-def test_workers_repeat_a_killed_job_give_up_a_hung_one_and_leave_a_full_disk_to_the_driver():
-    with Workers(1, 1, standins.misbehave) as workers:
-        assert dict(workers.run({0: "die once"}))[0].metrics
-        assert "it hung" in dict(workers.run({0: "hang"}, patience=1))[0].reason
-        with pytest.raises(OSError, match="No space left"):
-            list(workers.run({0: "full"}))
-
-
 def test_a_search_whose_candidates_all_fail_alike_stops_early(search, monkeypatch):
     sound = InlineWorkers.outcome
 
@@ -64,13 +53,15 @@ def test_a_search_whose_candidates_all_fail_alike_stops_early(search, monkeypatc
 
 
 def test_quick_failures_do_not_stop_a_search_that_has_a_training_under_way():
-    runner = Search(mock.Mock(), mock.Mock(study=mock.Mock(scored=[])), mock.Mock(), mock.Mock())
+    failures, recorded = Failures(machine_works=False), []
     cost, stock = Cost(1, 1, 1, 1), architecture("model: yolo11n")
-    tasks, failures = [Task(name="", architecture=stock, cost=cost, epochs=1, seed=0, record=print)] * 12, {}
     for key in range(9):
-        runner._end(tasks, key, Failure("no memory"), failures, hope=True)
+        task = Task(key=key, name="", architecture=stock, cost=cost, epochs=1, seed=0, record=recorded.append)
+        failures.record(task, task.ending(Failure("no memory")))
+        failures.require_hope(any_open=True, any_advancing=True)
+    assert not recorded
     with pytest.raises(RunError, match="no memory"):
-        runner._end(tasks, 9, Failure("no memory"), failures, hope=False)
+        failures.require_hope(any_open=True, any_advancing=False)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="POSIX limits")

@@ -13,9 +13,9 @@ from standins import InlineWorkers
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.search.ladder import Ladder, promoted, shortfalls
-from nasyolo.search.worker import Failure
 from nasyolo.space import Recipe
 from nasyolo.training.job import Job, Outcome, run_job, starting_network
+from nasyolo.workers import Failure
 
 
 @given(st.integers(1, 100_000))
@@ -93,7 +93,12 @@ def test_real_legs_hand_their_weights_on_and_repeat_themselves(shapes, device):
 )
 def test_a_candidate_that_would_upset_a_parent_trains_from_the_start(search, change):
     search(space=f"model: yolo11n\nimgsz: 64\n{change}")
-    stock, own = (job.leg for job in InlineWorkers.jobs[1:3])
+    stock, own = (
+        next(
+            job.leg for job in InlineWorkers.jobs if job.architecture.is_stock == wanted and job.leg.last > job.leg.fork
+        )
+        for wanted in (True, False)
+    )
     assert (own.first, own.inherit, own.last) == (0, None, stock.last)
     assert stock.inherit
 

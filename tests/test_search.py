@@ -1,5 +1,4 @@
 import shutil
-import time
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,14 +11,13 @@ from helpers import ROOT, write
 from standins import SPACE, InlineWorkers, latency, score
 
 from nasyolo.report import FORMATS
-from nasyolo.search.worker import Failure
-from nasyolo.search.workers import Workers
 from nasyolo.space import architecture_from_dict, read_architecture
 from nasyolo.study import Study
 from nasyolo.study.study import FORMAT
 from nasyolo.training import TrainingOptions
 from nasyolo.training.job import Outcome
 from nasyolo.training.subject import find_subject
+from nasyolo.workers import Failure
 
 
 def candidates(trained):
@@ -254,18 +252,3 @@ def test_a_newer_study_is_refused_and_not_passed_over(search, nasyolo):
     assert Study.open(Path("s")).best
     edit("s/study.json", f'"format": {FORMAT}', '"format": 99')
     assert "format 99" in nasyolo("report", status=2).stderr
-
-
-def test_workers_outlast_errors_and_deaths_and_end_at_the_deadline():
-    with Workers(1, 1, standins.misbehave) as workers:
-        ends = dict(workers.run(dict(enumerate(["ok", "ok", "raise", "ok", "die", "ok"]))))
-        assert ends[2] == Failure("MemoryError: no room")
-        assert "died twice, with exit code 9" in ends[4].reason
-        assert ends[0].metrics == ends[1].metrics != ends[3].metrics != ends[5].metrics
-        assert not list(workers.run({0: "hang"}, time.monotonic() + 0.5))
-
-
-def test_a_lone_job_gets_the_threads_of_the_idle_workers():
-    with Workers(2, 1, standins.misbehave) as workers:
-        threads = [[end.metrics["threads"] for _, end in workers.run(dict.fromkeys(range(n)))] for n in (1, 3)]
-    assert threads == [[2], [1, 1, 1]]

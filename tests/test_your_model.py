@@ -12,16 +12,17 @@ from nasyolo.blocks.layers import folded
 from nasyolo.cost.counts import parameters
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
+from nasyolo.hardware import CPU
 from nasyolo.models.build import build, build_from
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.folder import TrainedModel
 from nasyolo.observer import Observer
 from nasyolo.search import SearchOptions
 from nasyolo.search.ladder import Ladder
+from nasyolo.search.machines import ThisMachine
 from nasyolo.search.search_plan import SearchPlan
-from nasyolo.search.workers import Outcome
 from nasyolo.training import TrainingOptions
-from nasyolo.training.job import Job, fit
+from nasyolo.training.job import Job, Outcome, fit
 
 SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, se]}"
 NAMES = ["triangle", "disc", "square"]
@@ -83,7 +84,9 @@ def test_its_head_lasts_through_legs_timing_and_the_model_folder(shapes):
     TrainedModel(spec, data.classes, network).save(Path("model"), demo=False)
     assert_same_output(TrainedModel.load(Path("model")).network(image), network(image))
     training = TrainingOptions(data=shapes, weights=["mine.pt"], device="cpu")
-    plan = SearchPlan(SearchOptions(space=write("s.yaml", SPACE), budget_ms=5000, training=training), Observer())
+    plan = SearchPlan(
+        SearchOptions(space=write("s.yaml", SPACE), budget_ms=5000, training=training), ThisMachine([CPU]), Observer()
+    )
     assert plan.typical_cost.params == parameters(folded(network))
 
 

@@ -1,12 +1,22 @@
 """`nasyolo confirm`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from nasyolo.api import open_study
 from nasyolo.cli.console import run_study
-from nasyolo.cli.options import PATH, data_option, device_option, examples, milliseconds, weights_option
+from nasyolo.cli.options import (
+    PATH,
+    data_option,
+    devices_option,
+    examples,
+    milliseconds,
+    ray_option,
+    weights_option,
+    workers_option,
+)
 from nasyolo.search import SearchOptions
 from nasyolo.study.confirmation import LEAST_SEEDS
 from nasyolo.study.repick import under
@@ -21,7 +31,9 @@ from nasyolo.training import TrainingOptions
 )
 @data_option
 @weights_option
-@device_option
+@devices_option
+@workers_option
+@ray_option
 def confirm(
     study: Path | None,
     budget_ms: float | None,
@@ -29,6 +41,7 @@ def confirm(
     data: Path | None,
     weights: tuple[str, ...],
     device: str | None,
+    **where: Any,
 ) -> None:
     """Train the finalists of STUDY, by default the latest, on fresh seeds. No new candidate is proposed.
 
@@ -42,4 +55,4 @@ def confirm(
 
     target = derived.tightened(source, budget_ms) if budget_ms and is_tighter else source
     training = TrainingOptions(data=data, weights=weights, device=device)
-    run_study(SearchPlan, Search, derived.resuming(target, training, seeds), dry_run=False)
+    run_study(SearchPlan, Search, derived.resuming(target, training, seeds, **where), dry_run=False)

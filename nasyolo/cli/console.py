@@ -10,12 +10,14 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from nasyolo.observer import Observer, duration
 from nasyolo.report import FORMATS
 from nasyolo.report.facts import facts
+from nasyolo.search import StudyOptions
 
 if TYPE_CHECKING:
+    from nasyolo.search.machines import Machines
     from nasyolo.search.plan import Plan
     from nasyolo.search.runner import Runner
 
-Options = TypeVar("Options")
+Options = TypeVar("Options", bound=StudyOptions)
 
 LOG_SECONDS = 30
 
@@ -63,7 +65,7 @@ class Display(Observer):
 
 
 def run_study(
-    make_plan: Callable[[Options, Observer], "Plan"],
+    make_plan: Callable[[Options, "Machines", Observer], "Plan"],
     runner: "type[Runner]",
     options: Options,
     *,
@@ -71,8 +73,10 @@ def run_study(
     format_name: str = "table",
 ) -> None:
     """Prints the plan, carries it out, and prints the report."""
-    with Display() as display:
-        plan = make_plan(options, display)
+    from nasyolo.search.machines import machines_for
+
+    with Display() as display, machines_for(options, display) as machines:
+        plan = make_plan(options, machines, display)
         console(stderr=not dry_run).print(facts(plan.describe()), "")
         if dry_run:
             return

@@ -27,6 +27,13 @@ data_option = click.option(
 device_option = click.option(
     "--device", metavar="DEV", help="cpu, mps, cuda or a GPU's number. [default: a GPU if there is one]"
 )
+devices_option = click.option(
+    "--device", metavar="DEV", help="cpu, mps, cuda, or GPUs' numbers such as 0,1,2,3. [default: the GPUs, if any]"
+)
+workers_option = click.option(
+    "--workers", type=COUNT, metavar="N", help="Trainings at once. [default: one a core, or up to 3 a GPU]"
+)
+ray_option = click.option("--ray", metavar="ADDRESS", help="Train on a running Ray cluster: HOST:PORT or auto.")
 format_option = click.option(
     "--format", "format_name", type=click.Choice(list(FORMATS)), default="table", show_default=True
 )
@@ -83,7 +90,7 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--epochs", type=COUNT, metavar="N", help="Length of the full training. [default: 100]")
     @click.option("--batch", type=click.IntRange(1, 4096), metavar="N", help="Images in each step. [default: 16]")
     @click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Seed of all randomness. [default: 0]")
-    @device_option
+    @devices_option
     @functools.wraps(command)
     def with_training(**arguments: Any) -> None:
         given = {entry.name: arguments.pop(entry.name) for entry in fields(TrainingOptions)}
@@ -95,7 +102,11 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
 def timing_options(command: Callable[..., None]) -> Callable[..., None]:
     """Hands the command one `timing` argument."""
 
-    @click.option("--latency-device", metavar="DEV", help="Where latency is measured. [default: the training device]")
+    @click.option(
+        "--latency-device",
+        metavar="DEV",
+        help="Where to time; `remote` if --latency-command does so elsewhere. [default: the first training device]",
+    )
     @click.option(
         "--runtime",
         type=str.lower,
@@ -137,9 +148,8 @@ def study_options(command: Callable[..., None]) -> Callable[..., None]:
         training_options,
         timing_options,
         click.option("--dry-run", is_flag=True, help="Print the plan and stop."),
-        click.option(
-            "--workers", type=COUNT, metavar="N", help="Trainings at once. [default: one a core; up to 3 on a GPU]"
-        ),
+        ray_option,
+        workers_option,
         click.option("--study", type=PATH, metavar="DIR", help="The study's folder. [default: under studies/]"),
         click.option("--metric", default="map", metavar="M", help=f"{', '.join(TITLES)} or class:NAME. [default: map]"),
         space_argument(),

@@ -1,6 +1,7 @@
 """Measures what architectures cost on one runtime."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from nasyolo.cost.around import around_ms
 from nasyolo.cost.counts import gflops, parameters
 from nasyolo.cost.runtimes.base import Inference, Runtime
 from nasyolo.cost.timing import ROUNDS, Rounds, Timing, interleave, summarise, without_drift
-from nasyolo.hardware import chip_traits
+from nasyolo.hardware import CPU, Site, chip_traits
 from nasyolo.models.build import build
 from nasyolo.models.detector import Detector
 from nasyolo.observer import Observer
@@ -34,7 +35,9 @@ class Meter:
         self.runtime, self.classes, self.observer = runtime, classes, observer
         self.calibration_unsteadiness = 0.0
         self._known: dict[Hashable, Cost] = {}
-        self._loaded: dict[Hashable, tuple[Inference, int, float]] = {}
+        self._loaded: dict[Hashable, tuple[Inference, Detector]] = {}
+        # Keeps other work off a device for a while. Whoever trains during the timings sets it.
+        self.clear: Callable[[Site], AbstractContextManager[None]] = lambda site: nullcontext()
 
     @property
     def target(self) -> Target:
@@ -82,12 +85,17 @@ class Meter:
         return self.measure(architectures, reference), timing
 
     def _time_beside(self, architectures: Sequence[Architecture], reference: Architecture, rounds: int) -> Timing:
-        calls, known = [self._load(each)[0] for each in architectures], self._known[reference.deployed_identity]
-        timing = self._steadiest(partial(without_drift, calls, self._load(reference)[0], known.latency_ms, rounds))
+        on_cpu, known = self.runtime.device == CPU, self._known[key := reference.deployed_identity]
+        # A GPU's libraries time their kernels as they load a network, so there that needs quiet too.
+        for each in (reference, *architectures) if on_cpu else ():
+            self._load(each)
+        with self.clear(Site.of(self.runtime.device)):
+            calls = [self._load(each)[0] for each in architectures]
+            timing = self._steadiest(partial(without_drift, calls, self._load(reference)[0], known.latency_ms, rounds))
         for architecture, own in zip(architectures, timing.rounds, strict=True):
             self._record(architecture, own)
-        # All together: freeing one CUDA graph may free a workspace that an older one still uses.
-        self._loaded.clear()
+        # On a GPU they all go, since freeing one CUDA graph may free a workspace that an older one still uses.
+        self._loaded = {key: self._loaded[key]} if on_cpu else {}
         return timing
 
     def _steadiest(self, take: Callable[[], Timing]) -> Timing:
@@ -100,15 +108,16 @@ class Meter:
         return best
 
     def _record(self, architecture: Architecture, rounds: Rounds) -> Cost:
-        cost = Cost(*summarise(rounds), *self._load(architecture)[1:])
+        deployed = self._load(architecture)[1]
+        cost = Cost(*summarise(rounds), parameters(deployed), gflops(deployed, architecture.imgsz))
         self._known[architecture.deployed_identity] = cost
         return cost
 
-    def _load(self, architecture: Architecture) -> tuple[Inference, int, float]:
+    def _load(self, architecture: Architecture) -> tuple[Inference, Detector]:
         if (key := architecture.deployed_identity) not in self._loaded:
             deployed = self._deployed(architecture)
             inference = self.runtime.load(deployed, torch.rand(1, 3, *architecture.imgsz))
-            self._loaded[key] = inference, parameters(deployed), gflops(deployed, architecture.imgsz)
+            self._loaded[key] = inference, deployed
         return self._loaded[key]
 
     def _deployed(self, architecture: Architecture) -> Detector:

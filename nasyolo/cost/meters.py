@@ -4,35 +4,36 @@ from contextlib import suppress
 
 import torch
 
-from nasyolo.cost import TimingOptions
+from nasyolo.cost import Target, TimingOptions
 from nasyolo.cost.meter import Meter
-from nasyolo.cost.remote import CPU, AbsentMeter, CommandMeter, Widths
+from nasyolo.cost.remote import ELSEWHERE, AbsentMeter, CommandMeter, Widths
 from nasyolo.cost.runtimes import RUNTIMES, runtime_for
 from nasyolo.cost.runtimes.base import Runtime
 from nasyolo.errors import InputError, require_among
-from nasyolo.hardware import choose_device
+from nasyolo.hardware import CPU, choose_device
 from nasyolo.observer import Observer
-from nasyolo.study import Settings
 
 
-def meter_for(
-    options: TimingOptions | Settings, usual: torch.device, classes: int, observer: Observer, widths: Widths
-) -> Meter:
+def meter_for(options: TimingOptions, usual: torch.device, classes: int, observer: Observer, widths: Widths) -> Meter:
     """`usual` is the device to time on, unless the options say or need another."""
-    if isinstance(options, Settings):
-        target = options.target
-        with suppress(InputError):
-            same = TimingOptions(runtime=target.runtime, threads=target.threads or 1, precision=target.precision)
-            meter = meter_for(same, CPU if target.threads else usual, classes, observer, widths)
-            if meter.target == target and options.chip in (None, meter.chip):
-                return meter
-        observer.notice(f"The study was timed on {target}. That is not at hand, so its latencies stand as they are.")
-        return AbsentMeter(options, classes, observer)
-    if options.command:
-        if options.device or options.runtime or options.threads > 1:
-            raise InputError("--latency-command sets the device, runtime and threads itself. Drop those options.")
-        return CommandMeter(options, classes, observer, widths)
-    return Meter(_runtime(options, usual), classes, observer, widths)
+    if not options.command:
+        return Meter(_runtime(options, usual), classes, observer, widths)
+    if (options.device or ELSEWHERE).lower() != ELSEWHERE or options.runtime or options.threads > 1:
+        raise InputError("--latency-command sets the device, runtime and threads itself. Drop those options.")
+    return CommandMeter(options, classes, observer, widths)
+
+
+def meter_like(
+    target: Target, chip: str | None, usual: torch.device, classes: int, observer: Observer, widths: Widths
+) -> Meter:
+    """One that times as an earlier one did or, where its device is not at hand, one that times nothing."""
+    with suppress(InputError):
+        same = TimingOptions(runtime=target.runtime, threads=target.threads or 1, precision=target.precision)
+        meter = meter_for(same, CPU if target.threads else usual, classes, observer, widths)
+        if meter.target == target and chip in (None, meter.chip):
+            return meter
+    observer.notice(f"The study was timed on {target}. That is not at hand, so its latencies stand as they are.")
+    return AbsentMeter(target, chip, classes, observer)
 
 
 def _runtime(options: TimingOptions, usual: torch.device) -> Runtime:

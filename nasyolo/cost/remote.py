@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import torch
@@ -16,38 +16,45 @@ from nasyolo.cost.runtimes.ort import OnnxRuntime
 from nasyolo.cost.timing import Timing
 from nasyolo.errors import InputError
 from nasyolo.files import write_text
+from nasyolo.hardware import CPU, Site
 from nasyolo.observer import Observer
 from nasyolo.space import Architecture
-from nasyolo.study import Settings
 
 KEPT = ".latencies.json"
-CPU = torch.device("cpu")
+ELSEWHERE = "remote"
 
 Widths = Mapping[str, int | None] | None
 
 
-class AbsentMeter(Meter):
+class RemoteMeter(Meter):
+    """It has one figure for each network, from `calibrate`, and no reference beside it."""
+
+    def glance(self, architecture: Architecture) -> float:
+        return self.calibrate([architecture])[0].latency_ms
+
+    def measure(self, architectures: Sequence[Architecture], reference: Architecture) -> list[Cost]:
+        return self.calibrate(architectures)
+
+
+class AbsentMeter(RemoteMeter):
     """It knows only what it is told to remember."""
 
-    def __init__(self, settings: Settings, classes: int, observer: Observer) -> None:
+    def __init__(self, target: Target, chip: str | None, classes: int, observer: Observer) -> None:
         super().__init__(OnnxRuntime(CPU), classes, observer)
-        self._settings = settings
+        self._target, self._chip = target, chip
 
     @property
     def target(self) -> Target:
-        return self._settings.target
+        return self._target
 
     @property
     def chip(self) -> str | None:
-        return self._settings.chip
+        return self._chip
 
     def calibrate(self, architectures: Sequence[Architecture]) -> list[Cost]:
         if any(each.deployed_identity not in self._known for each in architectures):
             raise InputError(f"This needs a new timing on {self.target}. Repeat the search's own command.")
         return [self._known[each.deployed_identity] for each in architectures]
-
-    def measure(self, architectures: Sequence[Architecture], reference: Architecture) -> list[Cost]:
-        return self.calibrate(architectures)
 
     def measure_again(
         self, architectures: Sequence[Architecture], reference: Architecture
@@ -58,12 +65,13 @@ class AbsentMeter(Meter):
         return self.calibrate([architecture])[0].around_ms
 
 
-class CommandMeter(Meter):
+class CommandMeter(RemoteMeter):
     """Its timings may take minutes, so each is on disk as soon as it is known."""
 
     def __init__(self, options: TimingOptions, classes: int, observer: Observer, widths: Widths) -> None:
         super().__init__(OnnxRuntime(CPU, 1, options.precision or "fp32"), classes, observer, widths)  # to export
         self.command = LatencyCommand(options.command or "", options.timeout)
+        self._is_elsewhere = options.device is not None
         self._file: Path | None = None
         self._kept: dict[str, float] = {}
 
@@ -81,14 +89,8 @@ class CommandMeter(Meter):
             self._kept = json.loads(self._file.read_text())
             self.observer.notice(f"Reusing {len(self._kept)} timings. If the device has changed, delete {self._file}.")
 
-    def glance(self, architecture: Architecture) -> float:
-        return self.calibrate([architecture])[0].latency_ms
-
     def calibrate(self, architectures: Sequence[Architecture]) -> list[Cost]:
         return [self._known.get(each.deployed_identity) or self._timed(each, "first") for each in architectures]
-
-    def measure(self, architectures: Sequence[Architecture], reference: Architecture) -> list[Cost]:
-        return self.calibrate(architectures)
 
     def measure_again(
         self, architectures: Sequence[Architecture], reference: Architecture
@@ -103,7 +105,9 @@ class CommandMeter(Meter):
         facts = self.target, graph, self.classes, self.class_widths.get(architecture.model), turn
         if (key := hashlib.sha256(repr(facts).encode()).hexdigest()) not in self._kept:
             onnx = self.runtime.graph(deployed, torch.rand(1, 3, *architecture.imgsz))
-            self._kept[key] = self.command.time(onnx, self.observer)
+            # Unless the user says otherwise, the command may be using any device of this machine.
+            with nullcontext() if self._is_elsewhere else self.clear(Site.of(CPU)):
+                self._kept[key] = self.command.time(onnx, self.observer)
             if self._file:
                 write_text(self._file, json.dumps(self._kept))
         ms = self._kept[key]

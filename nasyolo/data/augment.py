@@ -23,12 +23,22 @@ Rows = np.ndarray
 
 
 class Batches:
-    """An endless stream of full batches. Each image leads one sample in every pass over the data."""
+    """An endless stream of full batches. Each image leads one sample in every pass over the data.
+
+    With a `part`, it makes only those images of each batch. Its draws stay those of the whole, so that several
+    processes together see what one would.
+    """
 
     def __init__(
-        self, images: CachedImages, recipe: Recipe, batch: int, seed: int | Sequence[int], device: torch.device
+        self,
+        images: CachedImages,
+        recipe: Recipe,
+        batch: int,
+        seed: int | Sequence[int],
+        device: torch.device,
+        part: slice = slice(None),
     ) -> None:
-        self.images, self.recipe, self.batch, self.device = images, recipe, batch, device
+        self.images, self.recipe, self.batch, self.device, self.part = images, recipe, batch, device, part
         self.random = np.random.default_rng(seed)
         self.extent = np.array(images.size[::-1], np.float64)  # width, height
         self._waiting: list[int] = []  # the rest of this pass, last first
@@ -41,43 +51,53 @@ class Batches:
 
     def draw(self, *, mixing: bool) -> tuple[Tensor, Targets]:
         """`mixing` allows mosaic and mixup."""
-        is_mosaic = self._chance(self.recipe.mosaic * mixing)
-        canvases, objects = self._paste(is_mosaic)
+        sources = [self._sources(each) for each in self.random.random(self.batch) < self.recipe.mosaic * mixing][
+            self.part
+        ]
+        is_mosaic = np.array([len(each) > 1 for each in sources])
+        canvases, objects = self._paste(sources)
         linear, centres = self._views(is_mosaic, np.array(canvases.shape[2:0:-1]))
         images = self._paint(canvases, linear, centres)
         objects = [self._move(*view) for view in zip(objects, linear, centres, strict=True)]
-        if (is_mixed := self._chance(self.recipe.mixup * mixing)).any():
-            share = sent(self.random.beta(32, 32, self.batch) * is_mixed, self.device).view(-1, 1, 1, 1)
+        if (in_batch := self.random.random(self.batch) < self.recipe.mixup * mixing).any():
+            is_mixed = in_batch[self.part]
+            share = sent(self.random.beta(32, 32, self.batch)[self.part] * is_mixed, self.device).view(-1, 1, 1, 1)
             images = images.lerp(images.roll(1, 0), share)
             objects = [np.vstack((own, objects[i - 1])) if is_mixed[i] else own for i, own in enumerate(objects)]
         return images, self._targets(objects)
 
     def _chance(self, probability: float) -> np.ndarray:
-        return self.random.random(self.batch) < probability
+        return self.random.random(self.batch)[self.part] < probability
 
     def _spread(self, limit: float, *shape: int) -> np.ndarray:
-        return self.random.uniform(-limit, limit, (self.batch, *shape))
+        return self.random.uniform(-limit, limit, (self.batch, *shape))[self.part]
 
     def _rows(self, index: int, shift: np.ndarray) -> Rows:
         """The losses ignore a region for all classes, but index by its label all the same."""
         sample = self.images.samples[index]
         return np.column_stack((self.images.boxes(index) + shift, sample.labels.clip(0), sample.ignored))
 
-    def _paste(self, is_mosaic: np.ndarray) -> tuple[Pixels, list[Rows]]:
+    def _sources(self, is_mosaic: bool) -> list[int]:
+        self._waiting = self._waiting or self.random.permutation(len(self.images))[::-1].tolist()
+        lead = self._waiting.pop()
+        return (
+            list(self.random.permutation([lead, *self.random.integers(len(self.images), size=3)]))
+            if is_mosaic
+            else [lead]
+        )
+
+    def _paste(self, sources: list[list[int]]) -> tuple[Pixels, list[Rows]]:
         """One image in the middle of each canvas, or four that meet there."""
         height, width = self.images.size
-        span = 2 if is_mosaic.any() else 1
-        canvases = self.images.canvases(self.batch, span * height, span * width)
+        span = 2 if max(map(len, sources)) > 1 else 1
+        canvases = self.images.canvases(len(sources), span * height, span * width)
         objects = []
-        for canvas, mosaic in zip(canvases, is_mosaic, strict=True):
-            self._waiting = self._waiting or self.random.permutation(len(self.images))[::-1].tolist()
-            lead = self._waiting.pop()
-            if not mosaic:
-                objects.append(self._rows(lead, self.images.paste_centred(lead, canvas)))
+        for canvas, own in zip(canvases, sources, strict=True):
+            if len(own) == 1:
+                objects.append(self._rows(own[0], self.images.paste_centred(own[0], canvas)))
                 continue
             tiles = []
-            four = self.random.permutation([lead, *self.random.integers(len(self.images), size=3)])
-            for index, (above, before) in zip(four, itertools.product((1, 0), repeat=2), strict=True):
+            for index, (above, before) in zip(own, itertools.product((1, 0), repeat=2), strict=True):
                 top, left = (height, width) - self.images.shapes[index] * (above, before)
                 tiles.append(self._rows(index, self.images.paste(index, canvas, top, left)))
             objects.append(np.vstack(tiles))
@@ -120,7 +140,7 @@ class Batches:
         return np.column_stack((low, high, rows[:, 4], ignored))[visible > 0]
 
     def _targets(self, objects: list[Rows]) -> Targets:
-        padded = np.zeros((self.batch, max(1, *map(len, objects)), 7))
+        padded = np.zeros((len(objects), max(1, *map(len, objects)), 7))
         for own, rows in zip(padded, objects, strict=True):
             own[: len(rows), :6] = rows
             own[: len(rows), 6] = 1 - rows[:, 5]

@@ -47,9 +47,18 @@ class CachedImages:
         """With the pixels in a CUDA GPU's own memory, where they fit."""
         if device.type != "cuda" or self._starts[-1] > HELD_SHARE * free_memory(device):
             return self
+        return self.holding(torch.tensor(self.mapped(), device=device))
+
+    def holding(self, pixels: Pixels) -> "CachedImages":
+        """With these in place of its file."""
         held = copy.copy(self)
-        held._pixels = torch.from_numpy(np.memmap(self.file, np.uint8, "c")).to(device)
+        held._pixels = pixels
         return held
+
+    def mapped(self) -> Any:
+        if self._pixels is None:
+            self._pixels = np.asarray(np.memmap(self.file, np.uint8, "r"))
+        return self._pixels
 
     def canvases(self, count: int, height: int, width: int) -> Pixels:
         """Grey, and in the same memory as the pixels."""
@@ -58,9 +67,7 @@ class CachedImages:
         return np.full((count, height, width, 3), PADDING, np.uint8)
 
     def pixels(self, index: int) -> Any:
-        if self._pixels is None:
-            self._pixels = np.asarray(np.memmap(self.file, np.uint8, "r"))
-        return self._pixels[self._starts[index] : self._starts[index + 1]].reshape(*self.shapes[index], 3)
+        return self.mapped()[self._starts[index] : self._starts[index + 1]].reshape(*self.shapes[index], 3)
 
     def boxes(self, index: int) -> np.ndarray:
         return self.samples[index].boxes * self.scales[index]

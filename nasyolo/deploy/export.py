@@ -13,14 +13,15 @@ from nasyolo.data import Sample
 from nasyolo.data.images import read_rgb
 from nasyolo.data.letterbox import Letterbox
 from nasyolo.data.sampling import balanced
-from nasyolo.deploy.extras import extra
 from nasyolo.deploy.model import Model, OnnxModel, OpenVinoModel
 from nasyolo.deploy.own_data import OwnData
 from nasyolo.deploy.precision import in_precision
 from nasyolo.deploy.torch_model import ExportedProgram, TorchModel
 from nasyolo.deploy.validate import scorable, score, usual_split
 from nasyolo.errors import InputError, RunError
+from nasyolo.extras import extra
 from nasyolo.files import first_free, require_new, shown, staged
+from nasyolo.hardware import CPU
 from nasyolo.models.folder import TrainedModel
 from nasyolo.models.onnx import metadata, to_onnx, with_metadata
 from nasyolo.observer import Observer
@@ -47,7 +48,7 @@ def export(
     if format_name == "openvino":
         extra(format_name)
     require_new(out)
-    reference = TorchModel(TrainedModel.load(folder), torch.device("cpu"))
+    reference = TorchModel(TrainedModel.load(folder), CPU)
     name = "model" + f"-{precision}" * (precision != "fp32") + "-dynamic" * dynamic_batch
     out, own = out or first_free(folder / name, ENDINGS[format_name]), OwnData.of(folder)
     samples, examples = list[Sample](), list[Sample]()

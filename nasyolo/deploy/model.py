@@ -14,10 +14,10 @@ import yaml
 from nasyolo.cost.timing import Call, interleave, summarise
 from nasyolo.data.letterbox import Letterbox, to_original
 from nasyolo.deploy import CONFIDENCE, PREDICTED_DETECTIONS
-from nasyolo.deploy.extras import compile_openvino, extra
 from nasyolo.deploy.suppress import suppress
 from nasyolo.document import read_document
 from nasyolo.errors import InputError
+from nasyolo.extras import compile_openvino, extra
 from nasyolo.files import require_file
 from nasyolo.space import Size
 

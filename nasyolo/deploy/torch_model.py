@@ -13,7 +13,7 @@ from nasyolo.cost.runtimes import runtime_for
 from nasyolo.cost.timing import Call
 from nasyolo.deploy.model import Model
 from nasyolo.errors import InputError
-from nasyolo.hardware import choose_device, memory_format
+from nasyolo.hardware import CPU, choose_device, memory_format
 from nasyolo.models.folder import TrainedModel
 from nasyolo.space.size import DEFAULT_SIZE
 
@@ -47,7 +47,7 @@ class ExportedProgram(TorchModel):
     """A torch.export file that this very run has written: loading another's could run code."""
 
     def __init__(self, trained: TrainedModel, file: Path) -> None:
-        super().__init__(trained, torch.device("cpu"))
+        super().__init__(trained, CPU)
         self.forward, self.batch = torch.export.load(file).module(), 1
         self.timed_on = f"the CPU, torch, {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
 

@@ -36,6 +36,8 @@ class Detector(nn.Module, ABC):
     class_layers: ClassVar[str]
     # The name of a conv that has one output for each class, with a place for its level's name.
     class_predictor: ClassVar[str]
+    # Whether its loss is a sum over the images of a batch, and not their mean.
+    sums_loss: ClassVar[bool]
     # p2, td3, bu4 and so on. Each has a `body`, and all but the top-down ones a stride-2 conv, `down`.
     stages: Any
 

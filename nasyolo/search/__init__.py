@@ -25,6 +25,7 @@ class StudyOptions:
     deadline: float | None = None  # on time.monotonic()'s clock
     study: Path | None = None
     workers: int | None = None
+    ray: str | None = None  # a cluster's address
     timing: TimingOptions | Settings = field(default_factory=TimingOptions)  # or as a study's settings have it
     training: TrainingOptions = field(default_factory=TrainingOptions)
 

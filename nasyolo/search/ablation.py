@@ -7,12 +7,14 @@ from nasyolo.errors import InputError, suggest
 from nasyolo.observer import Observer, duration
 from nasyolo.search import AblationOptions
 from nasyolo.search.drawing import Proposal
+from nasyolo.search.machines import Machines
 from nasyolo.search.plan import Plan, span
-from nasyolo.search.runner import Runner, Task
+from nasyolo.search.runner import Runner
+from nasyolo.search.task import Task
 from nasyolo.space import Architecture, Space, read_space
 from nasyolo.space.counting import count_candidates
 from nasyolo.space.words import headline
-from nasyolo.study import Settings, Trial
+from nasyolo.study import Trial
 from nasyolo.study.study import Survey
 
 MOST_ROWS = 256
@@ -21,11 +23,14 @@ MOST_ROWS = 256
 class AblationPlan(Plan):
     options: AblationOptions
 
-    def __init__(self, options: AblationOptions, observer: Observer) -> None:
+    def __init__(self, options: AblationOptions, machines: Machines, observer: Observer) -> None:
         space = read_space(options.space)
         _baseline(_rows(space, str(options.space)), options.baseline)  # a typo should not have to wait for the data
-        super().__init__(options, space, observer)
-        self.seeds = range(self.inputs.seed, self.inputs.seed + options.seeds)
+        super().__init__(options, space, machines, observer)
+
+    @property
+    def seeds(self) -> range:
+        return range(self.inputs.seed, self.inputs.seed + self.options.seeds)
 
     @cached_property
     def rows(self) -> list[Proposal]:
@@ -35,7 +40,7 @@ class AblationPlan(Plan):
     def baseline(self) -> int:
         return _baseline(self.rows, self.options.baseline)
 
-    def take_survey(self, settings: Settings) -> Survey:
+    def take_survey(self) -> Survey:
         architectures = [row.architecture for row in self.rows]
         self.meter.calibrate(architectures[:1])
         return list(zip(architectures, self.meter.measure(architectures, architectures[0]), strict=True))
@@ -81,6 +86,7 @@ class Ablation(Runner):
     def _task(self, trial: Trial) -> Task:
         row = [row.architecture for row in self.plan.rows].index(trial.architecture)
         return Task(
+            key=trial.number,
             name=f"row {row}, seed {trial.seed}: {trial.variant or headline(trial.architecture)}",
             architecture=trial.architecture,
             cost=trial.cost,

@@ -5,6 +5,7 @@ import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -18,14 +19,13 @@ from nasyolo.hardware import choose_device
 from nasyolo.observer import Observer
 from nasyolo.search import SearchOptions
 from nasyolo.search.ledger import history_of, open_ledger
-from nasyolo.search.legs import CHECKPOINTS
 from nasyolo.search.survey import ordered, take_survey
 from nasyolo.space import Architecture, read_space
 from nasyolo.study import Study, Trial
 from nasyolo.study.exports import write_architectures
 from nasyolo.study.locate import mark_latest
 from nasyolo.study.repick import repicked
-from nasyolo.study.study import MANIFEST, SPACE
+from nasyolo.study.study import CHECKPOINTS, MANIFEST, SPACE
 from nasyolo.training import TrainingOptions
 
 
@@ -86,7 +86,7 @@ def _holds_all(copy: Study, study: Study) -> bool:
     )
 
 
-def resuming(study: Study, training: TrainingOptions, seeds: int) -> SearchOptions:
+def resuming(study: Study, training: TrainingOptions, seeds: int, **where: Any) -> SearchOptions:
     """What goes on with a study as it was begun, and proposes no new candidate."""
     settings = study.settings
     return SearchOptions(
@@ -94,7 +94,7 @@ def resuming(study: Study, training: TrainingOptions, seeds: int) -> SearchOptio
         study=study.folder,
         budget_ms=settings.budget_ms or 0,
         metric=settings.metric,
-        trials=sum(t.state != "over_budget" and not t.architecture.is_stock for t in study.trials),
+        trials=study.candidates,
         proxy_epochs=settings.proxy_epochs,
         proxy_images=settings.proxy_images,
         confirm=seeds,
@@ -107,6 +107,7 @@ def resuming(study: Study, training: TrainingOptions, seeds: int) -> SearchOptio
             seed=settings.seed,
             device=training.device or ("cpu" if settings.trained_on.startswith("CPU") else None),
         ),
+        **where,
     )
 
 

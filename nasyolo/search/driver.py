@@ -1,25 +1,23 @@
-"""Runs a search: screens candidates in waves, trains the promising ones on, and confirms the finalists."""
+"""Runs a search: screens candidates as workers fall free, trains the promising ones on, and confirms the finalists."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from nasyolo.errors import InputError, RunError
 from nasyolo.models.shape import STOCK
 from nasyolo.observer import duration
-from nasyolo.search.drawing import Proposal, as_stock
+from nasyolo.search import pacing
 from nasyolo.search.finalists import Finalists
+from nasyolo.search.intake import Intake
 from nasyolo.search.legs import Legs, name_of
-from nasyolo.search.proposer import Proposer
-from nasyolo.search.runner import Runner, Task
-from nasyolo.search.search_plan import SearchPlan
+from nasyolo.search.runner import Runner
+from nasyolo.search.search_plan import TIMING_SECONDS, SearchPlan
+from nasyolo.search.task import Task
 from nasyolo.search.yours import unscored_models
-from nasyolo.space import Architecture
 from nasyolo.study import Trial
+from nasyolo.study.exports import write_architectures
 
-OPENING_TRIALS = 8
-# Give up on a space once this many candidates in a row have missed the budget.
-MOST_MISSES = 60
 # On the time that is set aside for later phases.
 SAFETY, MOST_SLOWDOWN = 1.1, 1.3
 
@@ -29,8 +27,8 @@ class Search(Runner):
     _phase = "screening"
 
     @cached_property
-    def proposer(self) -> Proposer:
-        return Proposer(self.plan.space, self.plan.open_forms, self.plan.options.sampler)
+    def intake(self) -> Intake:
+        return Intake(self.plan, self.ledger, self.observer)
 
     @cached_property
     def legs(self) -> Legs:
@@ -49,51 +47,97 @@ class Search(Runner):
         self.report("timing the finalists")
         finalists.settle(confirming, self.time_left)
         self._require_a_score()
-        tried = {task.name for task in left_over}
-        self._enter("confirming", [task for task in finalists.missing_runs(confirming) if task.name not in tried])
+        tried = {task.key for task in left_over}
+        self._enter("confirming", [task for task in finalists.missing_runs(confirming) if task.key not in tried])
         if cut_short or self.time_left() <= 0:
             self.observer.notice("The time is up. The same command goes on from here.")
 
     def tally(self) -> str:
         total = "" if math.isinf(self.plan.trials) else f"/{self.plan.most_candidates}"
-        return f"{self._candidates() - self._pending_candidates()}{total} candidates"
+        return f"{self.ledger.study.candidates - self._pending_candidates()}{total} candidates"
 
     def seconds_to_come(self) -> float:
         if self._phase != "screening":
             return self._confirming_seconds() if self._phase == "finishing" else 0
-        wanted = max(0, self.plan.most_candidates - self._candidates())
+        wanted = max(0, self.plan.most_candidates - self.ledger.study.candidates)
         return wanted * self.slowdown * self.plan.candidate_seconds + self._closing_seconds()
 
     def _enter(self, phase: str, tasks: Sequence[Task]) -> None:
         self._phase = phase
-        spared = {"screening": self._closing_seconds, "finishing": self._confirming_seconds}
-        self.train(tasks, phase, sparing=lambda: SAFETY * spared[phase]() if phase in spared else 0)
+        self.train(tasks, phase, sparing=self._spared_seconds)
 
     def _screen(self) -> bool:
         """True if the time ended it."""
-        self._add_baselines()
-        more = True
-        while self.time_left() > 0:
-            more = more and self._fill_wave()
-            if not (wave := self._in_order(self.ledger.study.in_state("pending"))):
-                return more and self._candidates() < self.plan.trials
-            self._enter("screening", self.legs.parents(wave))
-            self._enter("screening", [self.legs.screening(trial) for trial in wave if self.legs.can_start(trial)])
-            self.legs.remove_checkpoints(keep_promising=True)
-            if self.ledger.study.in_state("pending"):
-                break
+        self.intake.add_baselines()
+        while not self.must_stop(self._spared_seconds):
+            if count := pacing.batch(self._room()):
+                self._add_candidates(min(count, self._most_new()))
+            study, room = self.ledger.study, self._room()
+            if room and not study.scored and self._pending_candidates() < pacing.OPENING_TRIALS:
+                continue
+            if not (pending := study.in_state("pending")) and not room:
+                return not self.intake.is_exhausted and study.candidates < self.plan.trials
+            self._start_legs(self._in_order(pending), self.legs.screening)
+            self._occupy_idle_workers(room)
+            self.attend("screening", 0) if room else self.attend("screening")
+        self.abandon()
         return True
 
     def _promote(self) -> bool:
         """True if the time ended it."""
+        self._phase = "finishing"
         # A failure frees a place for the next in line.
-        while trials := self.legs.to_finish():
-            self._enter("finishing", self.legs.parents(trials))
-            self._enter("finishing", [self.legs.finishing(trial) for trial in trials if self.legs.can_start(trial)])
-            if any(self.ledger.study.trials[trial.number].state == "stopped" for trial in trials):
-                return True
-        self.legs.remove_checkpoints(keep_promising=False)
-        return False
+        while (trials := self.legs.to_finish()) and not self.must_stop(self._spared_seconds):
+            self._start_legs(trials, self.legs.finishing)
+            self.attend("finishing")
+        self.abandon()
+        self.legs.remove_checkpoints(keep_promising=bool(trials))
+        return bool(trials)
+
+    def _add_candidates(self, count: int) -> None:
+        self.report("timing candidates")
+        for trial in self.intake.add_candidates(count):
+            if trial.state == "over_budget":
+                self.announce(name_of(trial), trial.cost, "over the budget, not trained")
+        self.legs.remove_checkpoints(keep_promising=True, in_use=self.open)
+        write_architectures(self.ledger.study)
+
+    def _start_legs(self, trials: Sequence[Trial], leg: Callable[[Trial], Task]) -> None:
+        """Or first their parents."""
+        trials = [trial for trial in trials if not self.is_taken_up(trial.number)]
+        ready = [trial for trial in trials if self.legs.can_start(trial, self.open)]
+        self.start([*self.legs.parents(trials), *map(leg, ready)])
+
+    def _occupy_idle_workers(self, room: int) -> None:
+        """While candidates are lacking, the most promising so far train on. Most of them would have done so later."""
+        lead = pacing.lead(self.workers.count)
+        if (idle := self.idle_workers + min(room, lead)) > 0 and (lead or not room):
+            waiting = [trial for trial in self.legs.to_finish() if not self.is_taken_up(trial.number)]
+            self._start_legs(waiting[:idle], self.legs.finishing)
+
+    def _room(self) -> int:
+        """How many more candidates should be under way."""
+        study = self.ledger.study
+        room = pacing.shortage(max(1, self.workers.count), len(study.in_state("pending")), self.plan.trials)
+        if not study.scored:
+            room = max(room, pacing.OPENING_TRIALS - self._pending_candidates())
+        return max(0, min(room, self._most_new())) if room > 0 else 0
+
+    def _most_new(self) -> int:
+        """That the space, --trials and --time allow for now."""
+        plan, study, pending = self.plan, self.ledger.study, self._pending_candidates()
+        wanted = 0 if self.intake.is_exhausted else plan.trials - study.candidates
+        if math.isinf(self.time_left()):
+            return int(wanted)
+        # The pending ones have been timed already, and the last screening has no others to share its time with.
+        committed = pending * (plan.candidate_seconds - TIMING_SECONDS)
+        committed += plan.leg_seconds(plan.typical_cost)[1] * (1 - 1 / plan.machines.count)
+        spare = (self.time_left() - self._spared_seconds()) / self.slowdown - committed
+        affordable = spare // plan.candidate_seconds
+        if not study.scored:  # the opening leaves at least half of the time to informed choices
+            affordable = (affordable - pending) // 2
+        least = min(plan.machines.count, pacing.OPENING_TRIALS) - study.candidates
+        return int(min(wanted, max(affordable, least)))
 
     def _require_a_score(self) -> None:
         if self.ledger.study.best is None:
@@ -106,6 +150,10 @@ class Search(Runner):
                 "Allow more time, or lower --proxy-epochs."
             )
 
+    def _spared_seconds(self) -> float:
+        later = {"screening": self._closing_seconds, "finishing": self._confirming_seconds}
+        return SAFETY * later[self._phase]() if self._phase in later else 0
+
     def _confirming_seconds(self) -> float:
         # If trainings prove much slower than planned, a smaller confirmation must leave the search some time.
         return min(self.slowdown, MOST_SLOWDOWN) * self.plan.confirming_seconds(self.plan.confirming)
@@ -115,7 +163,7 @@ class Search(Runner):
         finishing = [self.plan.leg_seconds(trial.cost)[2] for trial in self.legs.to_finish()]
         return self.slowdown * self.plan.wall_seconds(finishing) + self._confirming_seconds()
 
-    def _in_order(self, wave: list[Trial]) -> list[Trial]:
+    def _in_order(self, trials: list[Trial]) -> list[Trial]:
         """Slowest stock model first, each followed by its candidates, so that a search cut short can compare.
 
         Other shapes are compared with the slowest.
@@ -126,76 +174,7 @@ class Search(Runner):
             rival = self.plan.stock_cost(each) if each.shape == STOCK else self.plan.typical_cost
             return -rival.latency_ms, not each.is_stock, -trial.cost.latency_ms
 
-        return sorted(wave, key=place)
-
-    def _candidates(self) -> int:
-        return sum(t.state != "over_budget" and not t.architecture.is_stock for t in self.ledger.study.trials)
+        return sorted(trials, key=place)
 
     def _pending_candidates(self) -> int:
         return sum(not trial.architecture.is_stock for trial in self.ledger.study.in_state("pending"))
-
-    def _add_baselines(self) -> None:
-        """Every stock form that fits is trained, and each model's first that does not is recorded."""
-        study, plan = self.ledger.study, self.plan
-        for trial in study.in_state("failed"):
-            if trial.architecture.is_stock:  # a passing fault must not take a baseline away for good
-                self.ledger.update(trial.number, state="stopped" if trial.screening else "pending", error=None)
-        for model in plan.space.models:
-            timed = [(form, cost) for form, cost in study.survey if form.model == model and form.is_stock]
-            missing = [form for form, cost in timed if not study.fits(cost)]
-            for surveyed in [form for form, _ in timed if form not in missing[1:]]:
-                for form in plan.space.stock_forms():
-                    if form.deployed_identity == surveyed.deployed_identity:
-                        self._add_stock(form)
-
-    def _add_stock(self, form: Architecture) -> None:
-        study, plan = self.ledger.study, self.plan
-        if all(trial.architecture != form for trial in study.trials):
-            [cost] = plan.meter.measure([form], plan.reference)
-            # The reference fits the budget unless no stock model does, and then it is the fastest.
-            is_reference = form.deployed_identity == plan.reference.deployed_identity
-            self.ledger.add(as_stock(plan.space, form), cost, to_train=study.fits(cost) or is_reference)
-
-    def _wave_room(self) -> int:
-        """How many more candidates this wave takes."""
-        plan, study = self.plan, self.ledger.study
-        pending = self._pending_candidates()
-        wanted = plan.trials - self._candidates()
-        # The sampler needs results to learn from, so its opening goes in one wave, and later waves are short.
-        size = 2 * plan.workers if study.scored else OPENING_TRIALS
-        room = math.ceil(size / plan.workers) * plan.workers - pending
-        if math.isinf(self.time_left()):
-            # A last wave too small to occupy the workers is better joined to this one.
-            return int(wanted if wanted - room < plan.workers else room)
-        spare = self.time_left() - SAFETY * self._closing_seconds()
-        affordable = spare // (self.slowdown * plan.candidate_seconds)
-        if not study.scored:  # the opening leaves at least half of the time to informed choices
-            affordable = affordable // (2 * plan.workers) * plan.workers
-        return int(min(room, wanted, max(affordable - pending, plan.workers - self._candidates())))
-
-    def _fill_wave(self) -> bool:
-        """False once the space has nothing more to offer."""
-        misses = 0
-        while self.time_left() > 0 and (room := self._wave_room()) > 0:
-            self.report("timing candidates")
-            proposals = self.proposer.propose(room, self.ledger.study, self.ledger.history)
-            if not proposals:
-                self.observer.notice("The space has no further candidate that could fit the budget.")
-                return False
-            misses = 0 if self._admit(proposals) else misses + len(proposals)
-            if misses >= MOST_MISSES:
-                self.observer.notice(f"The last {misses} candidates all missed the budget, so no more are tried.")
-                return False
-        return True
-
-    def _admit(self, proposals: Sequence[Proposal]) -> bool:
-        costs = self.plan.meter.measure([proposal.architecture for proposal in proposals], self.plan.reference)
-        for proposal, cost in zip(proposals, costs, strict=True):
-            fits = self.ledger.study.fits(cost)
-            if proposal.architecture.is_stock or (fits and proposal.architecture.shape == STOCK):
-                self._add_stock(proposal.architecture.stock())
-            if not proposal.architecture.is_stock:
-                trial = self.ledger.add(proposal, cost, to_train=fits)
-                if not fits:
-                    self.announce(name_of(trial), cost, "over the budget, not trained")
-        return any(map(self.ledger.study.fits, costs))

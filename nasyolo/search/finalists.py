@@ -8,8 +8,8 @@ from itertools import count, takewhile
 from nasyolo.search.choosing import choose
 from nasyolo.search.ledger import Ledger
 from nasyolo.search.legs import name_of
-from nasyolo.search.runner import Task
 from nasyolo.search.search_plan import Confirming, SearchPlan
+from nasyolo.search.task import Task
 from nasyolo.study import Trial
 from nasyolo.study.confirmation import LEAST_SEEDS
 from nasyolo.study.records import Run
@@ -47,6 +47,7 @@ class Finalists:
         )
         return [
             Task(
+                key=(trial.number, seed),
                 name=f"{name_of(trial)}, fresh seed {seed}",
                 architecture=trial.architecture,
                 cost=trial.cost,

@@ -8,6 +8,7 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import URL
 from sqlalchemy.exc import OperationalError
@@ -15,7 +16,6 @@ from sqlalchemy.exc import OperationalError
 from nasyolo.cost import Cost
 from nasyolo.files import held, read_text, remove_drafts, staged, write_text
 from nasyolo.search.drawing import Proposal
-from nasyolo.search.proposer import DIRECTIONS
 from nasyolo.space import Space
 from nasyolo.study import Study, Trial
 from nasyolo.study.locate import BUSY, check_usable, mark_latest
@@ -23,6 +23,7 @@ from nasyolo.study.records import YourModel
 from nasyolo.study.study import DATABASE, FINALS, LATER, MANIFEST, RECORD, SPACE, YOURS
 
 NAME = "nasyolo"
+DIRECTIONS = (StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE)  # mAP, latency
 
 
 class Ledger:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,16 +10,16 @@ from pathlib import Path
 from nasyolo.models.shape import STOCK
 from nasyolo.search.ladder import PROMOTED_SHARE, RESHAPED_CREDIT, Ladder, promoted, shortfalls
 from nasyolo.search.ledger import Ledger
-from nasyolo.search.runner import Task
 from nasyolo.search.search_plan import SearchPlan
+from nasyolo.search.task import Task
 from nasyolo.space import Architecture, Recipe
 from nasyolo.space.words import headline
-from nasyolo.study import Trial
+from nasyolo.study import Study, Trial
 from nasyolo.study.records import Run
+from nasyolo.study.study import CHECKPOINTS
 from nasyolo.training import length
 from nasyolo.training.schedule import Leg
 
-CHECKPOINTS = ".checkpoints"
 # Later trials may still lift one just outside the promoted share into it.
 KEPT_SHARE = 0.5
 
@@ -32,6 +32,7 @@ class Legs:
     def __init__(self, plan: SearchPlan, ledger: Ledger) -> None:
         self.plan, self.ledger, self.ladder = plan, ledger, Ladder()
         self.folder = plan.study.folder / CHECKPOINTS
+        self._ranked: tuple[Study | None, list[Trial]] = None, []  # it is asked far more often than it changes
 
     def parents(self, trials: Sequence[Trial]) -> list[Task]:
         """Those that these trials start from, and that are not on disk."""
@@ -40,13 +41,14 @@ class Legs:
         )
         return [
             Task(
+                key=self._parent_file(parent),
                 name=f"parent: {headline(parent)}",
                 architecture=parent,
                 cost=self.plan.stock_cost(parent),
                 epochs=self.plan.epochs(parent),
                 seed=self.plan.inputs.seed,
                 leg=self.ladder.parent(*self._length(parent), self._parent_file(parent)),
-                record=partial(self._record_parent, parent, trials),
+                record=partial(self._record_parent, parent),
             )
             for parent in parents
             if not self._parent_file(parent).exists()
@@ -62,21 +64,28 @@ class Legs:
         leg = self._ladder(each).finishing(*self._length(each), self._inherited(each), own if own.exists() else None)
         return self._task(trial, leg, "complete")
 
-    def can_start(self, trial: Trial) -> bool:
+    def can_start(self, trial: Trial, running: Container[Hashable]) -> bool:
         parent = self._inherited(trial.architecture)
-        return self.ledger.study.trials[trial.number].state != "failed" and (parent is None or parent.exists())
+        return parent is None or (parent not in running and parent.exists())
 
     def to_finish(self) -> list[Trial]:
         """Every stock model, and the candidates that could still reach the front. The best stock one leads."""
-        study = self.ledger.study
-        waiting = sorted((t for t in self._nearest() if t.state == "stopped"), key=lambda t: -study.score_of(t))
-        return sorted(waiting, key=lambda trial: trial is not study.baseline)
+        if (study := self.ledger.study) is not self._ranked[0]:
+            waiting = (trial for trial in self._nearest() if trial.state == "stopped")
+            self._ranked = (
+                study,
+                sorted(waiting, key=lambda trial: (trial is not study.baseline, -study.score_of(trial))),
+            )
+        return self._ranked[1]
 
-    def remove_checkpoints(self, *, keep_promising: bool) -> None:
+    def remove_checkpoints(self, *, keep_promising: bool, in_use: Container[Hashable] = ()) -> None:
         """The parents stay, for a search that is extended."""
         planned = 0 if math.isinf(self.plan.trials) else math.ceil(KEPT_SHARE * self.plan.trials)
         kept = [t for t in self._nearest(planned, KEPT_SHARE) if t.state == "stopped"] if keep_promising else []
-        for file in set(self.folder.glob("*trial*")) - {self._own_file(trial) for trial in kept}:
+        kept += [trial for trial in self.ledger.study.trials if trial.number in in_use]
+        # A draft's name is its file's with a prefix.
+        names = tuple(self._own_file(trial).name for trial in kept)
+        for file in [file for file in self.folder.glob("*trial*") if not file.name.endswith(names)]:
             file.unlink()
 
     def _nearest(self, least: int = 0, share: float = PROMOTED_SHARE) -> list[Trial]:
@@ -91,6 +100,7 @@ class Legs:
 
     def _task(self, trial: Trial, leg: Leg, state: str) -> Task:
         return Task(
+            key=trial.number,
             name=name_of(trial),
             architecture=trial.architecture,
             cost=trial.cost,
@@ -107,8 +117,11 @@ class Legs:
             total = vars(replace(run, seconds=trial.seconds + run.seconds))
             self.ledger.update(trial.number, state=state, screening=trial.screening or run, **total)
 
-    def _record_parent(self, parent: Architecture, trials: Sequence[Trial], run: Run) -> None:
-        for trial in trials if run.error else ():
+    def _record_parent(self, parent: Architecture, run: Run) -> None:
+        if not run.error:
+            return
+        self._parent_file(parent).unlink(missing_ok=True)  # it may have failed after saving
+        for trial in [*self.ledger.study.in_state("pending"), *self.to_finish()]:
             if self._inherited(trial.architecture) == self._parent_file(parent):
                 self.ledger.update(trial.number, state="failed", error=f"in its stock parent, {run.error}")
 

@@ -7,18 +7,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-import torch
-
 from nasyolo.cost import Cost
-from nasyolo.cost.meters import meter_for
+from nasyolo.cost.meters import meter_for, meter_like
 from nasyolo.errors import InputError
 from nasyolo.files import is_held, shown
-from nasyolo.hardware import free_memory
 from nasyolo.models.build import bare_network, kept_class_width, takes_whole
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.observer import Observer
-from nasyolo.parallel import usable_cores
 from nasyolo.search import StudyOptions
+from nasyolo.search.machines import Demand, Machines
 from nasyolo.space import Architecture, Space
 from nasyolo.study import Settings, Study
 from nasyolo.study.locate import BUSY, folder_for
@@ -27,17 +24,10 @@ from nasyolo.study.study import MANIFEST, Survey
 from nasyolo.training import TrainingOptions, length
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.metrics import check_metric
-from nasyolo.training.probe import seconds_per_step
 
-# On a GPU, one trains while the others build, score or draw batches.
-MOST_WORKERS = {"cpu": 16, "cuda": 3, "mps": 1}
-# A training's speed grows with about this power of its threads.
-THREAD_SCALING = 0.6
 PROBED_PIXELS = 500_000
 # Building and loading a network, and what scoring an image takes beside training on one.
 BUILD_SECONDS, SCORING_SHARE = 0.3, 0.7
-# A worker's memory: a fixed part, and a part for each GFLOP in a batch.
-WORKER_BYTES, BYTES_PER_GFLOP = 1.2e9, 5e7
 
 
 class Plan(ABC):
@@ -45,17 +35,17 @@ class Plan(ABC):
         self,
         options: StudyOptions,
         space: Space,
+        machines: Machines,
         observer: Observer,
         *,
         budget_ms: float | None = None,
         proxy_epochs: int | None = None,
         proxy_images: int | None = None,
     ) -> None:
-        self.options, self.written_space = options, space
+        self.options, self.written_space, self.machines = options, space, machines
         _refuse_erasing_a_choice(space, options.training)
-        # This process only builds and traces networks, and on a busy machine more threads make that crawl.
-        torch.set_num_threads(1)
-        inputs = self.inputs = Inputs.resolve(options.training, space.models, observer).limited_to(proxy_images)
+        inputs = Inputs.resolve(options.training, space.models, machines.device, observer).limited_to(proxy_images)
+        self.inputs = inputs
         self.space = space.fitted(inputs.aspect)
         check_metric(options.metric, inputs.dataset)
         if caution := few_boxes(inputs.dataset.val_boxes):
@@ -63,7 +53,11 @@ class Plan(ABC):
         classes = inputs.dataset.classes
         checkpoints = {model: read_checkpoint(file) for model, file in inputs.weights.items()}
         widths = {model: kept_class_width(own, model, classes) for model, own in checkpoints.items()}
-        self.meter = meter_for(options.timing, inputs.device, len(classes), observer, widths)
+        if isinstance(timing := options.timing, Settings):
+            usual = machines.timing_device(None)
+            self.meter = meter_like(timing.target, timing.chip, usual, len(classes), observer, widths)
+        else:
+            self.meter = meter_for(timing, machines.timing_device(timing), len(classes), observer, widths)
         settings = Settings(
             data=str(inputs.dataset.source),
             data_name=inputs.data_name,
@@ -86,7 +80,7 @@ class Plan(ABC):
             proxy_images=inputs.sample,
             batch=options.training.batch,
             seed=inputs.seed,
-            trained_on=inputs.trained_on,
+            trained_on=machines.trained_on,
             target=self.meter.target,
             chip=self.meter.chip,
             class_widths=widths,
@@ -105,14 +99,17 @@ class Plan(ABC):
             )
         else:
             observer.notice("Measuring latency.")
-            survey = self.take_survey(settings)
+            survey = self.take_survey()
             self.study = Study(
                 folder, replace(settings, survey_unsteadiness=self.meter.calibration_unsteadiness), survey
             )
         self.meter.remember([*self.study.survey, *((trial.architecture, trial.cost) for trial in self.study.trials)])
+        batch = max(inputs.full_recipe(form.recipe).batch for form in self.space.stock_forms())
+        gflops = max(cost.gflops for _, cost in self.study.survey if self.study.fits(cost))
+        machines.demand = Demand(batch * gflops, self.most_trainings, options.workers)
 
     @abstractmethod
-    def take_survey(self, settings: Settings) -> Survey: ...
+    def take_survey(self) -> Survey: ...
 
     @abstractmethod
     def epochs(self, architecture: Architecture) -> int: ...
@@ -129,20 +126,6 @@ class Plan(ABC):
     def reference(self) -> Architecture:
         return self.study.survey[0][0]
 
-    @cached_property
-    def workers(self) -> int:
-        """On a CPU, several single-threaded trainings get through more than one that uses every core."""
-        if self.options.workers:
-            return self.options.workers
-        batch = max(self.inputs.full_recipe(form.recipe).batch for form in self.space.stock_forms())
-        gflops = max(cost.gflops for _, cost in self.study.survey if self.study.fits(cost))
-        room = free_memory(self.inputs.device) // (WORKER_BYTES + BYTES_PER_GFLOP * batch * gflops)
-        return max(1, int(min(usable_cores(), MOST_WORKERS[self.inputs.device.type], self.most_trainings, room)))
-
-    @property
-    def threads(self) -> int:
-        return max(1, usable_cores() // self.workers)
-
     @property
     def typical_cost(self) -> Cost:
         return self.study.survey[0][1]
@@ -156,15 +139,11 @@ class Plan(ABC):
         """Between two reports of a training: building, a step, or scoring."""
         return self.expected_seconds(cost, self.inputs.full_recipe(architecture.recipe).batch / self.inputs.images)
 
-    def speed_with(self, shares: int) -> float:
-        """Of a training that has several workers' shares of the device."""
-        return float(shares ** (THREAD_SCALING if self.inputs.device.type == "cpu" else 1))
-
     def wall_seconds(self, trainings: Sequence[float]) -> float:
         """For trainings of these lengths on all the workers."""
         if not trainings:
             return 0
-        return max(*trainings, math.ceil(len(trainings) / self.workers) * statistics.fmean(trainings))
+        return max(*trainings, math.ceil(len(trainings) / self.machines.count) * statistics.fmean(trainings))
 
     @cached_property
     def _probed(self) -> Architecture:
@@ -175,17 +154,12 @@ class Plan(ABC):
         batch = length.batch_size(self.inputs.full_recipe(self._probed.recipe), self.inputs.images)
         if self.inputs.device.type == "cpu":  # its time grows with the batch, so a few large images tell enough
             batch = min(batch, max(1, PROBED_PIXELS // self._probed.imgsz.pixels))
-        sharing = 1 if self.inputs.device.type == "cpu" else self.workers  # they take turns on a GPU
-        torch.set_num_threads(self.threads)
-        try:
-            step = seconds_per_step(self._probed, len(self.inputs.dataset.classes), batch, self.inputs.device)
-            return sharing * step / batch
-        finally:
-            torch.set_num_threads(1)
+        step = self.machines.probe(self._probed, len(self.inputs.dataset.classes), batch)
+        return self.machines.sharing(self.machines.count) * step / batch
 
     def describe(self) -> dict[str, str]:
         rows, finished = self.inputs.describe(), len(self.study.scored)
-        rows["Training on"] += f", {self.workers} worker{'s' * (self.workers > 1)}"
+        rows["Training on"] = str(self.machines)
         resuming = f", resuming after {finished} trainings" if self.study.trials else ""
         return {"Study": shown(self.study.folder) + resuming} | rows
 

@@ -6,18 +6,17 @@ from itertools import chain, islice
 
 import optuna
 from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
-from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
 from nasyolo.models.shape import STOCK
 from nasyolo.search.drawing import Proposal, asking, draw, near, sparse
+from nasyolo.search.ledger import DIRECTIONS
 from nasyolo.search.predictor import predict_latencies
 from nasyolo.search.sampler import Candidate, FrontSampler
 from nasyolo.search.traits import traits
 from nasyolo.space import Size, Space
 from nasyolo.study import Study
 
-DIRECTIONS = (StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE)  # mAP, latency
 OPTUNAS = {"tpe": TPESampler, "gp": GPSampler, "random": RandomSampler}
 OPTUNA_ATTEMPTS = 20
 # The pool that our sampler chooses from: drawn at random, and near the best trials.

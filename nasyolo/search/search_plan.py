@@ -9,11 +9,11 @@ from nasyolo.cost import Cost
 from nasyolo.observer import Observer, duration
 from nasyolo.search import SearchOptions
 from nasyolo.search.ladder import PROMOTED_SHARE, RESHAPED_CREDIT, Ladder
+from nasyolo.search.machines import Machines
 from nasyolo.search.plan import Plan, span
 from nasyolo.search.survey import take_survey
 from nasyolo.space import Architecture, Size, read_space
 from nasyolo.space.counting import count_candidates
-from nasyolo.study import Settings
 from nasyolo.study.metric import title
 from nasyolo.study.study import Survey
 from nasyolo.training import length
@@ -40,18 +40,19 @@ class Confirming:
 class SearchPlan(Plan):
     options: SearchOptions
 
-    def __init__(self, options: SearchOptions, observer: Observer) -> None:
+    def __init__(self, options: SearchOptions, machines: Machines, observer: Observer) -> None:
         space = read_space(options.space)
         super().__init__(
             options,
             space,
+            machines,
             observer,
             budget_ms=options.budget_ms,
             proxy_epochs=options.proxy_epochs,
             proxy_images=options.proxy_images,
         )
 
-    def take_survey(self, settings: Settings) -> Survey:
+    def take_survey(self) -> Survey:
         return take_survey(self.space, self.meter, self.options.budget_ms)
 
     def epochs(self, architecture: Architecture) -> int:
@@ -130,13 +131,13 @@ class SearchPlan(Plan):
         parent, screening, finishing = (self.expected_seconds(cost, share * epochs) for share in shares)
         return parent, screening, finishing
 
-    @cached_property
+    @property
     def candidate_seconds(self) -> float:
         """Of the clock, on average, for one more candidate."""
         parent, screening, finishing = self.leg_seconds(self.typical_cost)
         # Most shapes train part of the parent's share themselves, and those with P2 all of it.
         screening += parent * (1 - RESHAPED_CREDIT / 2) * self.space.changes_shape
-        return TIMING_SECONDS + (screening + PROMOTED_SHARE * finishing) / self.workers
+        return TIMING_SECONDS + (screening + PROMOTED_SHARE * finishing) / self.machines.count
 
     def describe(self) -> dict[str, str]:
         forms, settings = self.space.stock_forms(), self.study.settings
@@ -150,7 +151,7 @@ class SearchPlan(Plan):
         )
         ladder, epochs = Ladder(), span(map(self.epochs, forms))
         return super().describe() | {
-            "Space": f"{self.options.space}, {count_candidates(self.space):,} candidates",
+            "Space": f"{self.options.space}, {self._in_the_space:,} candidates",
             "Goal": f"the highest {title(settings.metric)}, with the {self.options.sampler} sampler",
             "Budget": f"{settings.budget_ms:g} ms on {settings.target}",
             "Within it": (sizes if self.study.fits(self.typical_cost) else "no stock model")
@@ -171,8 +172,12 @@ class SearchPlan(Plan):
         return self.options.confirm_epochs or self.study.finals.epochs or next(begun, None)
 
     @cached_property
+    def _in_the_space(self) -> int:
+        return count_candidates(self.space)
+
+    @property
     def most_candidates(self) -> float:
-        return min(self.trials, count_candidates(self.space))
+        return min(self.trials, self._in_the_space)
 
     def _confirming_in_words(self) -> str:
         confirming = self.confirming

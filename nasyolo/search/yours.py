@@ -7,7 +7,7 @@ from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.observer import Observer
 from nasyolo.search.ledger import Ledger
 from nasyolo.search.plan import Plan
-from nasyolo.search.runner import Task
+from nasyolo.search.task import Task
 from nasyolo.space import Architecture
 from nasyolo.space.size import DEFAULT_SIZE
 from nasyolo.study.records import Run, YourModel
@@ -34,6 +34,7 @@ def unscored_models(plan: Plan, ledger: Ledger, observer: Observer) -> list[Task
         architecture = Architecture(model=model, imgsz=checkpoint.size or DEFAULT_SIZE)
         [cost] = plan.meter.measure([architecture], plan.reference)
         task = Task(
+            key=file,
             name=f"your model: {file.name} at {architecture.imgsz} px",
             architecture=architecture,
             cost=cost,

@@ -19,7 +19,7 @@ from nasyolo.study.records import Finals, Run, Settings, Trial, YourModel
 from nasyolo.study.rows import Row, gather_rows
 
 FORMAT = 4
-MANIFEST, DATABASE, SPACE = "study.json", "optuna.db", "space.yaml"
+MANIFEST, DATABASE, SPACE, CHECKPOINTS = "study.json", "optuna.db", "space.yaml", ".checkpoints"
 # The user attribute of an Optuna trial that holds our whole record of it.
 RECORD = "nasyolo"
 # User attributes of the Optuna study. Optuna freezes a scored trial, so its later records are kept here too.
@@ -65,6 +65,11 @@ class Study:
     @cached_property
     def scored(self) -> list[Trial]:
         return self.in_state("stopped", "complete")
+
+    @cached_property
+    def candidates(self) -> int:
+        """What `--trials` counts."""
+        return sum(trial.state != "over_budget" and not trial.architecture.is_stock for trial in self.trials)
 
     def fits(self, cost: Cost) -> bool:
         return self.settings.budget_ms is None or cost.latency_ms <= self.settings.budget_ms

@@ -19,7 +19,7 @@ class TrainingOptions:
     device: str | None = None
 
     def __post_init__(self) -> None:
-        """From Python, a path may come as text, one weights file alone, and a GPU as its number."""
+        """From Python, a path may come as text, one weights file alone, and GPUs as their numbers."""
         weights = [self.weights] if isinstance(self.weights, str | Path) else self.weights
         object.__setattr__(self, "weights", tuple(map(str, weights)))
         object.__setattr__(self, "data", None if self.data is None else Path(self.data))

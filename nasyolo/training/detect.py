@@ -1,6 +1,6 @@
 """A network's detections on cached images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -22,7 +22,13 @@ def letterboxed(images: CachedImages, indices: Sequence[int]) -> tuple[Tensor, l
 
 
 @torch.no_grad()
-def detect_all(network: Detector, images: CachedImages, batch: int, device: torch.device) -> list[np.ndarray]:
+def detect_all(
+    network: Detector,
+    images: CachedImages,
+    batch: int,
+    device: torch.device,
+    on_batch: Callable[[], None] = lambda: None,
+) -> list[np.ndarray]:
     """Detections of the folded network, as `suppress` gives them but in each original image's pixels."""
     deployed = folded(network).to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
     images, detections = images.held_on(device), []
@@ -33,4 +39,5 @@ def detect_all(network: Detector, images: CachedImages, batch: int, device: torc
         for index, shift, output in zip(indices, shifts, outputs, strict=True):
             sample = images.samples[index]
             detections.append(to_original(suppress(output), shift, images.scales[index], (sample.width, sample.height)))
+        on_batch()
     return detections

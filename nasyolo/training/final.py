@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from nasyolo.deploy.model import OnnxModel
 from nasyolo.deploy.torch_model import TorchModel
 from nasyolo.errors import InputError, RunError
 from nasyolo.files import command_line, shown, write_text
-from nasyolo.hardware import claim_cpu
+from nasyolo.hardware import CPU, choose_devices, claim_cpu, device_words, trains_as
 from nasyolo.models.detector import Detector
 from nasyolo.models.folder import TrainedModel
 from nasyolo.observer import Observer
@@ -28,9 +29,11 @@ from nasyolo.space import Architecture
 from nasyolo.space.words import describe, headline
 from nasyolo.training import TrainingOptions, pictures
 from nasyolo.training.detect import detect_all
+from nasyolo.training.distributed import devices_for, fit_on
 from nasyolo.training.inputs import Inputs
-from nasyolo.training.job import Job, OnProgress, fit, fit_network, score, starting_network
-from nasyolo.training.metrics import coco_metrics, precision_curves
+from nasyolo.training.job import Job, OnProgress, fit_network, score, starting_network
+from nasyolo.training.length import batch_size
+from nasyolo.training.metrics import evaluate, precision_curves, summarised
 from nasyolo.training.subject import Subject
 from nasyolo.training.teachers import find_teacher, teacher_identity
 from nasyolo.training.workplace import Workplace
@@ -44,6 +47,7 @@ class FullTraining:
     subject: Subject
     inputs: Inputs
     place: Workplace
+    devices: Sequence[torch.device]
     teacher: TrainedModel | Architecture | None = None
 
     @classmethod
@@ -55,10 +59,13 @@ class FullTraining:
         observer: Observer,
         teacher: str | None = None,
     ) -> "FullTraining":
-        inputs = Inputs.resolve(subject.inherit(options), [subject.architecture.model], observer)
+        devices = choose_devices(options.device, observer)
+        inputs = Inputs.resolve(subject.inherit(options), [subject.architecture.model], devices[0], observer)
         if subject.study and subject.study.settings.data_fingerprint != inputs.dataset.fingerprint:
             observer.notice("This is not the data that the study was searched on.")
         architecture = subject.architecture.fitted(inputs.aspect)
+        batch = batch_size(inputs.full_recipe(architecture.recipe), inputs.images)
+        devices = devices_for(batch, devices, observer, named=len(device_words(options.device)) > 1)
         taught_by = find_teacher(teacher, architecture)
         identity = {
             "architecture": architecture.to_yaml(),
@@ -71,18 +78,19 @@ class FullTraining:
         }
         inputs.dataset.refuse_writing_in(out or MODELS / subject.name, "--out")
         place = Workplace.find(out, MODELS / subject.name, identity)
-        return cls(replace(subject, architecture=architecture), inputs, place, taught_by)
+        return cls(replace(subject, architecture=architecture), inputs, place, devices, taught_by)
 
     @property
     def out(self) -> Path:
         return self.place.out
 
     def describe(self) -> dict[str, str]:
-        recipe = self.inputs.full_recipe(self.subject.architecture.recipe)
+        recipe, count = self.inputs.full_recipe(self.subject.architecture.recipe), len(self.devices)
         return {
             "From": self.subject.origin,
             "Model": describe(self.subject.architecture),
             **self.inputs.describe(),
+            "Training on": trains_as(self.devices[0]) + f"; {count} devices share each batch" * (count > 1),
             **({"Teacher": teacher} if (teacher := self._teacher_in_words) else {}),
             "Length": f"{self.inputs.full_epochs(recipe)} epochs at batch {recipe.batch}",
             "Output": shown(self.out),
@@ -102,7 +110,7 @@ class FullTraining:
             network = starting_network(job)
             if job.weights:
                 observer.notice(f"{network.loaded_share:.0%} of the parameters come from {job.weights.name}.")
-            network = fit_network(network, job, _reporter(job, observer))
+            network = self._fit(network, job, _reporter(job, observer))
             metrics = self._finish(network, job)
             metrics["test"] = self._on_test(network, job, observer)
             metrics["seconds"] = time.perf_counter() - start
@@ -124,12 +132,17 @@ class FullTraining:
             return f"{headline(self.teacher)}, trained first and for as long"
         return headline(self.teacher.architecture) if self.teacher else None
 
+    def _fit(self, network: Detector, job: Job, on_progress: OnProgress) -> Detector:
+        if len(self.devices) > 1:
+            fit_on(self.devices, job, on_progress)  # which leaves no step for the call below
+        return fit_network(network, job, on_progress)
+
     def _trained_teacher(self, job: Job, observer: Observer) -> TrainedModel | None:
         if not isinstance(self.teacher, Architecture):
             return self.teacher
         own = self.inputs.job(self.teacher, job.data, job.epochs, job.seed)
         own = replace(own, savepoint=self.place.savepoint("teacher"))
-        network = fit(own, _reporter(own, observer, "teacher: "))
+        network = self._fit(starting_network(own), own, _reporter(own, observer, "teacher: "))
         observer.notice(f"The teacher scores {score(network, own)['map']:.1f} mAP.")
         return TrainedModel(own.architecture, own.data.classes, network)
 
@@ -141,13 +154,14 @@ class FullTraining:
         model.save(self.out, demo=inputs.demo)
         model.export(self.out)
         val, classes = job.data.val.samples, job.data.classes
-        gap = difference(TorchModel(model, torch.device("cpu")), OnnxModel(self.out / ONNX), val)
+        gap = difference(TorchModel(model, CPU), OnnxModel(self.out / ONNX), val)
         detections = detect_all(network, job.data.val, job.architecture.recipe.batch, job.device)
+        precision, recall = evaluate(val, detections, classes)
         losses = [(step * job.epochs / job.steps, loss) for step, loss in job.savepoint.losses] if job.savepoint else []
-        pictures.save_curves(losses, precision_curves(val, detections, classes), self.out)
+        pictures.save_curves(losses, precision_curves(precision, classes), self.out)
         pictures.save_samples(val, detections, classes, self.out)
         return (
-            coco_metrics(val, detections, classes)
+            summarised(precision, recall, classes)
             | asdict(count(network, size))
             | {
                 "demo": inputs.demo,

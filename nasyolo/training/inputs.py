@@ -13,7 +13,6 @@ from nasyolo.data.cache import TrainingData
 from nasyolo.data.demo import demo_dataset
 from nasyolo.data.sampling import balanced
 from nasyolo.data.statistics import Statistics
-from nasyolo.hardware import choose_device, device_name, precision_name, training_dtype, unusable_gpu
 from nasyolo.models.weights import resolve_weights
 from nasyolo.observer import Observer
 from nasyolo.space import Architecture, Recipe
@@ -31,10 +30,9 @@ class Inputs:
     sample: int | None = None  # how many of the training images are trained on, if not all
 
     @classmethod
-    def resolve(cls, options: TrainingOptions, models: Sequence[str], observer: Observer) -> "Inputs":
-        device = choose_device(options.device)
-        if options.device is None and (advice := unusable_gpu()):
-            observer.notice(advice)
+    def resolve(
+        cls, options: TrainingOptions, models: Sequence[str], device: torch.device, observer: Observer
+    ) -> "Inputs":
         dataset = read_dataset(options.data or demo_dataset(), with_test=False)
         for problem in dataset.problems:
             observer.notice(problem)
@@ -62,8 +60,10 @@ class Inputs:
 
     @cached_property
     def sampled(self) -> Dataset:
+        if not self.sample:
+            return self.dataset
         splits = self.dataset.splits
-        return replace(self.dataset, splits=splits | {"train": balanced(splits["train"], self.images)})
+        return replace(self.dataset, splits=splits | {"train": balanced(splits["train"], self.sample)})
 
     @cached_property
     def typical(self) -> Typical:
@@ -85,10 +85,6 @@ class Inputs:
     @property
     def data_name(self) -> str:
         return "demo" if self.demo else self.dataset.name
-
-    @property
-    def trained_on(self) -> str:
-        return f"{device_name(self.device)}, {precision_name(training_dtype(self.device))}"
 
     def is_own(self, weights: Path) -> bool:
         """Named by the user as a file, where others are the official ones."""
@@ -124,5 +120,4 @@ class Inputs:
             + f"; trials train on a class-balanced {self.images:,} of them"
             * bool(self.sample),
             "Weights": ", ".join(map(str, self.weights.values())) or "none: training from scratch",
-            "Training on": self.trained_on,
         }

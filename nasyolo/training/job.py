@@ -25,11 +25,12 @@ from nasyolo.training.detect import detect_all
 from nasyolo.training.distil import Teacher
 from nasyolo.training.length import batch_size, steps_in
 from nasyolo.training.metrics import coco_metrics
+from nasyolo.training.ranks import ALONE, Rank
 from nasyolo.training.savepoint import Savepoint
 from nasyolo.training.schedule import Cosine, Leg, Schedule
 from nasyolo.training.stepper import Stepper
 
-REPORT_SECONDS = 0.5
+REPORT_SECONDS = 0.25
 RECALIBRATION_IMAGES = 128
 # What the weights of a changed shape are fitted on.
 EXAMPLE_PIXELS, LEAST_EXAMPLES = 3_000_000, 4
@@ -48,6 +49,7 @@ class Job:
     leg: Leg | None = None  # a part of the training, in place of the whole
     teacher: TrainedModel | None = None
     savepoint: Savepoint | None = None
+    rank: Rank = ALONE
 
     @property
     def epochs(self) -> int:
@@ -75,6 +77,7 @@ class Outcome:
     metrics: dict
     seconds: float
     loaded_share: float = 0.0
+    node: str | None = None  # of a cluster
 
 
 def starting_network(job: Job) -> Detector:
@@ -105,9 +108,12 @@ def fit(job: Job, on_progress: OnProgress | None = None) -> Detector:
 def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = None) -> Detector:
     recipe, images, schedule = job.architecture.recipe, job.data.train.held_on(job.device), job.schedule
     teacher = Teacher(job.teacher, job.architecture.imgsz, job.device) if job.teacher else None
-    stepper = Stepper(network, schedule, job.device, pretrained=job.weights is not None, teacher=teacher)
+    size, rank = batch_size(recipe, len(images)), job.rank
+    stepper = Stepper(
+        network, schedule, job.device, pretrained=job.weights is not None, teacher=teacher, share=rank.share_of(size)
+    )
     # Every candidate sees the same batches, and a later leg does not repeat those of an earlier one.
-    batches = Batches(images, recipe, batch_size(recipe, len(images)), (job.seed, schedule.first), job.device)
+    batches = Batches(images, recipe, size, (job.seed, schedule.first), job.device, rank.part_of(size))
     if job.savepoint:
         job.savepoint.restore(stepper, batches)
     losses, epoch_losses, reported, phase = [], list[float](), time.monotonic(), None
@@ -118,7 +124,7 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
             phase = now
             network.enter_phase(now[0], mixing=now[1])
         losses.append(stepper.step(*batches.draw(mixing=now[1])))
-        savepoint = job.savepoint if job.epochs_in(stepper.taken) > job.epochs_in(taken) else None
+        savepoint = job.savepoint if rank.number == 0 and job.epochs_in(stepper.taken) > job.epochs_in(taken) else None
         # Reading the loss waits for the device, so it is not done at every step.
         if savepoint or stepper.taken == schedule.last or time.monotonic() - reported > REPORT_SECONDS:
             loss, step = torch.stack(losses).nanmean().item(), stepper.taken - schedule.first
@@ -150,14 +156,18 @@ def recalibrate(network: Detector, job: Job) -> Detector:
     return network
 
 
-def score(network: Detector, job: Job, images: CachedImages | None = None) -> dict:
+def score(
+    network: Detector, job: Job, images: CachedImages | None = None, on_progress: OnProgress | None = None
+) -> dict:
     """On the validation split, unless other images are given."""
     images = images or job.data.val
-    detections = detect_all(network, images, job.architecture.recipe.batch, job.device)
+    # It goes on reporting, since that is where a worker can be paused.
+    on_batch = partial(on_progress, job.steps, math.nan) if on_progress else lambda: None
+    detections = detect_all(network, images, job.architecture.recipe.batch, job.device, on_batch)
     return coco_metrics(images.samples, detections, job.data.classes)
 
 
 def run_job(job: Job, on_progress: OnProgress | None = None) -> Outcome:
     start = time.perf_counter()
     network = fit(job, on_progress)
-    return Outcome(score(network, job), time.perf_counter() - start, network.loaded_share)
+    return Outcome(score(network, job, on_progress=on_progress), time.perf_counter() - start, network.loaded_share)

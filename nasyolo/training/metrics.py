@@ -38,19 +38,20 @@ def evaluate(
     return evaluator.eval["precision"][..., -1], evaluator.eval["recall"][..., -1]
 
 
-def precision_curves(
-    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str]
-) -> dict[str, np.ndarray]:
+def precision_curves(precision: np.ndarray, classes: Sequence[str]) -> dict[str, np.ndarray]:
     """At IoU 0.5, for the classes that have objects."""
-    curves = evaluate(samples, detections, classes)[0][IOU_50, ..., ALL].T
+    curves = precision[IOU_50, ..., ALL].T
     return {name: curve for name, curve in zip(classes, curves, strict=True) if curve[0] > -1}
 
 
 def coco_metrics(
     samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], most: int = SCORED_DETECTIONS
 ) -> dict[str, Any]:
+    return summarised(*evaluate(samples, detections, classes, most), classes)
+
+
+def summarised(precision: np.ndarray, recall: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
     """A size or class with no object to find scores None."""
-    precision, recall = evaluate(samples, detections, classes, most)
     return {
         "map": _points(precision[..., ALL]),
         "map50": _points(precision[IOU_50, ..., ALL]),

@@ -5,7 +5,7 @@ import time
 
 import torch
 
-from nasyolo.hardware import synchronise
+from nasyolo.hardware import on_threads, synchronise
 from nasyolo.models.build import build
 from nasyolo.models.detector import Targets
 from nasyolo.space import Architecture
@@ -17,7 +17,12 @@ from nasyolo.training.stepper import Stepper
 OVERHEAD = 1.15
 
 
-def seconds_per_step(architecture: Architecture, classes: int, batch: int, device: torch.device) -> float:
+def seconds_per_step(architecture: Architecture, classes: int, batch: int, device: torch.device, threads: int) -> float:
+    with on_threads(threads):
+        return _fastest_step(architecture, classes, batch, device)
+
+
+def _fastest_step(architecture: Architecture, classes: int, batch: int, device: torch.device) -> float:
     stepper = Stepper(build(architecture, classes), Cosine(architecture.recipe, 100), device, pretrained=False)
     images = torch.rand(batch, 3, *architecture.imgsz, device=device)
     boxes = torch.tensor([8.0, 8, 56, 56], device=device).expand(batch, 1, 4)

@@ -2,17 +2,36 @@
 
 import torch
 from torch import Tensor, nn
+from torch.distributed import get_world_size
 
 from nasyolo.errors import RunError
 from nasyolo.hardware import memory_format, training_dtype
 from nasyolo.models.detector import Detector, Targets
 from nasyolo.training.distil import Teacher, with_distillation
 from nasyolo.training.graphed import Gradients, Graphed
+from nasyolo.training.ranks import in_step_with_the_others
 from nasyolo.training.schedule import Schedule
 
 MAX_GRADIENT_NORM = 10.0
 # The fused kernels use one thread, so with more than these, torch's own are faster.
 MOST_FUSED_THREADS = 2
+
+
+class Losses(nn.Module):
+    """A step's forward pass as one module, which is what DistributedDataParallel needs."""
+
+    def __init__(self, network: Detector, teacher: Teacher | None, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.network, self.teacher, self.dtype = network, teacher, dtype
+
+    def forward(self, images: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
+        """What is minimised, and the value of its part for detection."""
+        # A graph must cast the weights anew in each replay, so autocast may not keep them.
+        with torch.autocast(images.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False):
+            features = self.network.features(images)
+            maps, taught = self.network.head(features), self.teacher and self.teacher.features(images)
+        loss = self.network.loss(maps, targets)
+        return with_distillation(loss, features, taught) if taught else loss, loss.detach()
 
 
 class Stepper:
@@ -24,8 +43,9 @@ class Stepper:
         *,
         pretrained: bool,
         teacher: Teacher | None = None,
+        share: float = 1,
     ) -> None:
-        self.teacher = teacher
+        """With less than the whole `share` of each batch, it is one of a process group that has the rest."""
         recipe, steps = schedule.recipe, schedule.last - schedule.first
         self.network = network.to(device, memory_format=memory_format(device)).train()  # type: ignore[call-overload]
         self.schedule, self.device, self.taken = schedule, device, schedule.first
@@ -48,8 +68,13 @@ class Stepper:
                 module.momentum = min(0.3, max(0.03, 20 / steps))
         self._live = [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
         self._kept = [tensor.clone() for tensor in self._live] if schedule.average_span else self._live
+        self._losses: nn.Module = Losses(network, teacher, self.dtype)
+        # What its part counts for in the whole batch's loss. The group averages gradients, which `_ranks` undoes.
+        self._weight, self._ranks = 1 if network.sums_loss else share, get_world_size() if share < 1 else 1
         self._gradients: Gradients = self._differentiate
-        if device.type == "cuda" and not teacher:  # distillation's solver waits for the device
+        if share < 1:
+            self._losses = in_step_with_the_others(self._losses)
+        elif device.type == "cuda" and not teacher:  # distillation's solver waits for the device
             self._gradients = Graphed(self._differentiate, lambda: network.phase, device)
         self.unfuse = lambda: None
         if device.type == "cpu" and torch.get_num_threads() <= MOST_FUSED_THREADS:
@@ -75,17 +100,13 @@ class Stepper:
         self.taken += 1
         if span := self.schedule.average_span:
             torch._foreach_lerp_(self._kept, self._live, 1 / max(1.0, span * (self.taken - self.schedule.first)))
-        return loss / len(images)
+        return loss * (self._weight / len(images))
 
     def _differentiate(self, images: Tensor, targets: Targets) -> Tensor:
         self.optimizer.zero_grad()
-        # A graph must cast the weights anew in each replay, so autocast may not keep them.
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False):
-            features = self.network.features(images)
-            maps, taught = self.network.head(features), self.teacher and self.teacher.features(images)
-        loss = self.network.loss(maps, targets)
-        self.scaler.scale(with_distillation(loss, features, taught) if taught else loss).backward()
-        return loss.detach()
+        whole, detection = self._losses(images, targets)
+        self.scaler.scale(whole * (self._weight * self._ranks)).backward()
+        return detection
 
     def weights(self) -> dict[str, Tensor]:
         """The state dict as it would be kept if the training ended now."""

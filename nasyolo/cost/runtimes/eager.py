@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from nasyolo.cost.runtimes.base import Inference, Runtime
-from nasyolo.hardware import memory_format, synchronise
+from nasyolo.hardware import memory_format, on_threads, synchronise
 from nasyolo.models.detector import Detector
 
 
@@ -26,12 +26,8 @@ class TorchRuntime(Runtime):
             return output
 
         def infer_on_cpu() -> Tensor:
-            usual = torch.get_num_threads()
-            torch.set_num_threads(self.threads)
-            try:
+            with on_threads(self.threads):
                 return launch()
-            finally:
-                torch.set_num_threads(usual)
 
         return infer_on_cpu if self.device.type == "cpu" else infer
 

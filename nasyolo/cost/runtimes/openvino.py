@@ -5,7 +5,7 @@ from functools import partial
 from torch import Tensor
 
 from nasyolo.cost.runtimes.base import Inference, Runtime
-from nasyolo.deploy.extras import compile_openvino, extra
+from nasyolo.extras import compile_openvino, extra
 from nasyolo.models.detector import Detector
 
 

@@ -37,6 +37,7 @@ PRIOR = 0.01
 class Yolox(Detector):
     official_prefixes = OFFICIAL_PREFIXES
     class_layers = "cls_preds."
+    sums_loss = False
     class_predictor = "cls_preds.{}"
 
     def __init__(self, layout: Layout, classes: int, class_width: int | None = None) -> None:

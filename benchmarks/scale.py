@@ -1,0 +1,100 @@
+"""How a search and a training gain from more workers. With no PART, all that the given folders allow. Linux.
+
+\b
+workers      real searches on one core and on two, locally and through Ray
+busy         how busy the driver keeps 64 workers
+regret       what 8 workers at once cost the sampler
+distributed  `train` in one process and in two
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+from loopback import loopback_cluster
+from scale_busy import show_busy
+from scale_regret import show_regret
+from scipy import stats
+
+FOLDER = click.Path(exists=True, resolve_path=True, path_type=Path)
+PARTS = ("workers", "busy", "regret", "distributed")
+SPACE = "model: yolo11n\nimgsz: 96x128\nattention: {neck.out.*: [none, se, eca, lka, triplet]}"
+MODEL = "model: yolo11n\nimgsz: 96x128"
+CORES = sorted(os.sched_getaffinity(0))[:2]
+
+
+def nasyolo(cores: list[int], command: str, text: str, *options: object, **environment: str) -> tuple[str, float]:
+    """What it printed, and the seconds that the whole command took."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "space.yaml").write_text(text)
+        pinned = ["taskset", "-c", ",".join(map(str, cores)), sys.executable, "-m", "nasyolo", command, "space.yaml"]
+        start, words = time.perf_counter(), [*pinned, "--weights", "none", *map(str, options)]
+        done = subprocess.run(words, cwd=scratch, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout, time.perf_counter() - start
+
+
+def show_workers(data: Path, trials: int = 24) -> None:
+    def per_hour(cores: list[int], *options: object, **environment: str) -> float:
+        usual = "--data", data, "--budget-ms", 99, "--trials", trials, "--confirm", 0, "--device", "cpu"
+        return 3600 * trials / nasyolo(cores, "search", SPACE, *usual, *options, **environment)[1]
+
+    def through_ray(cores: list[int]) -> float:
+        with loopback_cluster() as cluster:
+            for core in cores:
+                cluster.add(f"node{core}", core=core)
+            return per_hour(cores, "--ray", cluster.address, **cluster.environment)
+
+    for name, search in (("locally", per_hour), ("through Ray", through_ray)):
+        one, two = search(CORES[:1]), search(CORES)
+        print(
+            f"{name}: {one:.0f} trials an hour with one worker, {two:.0f} with two: {two / one:.2f} times", flush=True
+        )
+    print(f"one worker with both cores: {per_hour(CORES, '--workers', 1):.0f}", flush=True)
+
+
+def show_distributed(data: Path, seeds: int = 5, epochs: int = 40) -> None:
+    scores = {}
+    for device in ("cpu", "cpu,cpu"):
+        options = "--data", data, "--epochs", epochs, "--device", device, "--json"
+        runs = [nasyolo(CORES, "train", MODEL, *options, "--seed", seed) for seed in range(seeds)]
+        own = scores[device] = [json.loads(printed)["map"] for printed, _ in runs]
+        seconds = statistics.fmean(seconds for _, seconds in runs)
+        print(
+            f"--device {device}: mAP {statistics.fmean(own):.1f} ± {statistics.stdev(own):.1f}, {seconds:.0f} s",
+            flush=True,
+        )
+    low, high = stats.ttest_rel(scores["cpu,cpu"], scores["cpu"]).confidence_interval()
+    print(f"two less one, paired by seed: {(low + high) / 2:+.1f} [{low:+.1f}, {high:+.1f}]")
+
+
+@click.command(help=__doc__)
+@click.argument("parts", metavar="[PART]...", nargs=-1, type=click.Choice(PARTS))
+@click.option("--data", type=FOLDER, help="A dataset, for `workers` and `distributed`.")
+@click.option("--tables", type=FOLDER, help="A folder of replay tables, for `regret`.")
+@click.option("--trials", default=1200, show_default=True, help="For `busy`.")
+@click.option("--seeds", default=24, show_default=True, help="For `regret`.")
+def main(parts: tuple[str, ...], data: Path | None, tables: Path | None, trials: int, seeds: int) -> None:
+    possible = {"workers": data, "busy": True, "regret": tables, "distributed": data}
+    if lacking := [part for part in parts if not possible[part]]:
+        raise click.UsageError(f"`{lacking[0]}` needs --{'tables' if lacking[0] == 'regret' else 'data'}.")
+    parts = parts or tuple(filter(possible.get, PARTS))
+    if "workers" in parts:
+        show_workers(data)
+    if "busy" in parts:
+        show_busy(64, 60, trials)
+    for table in sorted(tables.glob("*.csv")) if "regret" in parts else ():
+        show_regret(table, 8, seeds)
+    if "distributed" in parts:
+        show_distributed(data)
+
+
+if __name__ == "__main__":
+    main()

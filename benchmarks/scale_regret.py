@@ -1,0 +1,55 @@
+"""What the sampler loses by proposing while others still train, replayed on a table."""
+
+import heapq
+import random
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import optuna
+from replay import Table
+
+from nasyolo.search import pacing
+from nasyolo.search.sampler import FrontSampler
+
+MARKS, LONGEST = (10, 25, 50), 100
+
+
+def finished(table: Table, seed: int, workers: int) -> Iterator[int]:
+    """Rows as their trainings end, which take 0.5 to 1.5 of the usual time. Proposals run ahead as in a search."""
+    sampler = FrontSampler([table.candidate(row) for row in table.within], table.floor, table.budget, seed)
+    study, draws = optuna.create_study(directions=["maximize", "minimize"], sampler=sampler), random.Random(seed)
+    waiting, running, now = deque(), [], 0.0
+    while True:
+        # One worker alone is the sampler at its best: each proposal waits for the last score.
+        while (
+            count := 1 - len(waiting)
+            if workers == 1
+            else pacing.batch(pacing.shortage(workers, len(waiting) + len(running)))
+        ):
+            waiting.extend((trial.number, table.ask(trial)) for trial in (study.ask() for _ in range(count)))
+        while waiting and len(running) < workers:
+            heapq.heappush(running, (now + draws.uniform(0.5, 1.5), *waiting.popleft()))
+        now, number, row = heapq.heappop(running)
+        study.tell(number, [table.seen(seed)[row], table.costs[row]])
+        yield row
+
+
+def show_regret(path: Path, workers: int, seeds: int) -> None:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    table = Table(path)
+
+    def curve(count: int, length: int) -> np.ndarray:
+        orders = [list(islice(finished(table, seed, count), length)) for seed in range(seeds)]
+        return np.median([[table.regret(own[:n], s) for n in range(length + 1)] for s, own in enumerate(orders)], 0)
+
+    alone, together = curve(1, MARKS[-1]), curve(workers, LONGEST)
+    for mark in MARKS:
+        needed = next((n for n, regret in enumerate(together) if regret <= alone[mark] + 1e-9), None)
+        reached = f"{needed} ({needed / mark:.2f} times)" if needed else f"over {LONGEST}"
+        print(
+            f"{path.stem}: regret {alone[mark]:.2f} takes one worker {mark} trainings, and {workers} {reached}",
+            flush=True,
+        )

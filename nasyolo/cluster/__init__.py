@@ -1,0 +1,9 @@
+"""Trains a study on a Ray cluster. Nothing outside this package imports Ray, and only `--ray` imports this."""
+
+import os
+
+from nasyolo.extras import extra
+
+# Ray reads this as it loads. Otherwise a call made after the connection has closed would start a cluster of its own.
+os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
+extra("ray")

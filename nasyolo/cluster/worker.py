@@ -1,0 +1,135 @@
+"""A worker on a cluster's node: a Ray actor around the same loop as a local worker's."""
+
+import queue
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ray
+import torch
+
+from nasyolo.blocks import BLOCKS
+from nasyolo.blocks.kind import BlockKind
+from nasyolo.cluster.nodes import Node, run_on
+from nasyolo.cluster.parcel import Delivery, Store, unpack_and
+from nasyolo.errors import RunError
+from nasyolo.files import staged
+from nasyolo.hardware import Site
+from nasyolo.training.job import Job
+from nasyolo.workers import Signal, Work, Worker
+from nasyolo.workers.serving import serve
+
+
+class Actor:
+    """To `serve` it is the line to the driver, which calls `put` and `take`."""
+
+    def __init__(self, work: Work, blocks: dict[str, BlockKind], kind: str) -> None:
+        self._device = torch.device("cuda", 0) if kind == "cuda" else torch.device(kind)  # Ray shows it one GPU
+        self._inbox, self._outbox = queue.SimpleQueue[Any](), queue.SimpleQueue[Any]()
+        arguments = self, partial(unpack_and, work), blocks, self._device
+        threading.Thread(target=serve, args=arguments, daemon=True).start()
+
+    def site(self) -> Site:
+        return Site.of(self._device)
+
+    def put(self, message: Any) -> None:
+        self._inbox.put(message)
+
+    def take(self, seconds: float) -> Any:
+        with suppress(queue.Empty):
+            return self._outbox.get(timeout=seconds)
+
+    def send(self, message: Any) -> None:
+        self._outbox.put(message)
+
+    def recv(self) -> Any:
+        return self._inbox.get()
+
+    def poll(self) -> bool:
+        return not self._inbox.empty()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seat:
+    """One worker's part of a node."""
+
+    node: Node
+    cores: int
+    gpus: float
+    work: Work
+    store: Store
+    closing: threading.Event
+
+    def fill(self) -> "RayWorker | None":
+        """Waits while other work has the node. None once it has left, or the study is over."""
+        kind = "cuda" if self.gpus else "cpu"
+        actor = run_on(self.node.id, Actor, self.work, BLOCKS, kind, cores=self.cores, gpus=self.gpus)
+        with suppress(ray.exceptions.RayError):
+            return RayWorker(self, actor, self.awaited(actor.site.remote()))
+        ray.kill(actor)
+        return None
+
+    def awaited(self, answer: ray.ObjectRef) -> Any:
+        while not self.closing.is_set() and not ray.wait([answer], timeout=0.2)[0]:
+            pass
+        return ray.get(answer, timeout=0)
+
+
+class RayWorker(Worker):
+    def __init__(self, seat: Seat, actor: Any, site: Site) -> None:
+        self.seat, self._actor, self.site, self._is_killed = seat, actor, site, False
+        self._awaited: ray.ObjectRef | None = None
+        self._checkpoint: Path | None = None
+
+    def give(self, job: Job, shares: int) -> None:
+        self._checkpoint = job.leg.save if job.leg else None
+        try:
+            parcel = self.seat.store.parcel(job)
+        except ray.exceptions.RayError as error:
+            raise RunError(f"Ray's object store on this machine cannot take the images: {error}") from None
+        self._actor.put.remote((parcel, max(1, self.seat.cores)))
+
+    def tell(self, signal: Signal) -> None:
+        self._actor.put.remote(signal)
+
+    def listen(self, seconds: float) -> Any:
+        if self._is_killed:
+            raise EOFError
+        # A frozen process never answers, so the wait has its own limit, and the same call is awaited again.
+        awaited = self._awaited = self._awaited or self._actor.take.remote(seconds)
+        if not ray.wait([awaited], timeout=2 * seconds)[0]:
+            return None
+        with _lost_as_ended():
+            self._awaited, message = None, ray.get(awaited)
+        if isinstance(message, OSError):
+            return OSError(f"On node {self.seat.node.name}: {message}.")
+        if not isinstance(message, Delivery):
+            return message
+        if self._checkpoint and message.checkpoint is not None:
+            with staged(self._checkpoint) as draft:
+                draft.write_bytes(message.checkpoint)
+        return replace(message, checkpoint=None, node=self.seat.node.name)
+
+    def kill(self) -> None:
+        self._is_killed = True
+        ray.kill(self._actor)
+
+    def cause_of_death(self) -> str | None:
+        with suppress(ray.exceptions.RayError):
+            return self.seat.awaited(run_on(self.seat.node.id, lambda name: f"on node {name}", self.seat.node.name))
+        return None
+
+    def successor(self) -> "RayWorker | None":
+        return self.seat.fill()
+
+
+@contextmanager
+def _lost_as_ended() -> Iterator[None]:
+    try:
+        yield
+    except ray.exceptions.RayError:
+        raise EOFError from None
