@@ -11,27 +11,24 @@ import numpy as np
 import optuna
 from replay import Table
 
-from nasyolo.search import pacing
+from nasyolo.search.pacing import Pacing
 from nasyolo.search.sampler import FrontSampler
+from nasyolo.search.search_plan import TIMING_SECONDS
 
 MARKS, LONGEST = (10, 25, 50), 100
+SECONDS = 60
 
 
 def finished(table: Table, seed: int, workers: int) -> Iterator[int]:
-    """Rows as their trainings end, which take 0.5 to 1.5 of the usual time. Proposals run ahead as in a search."""
+    """Rows as their trainings end, which take 30 to 90 s. Proposals run ahead of them as in a search."""
     sampler = FrontSampler([table.candidate(row) for row in table.within], table.floor, table.budget, seed)
     study, draws = optuna.create_study(directions=["maximize", "minimize"], sampler=sampler), random.Random(seed)
-    waiting, running, now = deque(), [], 0.0
+    pacing, waiting, running, now = Pacing(workers, SECONDS, TIMING_SECONDS), deque(), [], 0.0
     while True:
-        # One worker alone is the sampler at its best: each proposal waits for the last score.
-        while (
-            count := 1 - len(waiting)
-            if workers == 1
-            else pacing.batch(pacing.shortage(workers, len(waiting) + len(running)))
-        ):
+        while count := pacing.batch(pacing.shortage(len(waiting) + len(running))):
             waiting.extend((trial.number, table.ask(trial)) for trial in (study.ask() for _ in range(count)))
         while waiting and len(running) < workers:
-            heapq.heappush(running, (now + draws.uniform(0.5, 1.5), *waiting.popleft()))
+            heapq.heappush(running, (now + SECONDS * draws.uniform(0.5, 1.5), *waiting.popleft()))
         now, number, row = heapq.heappop(running)
         study.tell(number, [table.seen(seed)[row], table.costs[row]])
         yield row

@@ -1,11 +1,14 @@
 import itertools
 import random
 
+import numpy as np
 import optuna
 import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, DotProduct
 
 from nasyolo.search.sampler import Candidate, FrontSampler
-from nasyolo.search.surrogate import traits_of
+from nasyolo.search.surrogate import Posterior, traits_of
 
 GRID = [
     Candidate(own, traits_of(own), own["side"] ** 2 * own["width"] ** 1.5)
@@ -34,6 +37,18 @@ def test_it_nears_the_best_within_the_budget_in_few_noisy_trials(seed):
         study.tell(trial, [truth(each) + noise.gauss(0, 0.5), each.cost])
     assert max(each.cost for each in tried) <= BUDGET
     assert max(map(truth, tried)) > max(truth(each) for each in GRID if each.cost <= BUDGET) - 1
+
+
+@pytest.mark.parametrize("pending", [[], [3], [0, 7, 19]])
+def test_the_posterior_is_scikit_learns_with_the_pending_trials_as_expected(pending):
+    draws, kernel = np.random.default_rng(0), DotProduct(3) + RBF(2)
+    known, values, wanted = draws.normal(size=(12, 4)), draws.normal(size=12), draws.normal(size=(20, 4))
+    ours, theirs = (
+        Posterior(kernel, 0.1, known, values, wanted),
+        GaussianProcessRegressor(kernel, alpha=0.1, optimizer=None),
+    )
+    theirs.fit(np.vstack((known, wanted[pending])), np.concatenate((values, ours.mean[pending])))
+    np.testing.assert_allclose((ours.mean, ours.deviation(pending)), theirs.predict(wanted, return_std=True), atol=1e-7)
 
 
 def test_running_and_failed_trials_are_never_proposed_again():

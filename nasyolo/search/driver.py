@@ -1,16 +1,17 @@
 """Runs a search: screens candidates as workers fall free, trains the promising ones on, and confirms the finalists."""
 
 import math
+import statistics
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from nasyolo.errors import InputError, RunError
 from nasyolo.models.shape import STOCK
 from nasyolo.observer import duration
-from nasyolo.search import pacing
 from nasyolo.search.finalists import Finalists
 from nasyolo.search.intake import Intake
 from nasyolo.search.legs import Legs, name_of
+from nasyolo.search.pacing import OPENING_TRIALS, Pacing
 from nasyolo.search.runner import Runner
 from nasyolo.search.search_plan import TIMING_SECONDS, SearchPlan
 from nasyolo.search.task import Task
@@ -70,10 +71,10 @@ class Search(Runner):
         """True if the time ended it."""
         self.intake.add_baselines()
         while not self.must_stop(self._spared_seconds):
-            if count := pacing.batch(self._room()):
+            if count := self._pacing.batch(self._room()):
                 self._add_candidates(min(count, self._most_new()))
             study, room = self.ledger.study, self._room()
-            if room and not study.scored and self._pending_candidates() < pacing.OPENING_TRIALS:
+            if room and not study.scored and self._pending_candidates() < OPENING_TRIALS:
                 continue
             if not (pending := study.in_state("pending")) and not room:
                 return not self.intake.is_exhausted and study.candidates < self.plan.trials
@@ -110,17 +111,23 @@ class Search(Runner):
 
     def _occupy_idle_workers(self, room: int) -> None:
         """While candidates are lacking, the most promising so far train on. Most of them would have done so later."""
-        lead = pacing.lead(self.workers.count)
+        lead = self._pacing.lead
         if (idle := self.idle_workers + min(room, lead)) > 0 and (lead or not room):
             waiting = [trial for trial in self.legs.to_finish() if not self.is_taken_up(trial.number)]
             self._start_legs(waiting[:idle], self.legs.finishing)
 
+    @property
+    def _pacing(self) -> Pacing:
+        lengths = [trial.screening.seconds for trial in self.ledger.study.scored[-50:] if trial.screening]
+        seconds = statistics.fmean(lengths) if lengths else self.plan.leg_seconds(self.plan.typical_cost)[1]
+        return Pacing(max(1, self.workers.count), seconds, self.intake.seconds_each, self.plan.trials)
+
     def _room(self) -> int:
         """How many more candidates should be under way."""
         study = self.ledger.study
-        room = pacing.shortage(max(1, self.workers.count), len(study.in_state("pending")), self.plan.trials)
+        room = self._pacing.shortage(len(study.in_state("pending")))
         if not study.scored:
-            room = max(room, pacing.OPENING_TRIALS - self._pending_candidates())
+            room = max(room, OPENING_TRIALS - self._pending_candidates())
         return max(0, min(room, self._most_new())) if room > 0 else 0
 
     def _most_new(self) -> int:
@@ -136,7 +143,7 @@ class Search(Runner):
         affordable = spare // plan.candidate_seconds
         if not study.scored:  # the opening leaves at least half of the time to informed choices
             affordable = (affordable - pending) // 2
-        least = min(plan.machines.count, pacing.OPENING_TRIALS) - study.candidates
+        least = min(plan.machines.count, OPENING_TRIALS) - study.candidates
         return int(min(wanted, max(affordable, least)))
 
     def _require_a_score(self) -> None:

@@ -1,5 +1,6 @@
 """Brings new trials into a search: the stock baselines, and candidates as the sampler proposes them."""
 
+import time
 from collections.abc import Sequence
 
 from nasyolo.models.shape import STOCK
@@ -7,7 +8,7 @@ from nasyolo.observer import Observer
 from nasyolo.search.drawing import Proposal, as_stock
 from nasyolo.search.ledger import Ledger
 from nasyolo.search.proposer import Proposer
-from nasyolo.search.search_plan import SearchPlan
+from nasyolo.search.search_plan import TIMING_SECONDS, SearchPlan
 from nasyolo.space import Architecture
 from nasyolo.study import Trial
 
@@ -19,7 +20,13 @@ class Intake:
     def __init__(self, plan: SearchPlan, ledger: Ledger, observer: Observer) -> None:
         self.plan, self.ledger, self.observer = plan, ledger, observer
         self.is_exhausted, self._misses = False, 0
+        self._seconds, self._admitted = float(TIMING_SECONDS), 1  # a first guess
         self._proposer = Proposer(plan.space, plan.open_forms, plan.options.sampler)
+
+    @property
+    def seconds_each(self) -> float:
+        """For one candidate within the budget."""
+        return self._seconds / self._admitted
 
     def add_baselines(self) -> None:
         """Every stock form that fits is trained, and each model's first that does not is recorded."""
@@ -37,10 +44,12 @@ class Intake:
 
     def add_candidates(self, count: int) -> list[Trial]:
         """Proposes and times them. Those over the budget are among the trials, and are never trained."""
+        start = time.monotonic()
         proposals = self._proposer.propose(count, self.ledger.study, self.ledger.history)
         trials = self._admit(proposals)
-        fits = any(trial.state == "pending" for trial in trials)
-        self._misses = 0 if fits else self._misses + len(trials)
+        fitting = sum(trial.state == "pending" for trial in trials)
+        self._seconds, self._admitted = self._seconds + time.monotonic() - start, self._admitted + fitting
+        self._misses = 0 if fitting else self._misses + len(trials)
         if not proposals:
             self.observer.notice("The space has no further candidate that could fit the budget.")
         elif self._misses >= MOST_MISSES:

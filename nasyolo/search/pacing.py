@@ -1,24 +1,37 @@
-"""How far the sampler runs ahead of its results."""
+"""How far the sampler runs ahead of its results. The less, the more it knows at each choice."""
 
 import math
+from dataclasses import dataclass
 
 # It needs results to learn from, so these are proposed together, before there are any.
 OPENING_TRIALS = 8
-# Proposed and timed together. More would keep the driver from its workers for too long.
-LEAST_BATCH, MOST_BATCH = 2, 8
+# Proposed and timed together. More would keep the driver from its results for too long.
+MOST_BATCH = 8
 # However many workers there are, it gets this many rounds of results. Screening is short, so that costs little.
 LEAST_ROUNDS = 3
 
 
-def lead(workers: int) -> int:
-    """Trials kept ready, for the workers that fall free while the driver times the next ones."""
-    return workers // 3
+@dataclass(frozen=True)
+class Pacing:
+    workers: int
+    screening_seconds: float  # of a worker, for one candidate
+    intake_seconds: float  # of the driver, to propose and time it
+    trials: float = math.inf
 
+    @property
+    def load(self) -> float:
+        """The share of its time that the driver needs to keep up."""
+        return self.workers * self.intake_seconds / max(self.screening_seconds, 1e-9)
 
-def shortage(workers: int, pending: int, trials: float = math.inf) -> int:
-    """Of trials that have been proposed and have no score yet."""
-    return int(min(workers + lead(workers), max(OPENING_TRIALS, trials / LEAST_ROUNDS))) - pending
+    @property
+    def lead(self) -> int:
+        """Trials kept ready for the workers that fall free while the driver is busy: the length of its queue."""
+        return int(min(self.workers // 3, self.load / max(1 - self.load, 1e-9)))
 
+    def shortage(self, pending: int) -> int:
+        """Of trials that have been proposed and have no score yet."""
+        return int(min(self.workers + self.lead, max(OPENING_TRIALS, self.trials / LEAST_ROUNDS))) - pending
 
-def batch(wanted: int) -> int:
-    return min(MOST_BATCH, max(LEAST_BATCH, wanted)) if wanted > 0 else 0
+    def batch(self, wanted: int) -> int:
+        """A busy driver saves time by taking two at once."""
+        return min(MOST_BATCH, max(wanted, 1 + (self.load > 0.5))) if wanted > 0 else 0

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern
 
-from nasyolo.search.surrogate import Traits, coordinates, posterior
+from nasyolo.search.surrogate import Posterior, Traits, coordinates
 from nasyolo.search.traits import frame_traits
 from nasyolo.space import Architecture
 
@@ -27,10 +27,8 @@ def predict_latencies(
     everything = [*known, *wanted]
     points, guesses = coordinates(list(map(_traits, everything))), np.array(list(map(_guess, everything)))
     errors = np.log(list(known.values())) - guesses[: len(known)]
-    mean, deviation = posterior(
-        KERNEL, TIMING_NOISE**2, points[: len(known)], errors - errors.mean(), points[len(known) :]
-    )
-    return np.exp(guesses[len(known) :] + errors.mean() + mean), np.hypot(deviation, TIMING_NOISE)
+    model = Posterior(KERNEL, TIMING_NOISE**2, points[: len(known)], errors - errors.mean(), points[len(known) :])
+    return np.exp(guesses[len(known) :] + errors.mean() + model.mean), np.hypot(model.deviation(), TIMING_NOISE)
 
 
 def _guess(architecture: Architecture) -> float:

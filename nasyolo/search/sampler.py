@@ -16,7 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
-from nasyolo.search.surrogate import ScoreModel, Traits, coordinates
+from nasyolo.search.surrogate import Posterior, Traits, coordinates, score_model
 
 LIMITS = 20
 # Users ship the best model within the budget, so that limit counts for as much as this many others.
@@ -52,7 +52,7 @@ class FrontSampler(BaseSampler):
         self._limits = np.geomspace(floor, budget, LIMITS)
         doubts = np.array([each.doubt for each in self.candidates]) + 1e-12
         self._fits = ndtr((np.log(self._limits / self._costs[:, None]) + 1e-9) / doubts[:, None])
-        self._model: ScoreModel | None = None
+        self._model: tuple[int, Posterior] | None = None  # with the number of scores behind it
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
         return {}
@@ -78,10 +78,10 @@ class FrontSampler(BaseSampler):
         return self._fits[:, -1] ** 2 * filling * nearest * self._random.uniform(0.1, 1, len(filling))
 
     def _improvement(self, scores: Mapping[int, float], pending: list[int]) -> np.ndarray:
-        if self._model is None or len(self._model.points) != len(scores):
-            self._model = ScoreModel(self._points[list(scores)], np.array(list(scores.values())))
-        mean, deviation = self._model.predict(self._points, self._points[pending])
-        taken, deviation = [*scores, *pending], OPTIMISM * deviation
+        if self._model is None or self._model[0] != len(scores):
+            self._model = len(scores), score_model(self._points, scores)
+        model, taken = self._model[1], [*scores, *pending]
+        mean, deviation = model.mean, OPTIMISM * model.deviation(pending)
         # By the model and not by raw scores, or one lucky seed would set a bar that nothing can reach.
         under = self._costs[taken, None] <= self._limits
         leaders = np.where(under, mean[taken, None], min(mean[taken].min(), mean.min())).max(0)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction import DictVectorizer
@@ -18,6 +19,8 @@ HEADROOM = 2
 TREND, REACH, NOISE = 0.1, 8, 0.002
 # The scales of the logarithms of the trend, the rest, its reach and the noise.
 LEEWAY = np.array([1.5, 1, 0.5, 2.5])
+# Scores enough to settle those four. The cost of doing so grows with their cube.
+MOST_FITTED = 250
 
 # Coordinates by name. One that is left out is zero, which is how a conditional choice is absent.
 Traits = Mapping[str, float]
@@ -34,25 +37,18 @@ def coordinates(traits: Sequence[Traits]) -> np.ndarray:
     return matrix - matrix.mean(0)
 
 
-class ScoreModel:
-    """A trend in each coordinate, a smooth rest, and seed noise.
+def score_model(points: np.ndarray, scores: Mapping[int, float]) -> "Posterior":
+    """A trend in each coordinate, a smooth rest, and seed noise, fitted to the scores of the points at those indices.
 
     It works on a scale that stretches the high scores, which level off and are the ones to tell apart.
     """
-
-    def __init__(self, points: np.ndarray, scores: np.ndarray) -> None:
-        self.points, self._scaled = points, scale(-np.log(scores.max() - scores + HEADROOM * (scores.std() or 1.0)))
-        kernel = ConstantKernel(TREND) * DotProduct(3, "fixed") + ConstantKernel(1) * RBF(REACH) + WhiteKernel(NOISE)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self._fitted = GaussianProcessRegressor(kernel, optimizer=_most_probable).fit(points, self._scaled)
-
-    def predict(self, wanted: np.ndarray, pending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """True scores on that scale and their deviations, once the pending trials have come out as expected."""
-        process = self._fitted
-        signal, noise = process.kernel_.k1, process.kernel_.k2.noise_level
-        expected = process.predict(pending) if len(pending) else ()
-        known = np.vstack((self.points, pending)), np.concatenate((self._scaled, expected))
-        return posterior(signal, noise, *known, wanted)
+    raw = np.array(list(scores.values()))
+    known, scaled = points[list(scores)], scale(-np.log(raw.max() - raw + HEADROOM * (raw.std() or 1.0)))
+    kernel = ConstantKernel(TREND) * DotProduct(3, "fixed") + ConstantKernel(1) * RBF(REACH) + WhiteKernel(NOISE)
+    some = slice(None, None, math.ceil(len(raw) / MOST_FITTED))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted = GaussianProcessRegressor(kernel, optimizer=_most_probable).fit(known[some], scaled[some]).kernel_
+    return Posterior(fitted.k1, fitted.k2.noise_level, known, scaled, points)
 
 
 def _most_probable(misfit: Callable[..., Any], usual: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, float]:
@@ -69,9 +65,21 @@ def _most_probable(misfit: Callable[..., Any], usual: np.ndarray, bounds: np.nda
     return found.x, found.fun
 
 
-def posterior(
-    kernel: Kernel, noise: float, points: np.ndarray, values: np.ndarray, wanted: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    process = GaussianProcessRegressor(kernel, alpha=noise, optimizer=None).fit(points, values)
-    mean, deviation = process.predict(wanted, return_std=True)
-    return mean, deviation + 1e-9
+class Posterior:
+    """At the wanted points. scikit-learn's would factorise everything again for each trial that is pending."""
+
+    def __init__(self, kernel: Kernel, noise: float, known: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> None:
+        self._kernel, self._noise, self._wanted = kernel, noise, wanted
+        factor = cholesky(kernel(known) + noise * np.eye(len(known)), lower=True)
+        self._explained = solve_triangular(factor, kernel(known, wanted), lower=True)
+        self.mean: np.ndarray = solve_triangular(factor, values, lower=True) @ self._explained
+        self._variance = kernel.diag(wanted) - np.square(self._explained).sum(0)
+
+    def deviation(self, pending: Sequence[int] = ()) -> np.ndarray:
+        """Once the wanted points at these indices have been measured too, and have come out as expected."""
+        variance, rows = self._variance, list(pending)
+        if rows:
+            shared = self._kernel(self._wanted[rows], self._wanted) - self._explained[:, rows].T @ self._explained
+            factor = cholesky(shared[:, rows] + self._noise * np.eye(len(rows)), lower=True)
+            variance = variance - np.square(solve_triangular(factor, shared, lower=True)).sum(0)
+        return np.sqrt(variance.clip(0)) + 1e-9
