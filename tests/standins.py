@@ -3,16 +3,25 @@
 import errno
 import os
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import torch
+from torch.nn.utils import get_total_norm
 
 from nasyolo.cost import Cost
 from nasyolo.cost.meter import Meter
 from nasyolo.cost.timing import Timing
 from nasyolo.files import write_text
+from nasyolo.hardware import CPU
+from nasyolo.models.build import build
+from nasyolo.models.detector import Targets
+from nasyolo.space import Recipe, parse_space
+from nasyolo.training import stepper
 from nasyolo.training.job import Outcome
+from nasyolo.training.schedule import Cosine
 from nasyolo.workers.pool import Workers
 
 SPACE = "model: yolo11n\nimgsz: [64, 96, 128, 160]\nattention: {neck.out.*: [none, se, lka, cot]}\n"
@@ -84,7 +93,25 @@ def misbehave(job, on_progress):
         os._exit(9)
     if job == "hang":
         time.sleep(600)
+    start = time.perf_counter()
     for step in range(job if isinstance(job, int) else 0):
         time.sleep(0.02)
         on_progress(step, 0.0)
-    return Outcome({"pid": os.getpid(), "threads": torch.get_num_threads()}, 0.0)
+    seconds = time.perf_counter() - start
+    return Outcome({"pid": os.getpid(), "threads": torch.get_num_threads(), "clock": round(seconds, 1)}, seconds)
+
+
+def one_step(job, on_progress):
+    """For real worker processes: the size of the gradient that a batch of five equal images gives, and its loss."""
+    model, rank, meeting = job
+    torch.manual_seed(0)
+    network, count = build(parse_space(f"model: {model}\nwidth: 0.25").first(), 2), round(5 * rank.share_of(5))
+    images, present = torch.rand(1, 3, 96, 96).expand(count, -1, -1, -1), torch.ones(count, 1, dtype=torch.bool)
+    targets = Targets(torch.tensor([8.0, 8, 70, 60]).expand(count, 1, 4), present.long(), present, ~present)
+    with (
+        rank.joined(meeting, CPU) if meeting else nullcontext(),
+        mock.patch.multiple(stepper, training_dtype=lambda device: torch.float32, MAX_GRADIENT_NORM=1e9),
+    ):
+        own = stepper.Stepper(network, Cosine(Recipe(), 1), CPU, pretrained=False, share=rank.share_of(5))
+        loss = own.step(images, targets)
+    return Outcome({"gradient": get_total_norm([each.grad for each in own.parameters]).item(), "loss": loss.item()}, 0)

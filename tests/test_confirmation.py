@@ -1,10 +1,10 @@
-import importlib
 import random
 from pathlib import Path
 
 import pytest
+import simulate
 import standins
-from helpers import ROOT, words
+from helpers import words
 from standins import FormulaMeter, InlineWorkers
 
 from nasyolo.cost import Cost
@@ -298,9 +298,7 @@ def test_time_is_set_aside_for_confirmation(search, report, monkeypatch, limit, 
     assert clock[0] <= {"1h": 3600, "5m": 300}[limit]
 
 
-def test_simulated_searches_seldom_call_noise_a_win_and_find_a_real_gain(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    simulate = importlib.import_module("simulate")
+def test_simulated_searches_seldom_call_noise_a_win_and_find_a_real_gain(tmp_path):
     options = simulate.prepare(tmp_path)
     nothing, gain = (simulate.tally(deviations, 25, options) for deviations in (0, 5))
     assert nothing["false win"] < 0.1 < 0.7 < nothing["false win, unconfirmed"]

@@ -30,6 +30,8 @@ def refuse(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname"):
         open("network-was-used", "w").close()
         raise OSError(event)
+    if event == "import" and arguments[0].partition(".")[0] == "ray":
+        open("ray-was-imported", "w").close()
 sys.addaudithook(refuse)
 """
 
@@ -102,6 +104,7 @@ def test_search_report_train(shapes, tmp_path, device):
 
     assert snapshot(shapes) == before
     assert not Path("network-was-used").exists()
+    assert not Path("ray-was-imported").exists()
     assert device == "cuda" or snapshot(home) == settings
 
 

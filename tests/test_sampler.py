@@ -43,10 +43,8 @@ def test_it_nears_the_best_within_the_budget_in_few_noisy_trials(seed):
 def test_the_posterior_is_scikit_learns_with_the_pending_trials_as_expected(pending):
     draws, kernel = np.random.default_rng(0), DotProduct(3) + RBF(2)
     known, values, wanted = draws.normal(size=(12, 4)), draws.normal(size=12), draws.normal(size=(20, 4))
-    ours, theirs = (
-        Posterior(kernel, 0.1, known, values, wanted),
-        GaussianProcessRegressor(kernel, alpha=0.1, optimizer=None),
-    )
+    ours = Posterior(kernel, 0.1, known, values, wanted)
+    theirs = GaussianProcessRegressor(kernel, alpha=0.1, optimizer=None)
     theirs.fit(np.vstack((known, wanted[pending])), np.concatenate((values, ours.mean[pending])))
     np.testing.assert_allclose((ours.mean, ours.deviation(pending)), theirs.predict(wanted, return_std=True), atol=1e-7)
 

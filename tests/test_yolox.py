@@ -26,7 +26,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 def pair(monkeypatch):
     """The reference and ours, with weights passed through a checkpoint as the reference saves it."""
     pytest.importorskip("yolox", reason="the oracle needs `pip install --no-deps pixeltable-yolox==0.4.3`")
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from yolox_reference import Reference
 
     def make(model, classes):

@@ -22,10 +22,12 @@ LIMITS = 20
 # Users ship the best model within the budget, so that limit counts for as much as this many others.
 BUDGET_WEIGHT = 10
 LEAST_SCORES = 3
-# A model that is fitted to the trials it chose is too sure of itself.
+# A model that is fitted to the trials it chose is too sure of itself. While trials are pending, they explore enough.
 OPTIMISM = 1.5
-# Until there are scores to learn from, candidates are spread over those that use at least this share of the budget.
+# Until there are scores to learn from, candidates should use at least this share of their limit.
 OPENING_SHARE = 0.6
+# Steps of this size around a circle cover it evenly, however many there are.
+GOLDEN_STEP = 0.618
 
 
 @dataclass(frozen=True)
@@ -72,16 +74,19 @@ class FrontSampler(BaseSampler):
         self.places[trial.number] = int(merit.argmax())
 
     def _spread(self, taken: list[int]) -> np.ndarray:
-        nearest = cdist(self._points, self._points[taken]).min(1) if taken else 1.0
-        filling = np.minimum(1, self._costs / (OPENING_SHARE * self.budget)) ** 3
+        """The first few lie far apart near the budget. Any more without scores are spread over the limits."""
+        later = len(taken) - LEAST_SCORES
+        limit = -1 if later < 0 else int(LIMITS * (later * GOLDEN_STEP % 1))
+        nearest = cdist(self._points, self._points[taken]).min(1) if taken and later < 0 else 1.0
+        filling = np.minimum(1, self._costs / (OPENING_SHARE * self._limits[limit])) ** 3
         # Distance alone would choose nothing but extremes.
-        return self._fits[:, -1] ** 2 * filling * nearest * self._random.uniform(0.1, 1, len(filling))
+        return self._fits[:, limit] ** 2 * filling * nearest * self._random.uniform(0.1, 1, len(filling))
 
     def _improvement(self, scores: Mapping[int, float], pending: list[int]) -> np.ndarray:
         if self._model is None or self._model[0] != len(scores):
             self._model = len(scores), score_model(self._points, scores)
         model, taken = self._model[1], [*scores, *pending]
-        mean, deviation = model.mean, OPTIMISM * model.deviation(pending)
+        mean, deviation = model.mean, model.deviation(pending) * (1 if pending else OPTIMISM)
         # By the model and not by raw scores, or one lucky seed would set a bar that nothing can reach.
         under = self._costs[taken, None] <= self._limits
         leaders = np.where(under, mean[taken, None], min(mean[taken].min(), mean.min())).max(0)
