@@ -17,7 +17,7 @@ from front_runs import Bench, Run
 from front_search import search
 
 from nasyolo.cost.meter import Meter
-from nasyolo.cost.runtimes import runtime_for
+from nasyolo.cost.runtimes.base import runtime_for
 from nasyolo.files import cache_folder, write_text
 from nasyolo.observer import Observer
 from nasyolo.report.columns import signed

@@ -9,7 +9,7 @@ import statistics
 import torch
 
 from nasyolo.cost.meter import Meter
-from nasyolo.cost.runtimes import runtime_for
+from nasyolo.cost.runtimes.base import runtime_for
 from nasyolo.observer import Observer
 from nasyolo.space import parse_space
 

@@ -18,7 +18,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from ultralytics.models.yolo.detect import DetectionTrainer
 
 from nasyolo.blocks.layers import folded
-from nasyolo.deploy.ort import INPUT, open_session
+from nasyolo.inference.ort import INPUT, open_session
 from nasyolo.models.build import build
 from nasyolo.models.onnx import to_onnx
 from nasyolo.search.drawing import asking, draw

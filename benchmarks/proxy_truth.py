@@ -11,7 +11,7 @@ from pathlib import Path
 from pools import local_workers, outcomes
 
 from nasyolo.cost.meter import Meter
-from nasyolo.cost.runtimes import runtime_for
+from nasyolo.cost.runtimes.base import runtime_for
 from nasyolo.data.cache import TrainingData
 from nasyolo.observer import Observer
 from nasyolo.space import Architecture, Space, architecture_from_dict, read_space

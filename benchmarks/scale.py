@@ -5,6 +5,7 @@ workers      real searches on one core and on two, locally and through Ray
 busy         how busy the driver keeps 64 workers
 regret       what 8 workers at once cost the sampler
 distributed  `train` in one process and in two
+cost         an estimate for 1, 8 and 64 devices, from a step measured here
 """
 
 import json
@@ -19,11 +20,12 @@ from pathlib import Path
 import click
 from loopback import loopback_cluster
 from scale_busy import show_busy
+from scale_cost import show_cost
 from scale_regret import show_regret
 from scipy import stats
 
 FOLDER = click.Path(exists=True, resolve_path=True, path_type=Path)
-PARTS = ("workers", "busy", "regret", "distributed")
+PARTS = ("workers", "busy", "regret", "distributed", "cost")
 SPACE = "model: yolo11n\nimgsz: 96x128\nattention: {neck.out.*: [none, se, eca, lka, triplet]}"
 MODEL = "model: yolo11n\nimgsz: 96x128"
 CORES = sorted(os.sched_getaffinity(0))[:2]
@@ -82,7 +84,7 @@ def show_distributed(data: Path, seeds: int = 5, epochs: int = 40) -> None:
 @click.option("--trials", default=1200, show_default=True, help="For `busy`.")
 @click.option("--seeds", default=24, show_default=True, help="For `regret`.")
 def main(parts: tuple[str, ...], data: Path | None, tables: Path | None, trials: int, seeds: int) -> None:
-    possible = {"workers": data, "busy": True, "regret": tables, "distributed": data}
+    possible = {"workers": data, "busy": True, "regret": tables, "distributed": data, "cost": True}
     if lacking := [part for part in parts if not possible[part]]:
         raise click.UsageError(f"`{lacking[0]}` needs --{'tables' if lacking[0] == 'regret' else 'data'}.")
     parts = parts or tuple(filter(possible.get, PARTS))
@@ -94,6 +96,8 @@ def main(parts: tuple[str, ...], data: Path | None, tables: Path | None, trials:
         show_regret(table, 8, seeds)
     if "distributed" in parts:
         show_distributed(data)
+    if "cost" in parts:
+        show_cost()
 
 
 if __name__ == "__main__":

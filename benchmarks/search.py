@@ -20,7 +20,7 @@ import torch
 from pools import local_workers, outcomes
 
 from nasyolo.cost.meter import Meter
-from nasyolo.cost.runtimes import runtime_for
+from nasyolo.cost.runtimes.base import runtime_for
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.observer import Observer

@@ -111,6 +111,8 @@ def register_block(name: str, module: type, options: Mapping[str, Option] | None
         raise InputError(f"'{name}' cannot name a block. Use lower-case letters, digits and underscores.")
     if "<locals>" in module.__qualname__:
         raise InputError(f"Workers cannot import {module.__qualname__}. Define it at the top level of a file.")
+    if "replace" in (options or {}):
+        raise InputError("`replace` cannot name an option: it is what puts a block in the place of a conv.")
     source = module.__module__.replace("__mp_main__", "__main__")  # as a worker knows the script
     kind = BlockKind(module.__name__, f"{source}:{module.__qualname__}", dict(options or {}))
     if BLOCKS.setdefault(name, kind) != kind:

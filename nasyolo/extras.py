@@ -1,4 +1,4 @@
-"""The runtimes that are installed only on request."""
+"""The libraries that are installed only on request."""
 
 import importlib
 import sys
@@ -14,9 +14,3 @@ def extra(name: str) -> Any:
         return importlib.import_module(name)
     except ImportError as error:
         raise InputError(f"{name} cannot be loaded ({error}). Install nasyolo with its `{name}` extra.") from None
-
-
-def compile_openvino(model: Any, threads: int) -> Any:
-    # By default it computes in bf16 wherever the CPU can.
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-    return extra("openvino").Core().compile_model(model, "CPU", settings)

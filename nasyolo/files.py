@@ -8,7 +8,7 @@ import shutil
 import stat
 import subprocess
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -42,17 +42,31 @@ def staged(target: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def require_new(out: Path | None) -> None:
-    """An empty folder will do."""
-    if out and (out.is_file() or any(out.glob("[!.]*"))):
+def is_taken(folder: Path) -> bool:
+    """Hidden files do not count."""
+    return folder.is_file() or any(folder.glob("[!.]*"))
+
+
+def require_new(out: Path | None, *, is_folder: bool = False) -> None:
+    """For what `staged` will write, which can take the place of nothing but an empty folder."""
+    if out and out.exists() and not (is_folder and out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{out} already exists and is never overwritten. Give --out a new name.")
+
+
+def refuse_inside(folders: Iterable[Path], out: Path, option: str = "--out", what: str = "the dataset") -> None:
+    for folder in folders:
+        if out.resolve().is_relative_to(folder.resolve()):
+            raise InputError(
+                f"{out} lies inside {what} ({folder}), which nasyolo never writes to. "
+                f"Run from another folder, or pass {option}."
+            )
 
 
 def refuse_writing_near(data: Path, out: Path, made_from_it: Path) -> None:
     """Without reading the dataset. Its folder may be a whole project's, and then holds what was made from it too."""
     root = (data if data.is_dir() else data.parent).resolve()
-    if data.exists() and out.resolve().is_relative_to(root) and not made_from_it.resolve().is_relative_to(root):
-        raise InputError(f"{out} lies inside the dataset ({root}), which nasyolo never writes to. Pass another --out.")
+    if data.exists() and not made_from_it.resolve().is_relative_to(root):
+        refuse_inside([root], out)
 
 
 def remove_drafts(folder: Path) -> None:

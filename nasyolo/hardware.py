@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -24,6 +24,8 @@ CPU = torch.device("cpu")
 VECTOR_UNITS = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon", "dot", "sve")
 # Huge pages for glibc's heap, which makes a step about 3% faster. It reads this only as a process starts.
 HEAP_SETTINGS = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+
+Network = TypeVar("Network", bound=torch.nn.Module)
 
 
 def this_host() -> str:
@@ -154,6 +156,10 @@ def training_dtype(device: torch.device) -> torch.dtype:
 def memory_format(device: torch.device) -> torch.memory_format:
     # MPS gains nothing from channels-last, and several of its backward kernels reject it.
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
+def placed(network: Network, device: torch.device) -> Network:
+    return network.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
 
 
 def precision_name(dtype: torch.dtype) -> str:

@@ -79,10 +79,13 @@ def written(name, truth=TRUTH):
 
 
 def contents(dataset):
-    """In the shape of TRUTH."""
+    """In the shape of TRUTH, however the reader numbers its classes."""
+    own = [CLASSES.index(name) if name in CLASSES else label for label, name in enumerate(dataset.classes)]
     return {
         split: {
-            s.image.stem: [(k, *map(round, box)) for k, box in zip(s.labels.tolist(), s.boxes.tolist(), strict=True)]
+            s.image.stem: [
+                (k if k < 0 else own[k], *map(round, box)) for k, box in zip(s.labels, s.boxes.tolist(), strict=True)
+            ]
             for s in samples
         }
         for split, samples in dataset.splits.items()

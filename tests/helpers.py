@@ -2,12 +2,17 @@ from pathlib import Path
 
 import torch
 
+from nasyolo.blocks import BLOCKS
 from nasyolo.data.images import read_rgb
 from nasyolo.deploy.model import load_model
+from nasyolo.models import FAMILIES
 from nasyolo.models.yolo11 import upstream  # noqa: F401  (imports Ultralytics offline, before anything else can)
 from nasyolo.space import parse_space
 
 ROOT = Path(__file__).parents[1]
+SMALLEST = [next(iter(family)) for family in FAMILIES]
+_SITES = [f"{part}.p{n}" for part in ("neck.in", "neck.fuse", "neck.out", "backbone", "head.in") for n in (3, 4, 5)]
+EVERY_BLOCK = dict(zip(_SITES[: len(BLOCKS)], BLOCKS, strict=True))
 
 
 def architecture(text):

@@ -14,7 +14,7 @@ from nasyolo.blocks import BLOCKS
 from nasyolo.blocks.layers import ConvNorm, folded
 from nasyolo.blocks.repvgg import RepVGG
 from nasyolo.cost.counts import parameters
-from nasyolo.deploy.ort import INPUT, open_session
+from nasyolo.inference.ort import INPUT, open_session
 from nasyolo.models.onnx import to_onnx
 from nasyolo.space import Size
 

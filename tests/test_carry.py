@@ -2,14 +2,12 @@
 
 import pytest
 import torch
-from helpers import architecture, as_if_trained, assert_same_output
+from helpers import SMALLEST, architecture, as_if_trained, assert_same_output
 from torch.optim.swa_utils import update_bn
 
 from nasyolo.cost.counts import parameters
 from nasyolo.models.build import build
 from nasyolo.models.wiring import layers_of
-
-MODELS = ["yolo11n", "yolox-nano"]
 
 
 def spec(model, shape=""):
@@ -33,7 +31,7 @@ def test_a_scaled_yolo11_is_what_ultralytics_builds_at_that_scale(width, depth):
         assert_same_output(ours(image), theirs(image)[0])
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", SMALLEST)
 @pytest.mark.parametrize("levels", ["p3-p4", "p2-p5"])
 def test_kept_layers_arrive_whole_and_the_share_counts_them(model, levels):
     stock = trained(model).state_dict()
@@ -45,7 +43,7 @@ def test_kept_layers_arrive_whole_and_the_share_counts_them(model, levels):
     assert 0.8 < network.loaded_share < 1
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", SMALLEST)
 def test_a_network_that_uses_half_its_channels_loses_nothing_at_half_the_width(model):
     """Each layer's live channels are scattered, so any slip in following them through the network shows."""
     stock, image = trained(model), torch.rand(1, 3, 64, 96)
@@ -67,7 +65,7 @@ def test_a_network_that_uses_half_its_channels_loses_nothing_at_half_the_width(m
         assert_same_output(narrow(image), stock(image))
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", SMALLEST)
 @pytest.mark.parametrize("shape", ["head_width: 0.5", "levels: p3-p4"])
 def test_refitting_brings_the_outputs_closer_on_unseen_images(model, shape):
     examples, unseen = torch.nn.functional.interpolate(torch.rand(64, 3, 6, 9), (64, 96), mode="bilinear").split(

@@ -1,4 +1,5 @@
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -90,7 +91,7 @@ def test_more_seeds_add_only_the_missing_runs_and_settle_an_unclear_finalist(wor
     best, rows, text = world(**setting)
     needed = rows["se"]["seeds_needed"]
     assert (best, rows["se"]["verdict"]) == ("stock", "unclear")
-    assert f"(search with --confirm {needed}); `nasyolo train {rows['se']['number']}`" in text
+    assert f"(`nasyolo confirm --seeds {needed}`); `nasyolo train {rows['se']['number']}`" in text
     InlineWorkers.jobs.clear()
     assert world(**setting, seeds=50)[0] == "se"
     assert sorted(job.seed for job in InlineWorkers.jobs) == sorted([*range(4, 51)] * 4)
@@ -269,12 +270,18 @@ def test_a_fast_candidate_that_may_be_no_worse_gets_a_place(search, report, monk
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_every_format_gives_verdicts_with_what_stands_behind_them(world, nasyolo, name):
+def test_every_format_gives_verdicts_with_what_stands_behind_them(world, nasyolo, report, name):
     world("--proxy-epochs", 5, gains={"se": 3})
     text = nasyolo("report", "--format", name).stdout
     assert "better" in text
     assert "under 20 validation boxes" in words(text)
-    assert name in ("json", "csv") or "3 fresh seeds, each 10 epochs on all 48 training images" in words(text)
+    best = report()["trials"][report()["best"]]
+    figures = [float(figure) for figure in re.findall(r"\d+\.\d+", text)]
+    assert pytest.approx(best["map"], abs=0.051) in figures and pytest.approx(best["latency_ms"], abs=0.006) in figures
+    # One for programs has a field for the seeds, and one for people a sentence.
+    assert re.search(r"""seeds["']?[:,]""", text) or "3 fresh seeds, each 10 epochs on all 48 training images" in words(
+        text
+    )
     assert name != "table" or max(map(len, text.splitlines())) <= 80
 
 

@@ -1,44 +1,45 @@
+from pkgutil import resolve_name
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
-from helpers import architecture, as_if_trained
+from helpers import EVERY_BLOCK, architecture, as_if_trained
 
-from nasyolo.blocks import BLOCKS
 from nasyolo.blocks.layers import folded
-from nasyolo.cost import timing
-from nasyolo.cost.meter import Meter
-from nasyolo.cost.runtimes import RUNTIMES, runtime_for
+from nasyolo.cost import TimingOptions, timing
+from nasyolo.cost.meters import meter_for
+from nasyolo.cost.runtimes import RUNTIMES
+from nasyolo.errors import InputError
+from nasyolo.hardware import CPU
 from nasyolo.models.build import build
 from nasyolo.observer import Observer
 
-ON_DEVICES = [
-    pytest.param(runtime, device, marks=[pytest.mark.gpu] * (device == "cuda"))
-    for runtime in RUNTIMES.values()
-    for device in runtime.precisions
+OFFERED = [
+    pytest.param(name, device, precision, marks=[pytest.mark.gpu] * (device == "cuda"))
+    for name, runtime in RUNTIMES.items()
+    for device, precisions in resolve_name(runtime).precisions.items()
+    for precision in precisions
     if device != "mps" or torch.backends.mps.is_available()
 ]
 
 
-@pytest.mark.parametrize(("runtime", "device"), ON_DEVICES)
-def test_a_runtime_runs_the_network_it_is_given(runtime, device):
-    if runtime.name == "tensorrt":
-        pytest.importorskip("tensorrt")
-    sites = [
-        "neck.out.p3",
-        "neck.out.p4",
-        "neck.out.p5",
-        "neck.in.p3",
-        "neck.in.p4",
-        "neck.in.p5",
-        "backbone.p2",
-        "backbone.p3",
-    ]
-    spec = architecture(f"model: yolo11n\nimgsz: 64x96\nattention: {dict(zip(sites, BLOCKS, strict=False))}")
+def meter_on(device, observer=None, **options):
+    return meter_for(TimingOptions(device=device, **options), CPU, 3, observer or Observer(), None)
+
+
+@pytest.mark.parametrize(("name", "device", "precision"), OFFERED)
+def test_a_runtime_runs_the_network_it_is_given(name, device, precision):
+    runtime = meter_on(device, runtime=name, precision=precision).runtime
+    spec = architecture(f"model: yolo11n\nimgsz: 64x96\nattention: {EVERY_BLOCK}")
     deployed, image = folded(as_if_trained(build(spec, 3), torch.rand(2, 3, 64, 96))), torch.rand(1, 3, 64, 96)
-    output = torch.as_tensor((runtime := runtime(torch.device(device))).load(deployed, image)()).float().cpu()
-    torch.testing.assert_close(output, deployed(image), rtol=0.02, atol=0.5 if runtime.precision == "fp16" else 0.01)
+    try:
+        output = torch.as_tensor(runtime.load(deployed, image)()).float().cpu()
+    except InputError as missing:
+        pytest.skip(str(missing))
+    assert (runtime.target.runtime, runtime.target.precision) == (name, precision)
+    rtol, atol = {"fp32": (0.02, 0.01), "fp16": (0.02, 0.5), "int8": (0.25, 8)}[precision]
+    torch.testing.assert_close(output, deployed(image), rtol=rtol, atol=atol)
 
 
 def test_drift_cancels_against_the_reference(monkeypatch):
@@ -61,7 +62,7 @@ def test_drift_cancels_against_the_reference(monkeypatch):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_what_folds_to_one_graph_has_one_cost(device):
-    meter = Meter(runtime_for(torch.device(device)), 3, Observer())
+    meter = meter_on(device)
     stock, repvgg, cot = (
         architecture(f"model: yolo11n\nimgsz: 64\n{change}")
         for change in ("", "repvgg: {'*': true}\ntrain: {lr: 0.1}", "attention: {neck.out.p3: cot}")
@@ -77,6 +78,6 @@ def test_what_folds_to_one_graph_has_one_cost(device):
 def test_a_disturbed_timing_is_taken_again(monkeypatch, disturbed, expected_ms, notices):
     attempts = iter([[2, 8, 2, 8]] * disturbed + [[2, 2, 2, 2]])
     monkeypatch.setattr("nasyolo.cost.meter.interleave", lambda *_: [[np.full(5, ms) for ms in next(attempts)]])
-    meter = Meter(runtime_for(torch.device("cpu")), 3, mock.Mock())
+    meter = meter_on("cpu", mock.Mock())
     [cost] = meter.calibrate([architecture("model: yolox-nano\nimgsz: 64")])
     assert (cost.latency_ms, meter.observer.notice.call_count) == (expected_ms, notices)

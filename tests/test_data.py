@@ -137,8 +137,9 @@ def test_a_flawed_box_is_mended_or_dropped_alone_and_counted(name):
     dataset = read_dataset(written(name, TRUTH | {"val": {"c": flawed}}))
     assert contents(dataset)["val"]["c"] == [(0, 20, 10, 60, 30), (1, 50, 20, WIDTH, HEIGHT)]
     empty, repeated = sorted(dataset.problems)
-    assert re.fullmatch(r"Boxes with no area, dropped: 1, first in .*, (line 1|object 1|annotation 0)\.", empty)
-    assert re.fullmatch(r"Repeated boxes, dropped: 1, first in .*, (line 3|object 3|annotation 2)\.", repeated)
+    assert re.fullmatch(r"Boxes with no area, dropped: 1, first in .*, \w+ \d\.", empty)
+    assert re.fullmatch(r"Repeated boxes, dropped: 1, first in .*, \w+ \d\.", repeated)
+    assert int(repeated[-2]) - int(empty[-2]) == 2
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 import torch
-from helpers import architecture, write
+from helpers import SMALLEST, architecture, write
 from hypothesis import given
 from hypothesis import strategies as st
 from standins import one_step
@@ -46,7 +46,7 @@ def test_together_the_processes_see_the_batches_of_one(shapes):
 def test_two_processes_take_the_step_of_one_in_both_families(tmp_path):
     """On copies of one image, where BatchNorm and the losses' averages see no difference, and in unequal parts."""
     with Workers(ProcessWorker(one_step) for _ in range(2)) as workers:
-        for model in ("yolo11n", "yolox-nano"):
+        for model in SMALLEST:
             jobs = {number: (model, Rank(number, 2), tmp_path / model) for number in range(2)}
             first, second = (end.metrics for _, end in workers.run(jobs) if not isinstance(end, Progress))
             alone = dict(workers.run({0: (model, Rank(0, 1), None)}))[0].metrics

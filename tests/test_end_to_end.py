@@ -16,8 +16,8 @@ from helpers import assert_ultralytics_agrees, write
 
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
-from nasyolo.deploy.ort import INPUT, open_session
-from nasyolo.deploy.suppress import suppress
+from nasyolo.inference.ort import INPUT, open_session
+from nasyolo.inference.suppress import suppress
 from nasyolo.models.folder import TrainedModel
 from nasyolo.training.detect import letterboxed
 
@@ -142,6 +142,8 @@ def test_check_counts_one_architecture(nasyolo):
         ("train bets", "takes best, a trial's number or an architecture file"),
         ("train space.yaml", "a space of 2 candidates"),
         ("train one.yaml --out taken", "never overwritten"),
+        ("export taken --out empty", "never overwritten"),
+        ("init --data taken --budget-ms 3 --out empty", "never overwritten"),
         ("check missing.yaml", "missing.yaml: No such file"),
         ("check --data taken", "no dataset found"),
         ("search space.yaml --budget-ms nan", "--budget-ms"),
@@ -153,6 +155,7 @@ def test_bad_input_gets_one_message_and_status_2(nasyolo, arguments, expected):
     write("space.yaml", SPACE)
     write("one.yaml", "model: yolo11n")
     write("taken/model.onnx", "")
+    Path("empty").mkdir()
     result = nasyolo(*arguments.split(), status=2)
     assert expected in result.stderr
     assert not result.stdout

@@ -7,10 +7,9 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from helpers import architecture
+from helpers import EVERY_BLOCK, SMALLEST, architecture
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from nasyolo.blocks import BLOCKS
 from nasyolo.data import paint, read_dataset
 from nasyolo.data.augment import Batches
 from nasyolo.data.cache import CachedImages, TrainingData
@@ -22,9 +21,6 @@ from nasyolo.training.graphed import Graphed
 from nasyolo.training.schedule import Cosine
 
 CPU = torch.device("cpu")
-EVERY_BLOCK = dict(
-    zip((f"neck.{part}.p{level}" for part in ("in", "fuse", "out") for level in (3, 4, 5)), BLOCKS, strict=False)
-)
 
 
 def targets_of(count, device="cpu"):
@@ -46,7 +42,7 @@ class HostTensors(TorchDispatchMode):
         return operation(*arguments, **options or {})
 
 
-@pytest.mark.parametrize("model", ["yolo11n", "yolox-nano"])
+@pytest.mark.parametrize("model", SMALLEST)
 def test_a_step_never_waits_for_the_device(model):
     """Tensors on the meta device have no values, so reading one, or a shape that depends on one, raises."""
     spec = architecture(f"model: {model}\nattention: {EVERY_BLOCK}\nrepvgg: {{backbone.p3: true}}")
@@ -57,7 +53,7 @@ def test_a_step_never_waits_for_the_device(model):
     assert all(each.grad is not None for each in network.parameters() if each.requires_grad)
 
 
-@pytest.mark.parametrize("model", ["yolo11n", "yolox-nano"])
+@pytest.mark.parametrize("model", SMALLEST)
 def test_the_gpus_fixed_shapes_give_the_same_loss_and_gradients(model, monkeypatch):
     network, targets = build(architecture(f"model: {model}"), 3), targets_of(5)
     targets.counted[1] = False
@@ -126,7 +122,7 @@ def test_batches_made_from_held_images_are_the_hosts(shapes):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("model", ["yolo11n", "yolox-nano"])
+@pytest.mark.parametrize("model", SMALLEST)
 def test_replayed_steps_follow_eager_ones(shapes, monkeypatch, model):
     spec, device = architecture(f"model: {model}\nimgsz: 96\nattention: {EVERY_BLOCK}"), torch.device("cuda", 0)
     data = TrainingData.decoded(read_dataset(shapes), spec.imgsz, Path("cache"))

@@ -16,9 +16,12 @@ from click.shell_completion import BashComplete
 from helpers import ROOT, as_if_trained, write
 from torch import nn
 
-from nasyolo import __version__, api
+from nasyolo import __version__, api, data, report
+from nasyolo.blocks import BLOCKS
 from nasyolo.blocks.layers import folded
 from nasyolo.cli import cli
+from nasyolo.cost.runtimes import RUNTIMES
+from nasyolo.hardware import on_threads
 from nasyolo.space import parse_space
 from nasyolo.space.bundled import bundled
 
@@ -40,6 +43,14 @@ def test_each_command_has_examples_that_parse_and_a_line_in_the_reference(nasyol
     examples = re.findall(r"^ +(nasyolo .*)", nasyolo(name, "--help").stdout, re.MULTILINE)
     assert {parse(example).info_name for example in examples} == {name}
     assert f"[`{name}`]" in (ROOT / "docs/commands.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("names", "page"), [(BLOCKS, "blocks"), (data.FORMATS, "data"), (RUNTIMES, "latency"), (report.FORMATS, "results")]
+)
+def test_all_that_is_registered_is_in_the_docs(names, page):
+    text = (ROOT / f"docs/{page}.md").read_text("utf-8").lower()
+    assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []
 
 
 def test_the_commands_in_the_docs_parse():
@@ -118,3 +129,12 @@ def test_a_users_block_is_not_folded_by_the_names_of_its_parts():
 def test_a_block_cannot_take_a_name_that_is_in_use():
     with pytest.raises(api.InputError, match="already a block"):
         api.register_block("se", Exception)
+    with pytest.raises(api.InputError, match="cannot name an option"):
+        api.register_block("mine", Exception, {"replace": api.Flag()})
+
+
+def test_a_search_from_python_leaves_torchs_threads_as_they_were(shapes, trained):
+    with on_threads(3):
+        training = api.TrainingOptions(data=shapes, weights="none")
+        api.search(write("s.yaml", "model: yolo11n\nimgsz: 64"), 3, training=training, confirm=0)
+        assert torch.get_num_threads() == 3

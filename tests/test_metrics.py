@@ -8,8 +8,8 @@ from pycocotools.cocoeval import COCOeval
 from torchvision.ops import nms
 
 from nasyolo.data import Sample, read_dataset
-from nasyolo.deploy.suppress import suppress
-from nasyolo.training.metrics import coco_metrics
+from nasyolo.inference.metrics import coco_metrics
+from nasyolo.inference.suppress import suppress
 
 KEYS = [
     "map",

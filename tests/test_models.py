@@ -7,7 +7,7 @@ import random
 import onnx
 import pytest
 import torch
-from helpers import architecture, as_if_trained, assert_same_output
+from helpers import SMALLEST, architecture, as_if_trained, assert_same_output
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -15,8 +15,8 @@ from nasyolo.blocks import BLOCKS
 from nasyolo.blocks.cot import CoT
 from nasyolo.blocks.layers import folded
 from nasyolo.cost.counts import count, parameters
-from nasyolo.deploy.ort import INPUT, open_session
 from nasyolo.errors import InputError
+from nasyolo.inference.ort import INPUT, open_session
 from nasyolo.models import MODELS
 from nasyolo.models.build import build, with_blocks
 from nasyolo.models.detector import Targets
@@ -24,7 +24,6 @@ from nasyolo.models.layout import sites_of, stages_of
 from nasyolo.models.onnx import to_onnx
 from nasyolo.space import Block
 
-SMALLEST = list({layout.implementation: name for name, layout in reversed(MODELS.items())}.values())
 CHANGES = {name: f"attention: {{'*': {name}}}" for name in BLOCKS} | {"repvgg": "repvgg: {'*': true}"}
 
 
@@ -68,7 +67,7 @@ def sampled_shapes():
     """Every run of levels, on each family in turn, with drawn factors."""
     draws, runs = random.Random(0), [f"p{low}-p{high}" for low in range(2, 6) for high in range(low, 6)]
     for turn, levels in enumerate(runs):
-        for model in SMALLEST if os.environ.get("NASYOLO_TEST_ALL") else [SMALLEST[turn % 2]]:
+        for model in SMALLEST if os.environ.get("NASYOLO_TEST_ALL") else [SMALLEST[turn % len(SMALLEST)]]:
             width, head, depth = (draws.choice(own) for own in ([0.25, 0.4, 0.75, 1.6], [0.25, 0.6, 1.5], [0.5, 2]))
             shape = f"levels: {levels}\nwidth: {width}\nhead_width: {head}\ndepth: {depth}\n"
             yield pytest.param(model, shape, id=f"{model}-{levels}")

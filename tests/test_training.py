@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import architecture
+from helpers import SMALLEST, architecture
 
 from nasyolo import hardware
 from nasyolo.blocks.triplet import Triplet
@@ -35,7 +35,7 @@ def test_learns_and_scores_in_the_original_images(shapes, optimizer, device):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("model", ["yolo11n", "yolox-nano"])
+@pytest.mark.parametrize("model", SMALLEST)
 def test_learns_in_half_precision(shapes, monkeypatch, model, dtype, device):
     if (device, dtype) == ("cpu", torch.float16):
         pytest.skip("fp16 is used on GPUs only")

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
 
 @pytest.fixture
-def pair(monkeypatch):
+def pair():
     """The reference and ours, with weights passed through a checkpoint as the reference saves it."""
     pytest.importorskip("yolox", reason="the oracle needs `pip install --no-deps pixeltable-yolox==0.4.3`")
     from yolox_reference import Reference

@@ -1,13 +1,24 @@
 """The attention blocks that a space can name. Their modules, and torch, load only when one is built."""
 
-from nasyolo.blocks.kind import BlockKind, Branches, Epochs, Groups, Kernel, KernelFromWidth, Reach, Reduction, Replace
+from nasyolo.blocks.kind import (
+    CA_NARROWEST,
+    BlockKind,
+    Branches,
+    Epochs,
+    Groups,
+    Kernel,
+    KernelFromWidth,
+    Reach,
+    Reduction,
+    Replace,
+)
 from nasyolo.options import Whole, Word
 
 BLOCKS = {
     "se": BlockKind("SE", "nasyolo.blocks.se:SqueezeExcite", {"reduction": Reduction(16)}),
     "eca": BlockKind("ECA", "nasyolo.blocks.eca:EfficientChannel", {"kernel": KernelFromWidth(None)}),
     "cbam": BlockKind("CBAM", "nasyolo.blocks.cbam:CBAM", {"reduction": Reduction(16), "kernel": Kernel(7)}),
-    "ca": BlockKind("CA", "nasyolo.blocks.ca:Coordinate", {"reduction": Reduction(32, narrowest=8)}),
+    "ca": BlockKind("CA", "nasyolo.blocks.ca:Coordinate", {"reduction": Reduction(32, narrowest=CA_NARROWEST)}),
     "lka": BlockKind("LKA", "nasyolo.blocks.lka:LargeKernel", {"kernel": Reach(21), "dilation": Whole(3, high=16)}),
     "triplet": BlockKind(
         "Triplet",

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from nasyolo.blocks.gate import Gated
-from nasyolo.blocks.kind import hidden_width
+from nasyolo.blocks.kind import CA_NARROWEST, hidden_width
 from nasyolo.blocks.layers import ConvNorm
 
 
 class Coordinate(Gated):
     def __init__(self, channels: int, *, published: bool, reduction: int) -> None:
         super().__init__(published)
-        hidden = hidden_width(channels, reduction, narrowest=8)
+        hidden = hidden_width(channels, reduction, CA_NARROWEST)
         self.shared = ConvNorm(channels, hidden, act=nn.Hardswish(), bias=True)
         self.for_rows, self.for_columns = nn.Conv2d(hidden, channels, 1), nn.Conv2d(hidden, channels, 1)
         self.start(self.for_rows, self.for_columns)

@@ -8,6 +8,9 @@ from typing import Any
 from nasyolo.document import Place
 from nasyolo.options import Flag, Number, Option, Whole
 
+# Coordinate Attention keeps at least this many channels.
+CA_NARROWEST = 8
+
 
 def hidden_width(channels: int, reduction: int, narrowest: int = 4) -> int:
     return max(narrowest, channels // reduction)

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from nasyolo.observer import Observer, duration
-from nasyolo.report import FORMATS
+from nasyolo.report import render
 from nasyolo.report.facts import facts
 from nasyolo.search import StudyOptions
 
@@ -82,4 +82,4 @@ def run_study(
             return
         study = runner.carry_out(plan, display)
     display.notice("")
-    FORMATS[format_name](study, console())
+    render(format_name, study, console())

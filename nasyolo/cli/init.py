@@ -15,7 +15,7 @@ SPACES = Path("spaces")
 
 
 @click.command(epilog=examples("init --data pets/ --budget-ms 10 --out space.yaml"))
-@click.option("--data", type=PATH, required=True, metavar="D", help="A YOLO, COCO, Pascal VOC or VisDrone dataset.")
+@click.option("--data", type=PATH, required=True, metavar="D", help="A dataset's folder or file.")
 @budget_option
 @click.option(
     "--model",
@@ -23,7 +23,7 @@ SPACES = Path("spaces")
     type=click.Choice(list(MODELS), case_sensitive=False),
     multiple=True,
     metavar="NAME",
-    help="Keep to this model; it may be repeated. [default: the scales of both families that suit the budget]",
+    help="Keep to this model; it may be repeated. [default: the scales of each family that suit the budget]",
 )
 @click.option("--out", type=PATH, metavar="FILE", help="Where to write the space. [default: under spaces/]")
 @timing_options
@@ -36,19 +36,16 @@ def init(
 ) -> None:
     """Write a short space that suits a dataset's images and objects, and this device."""
     require_new(out)
-    import torch
-
     from nasyolo.cost.meters import meter_for
     from nasyolo.data import read_dataset
     from nasyolo.data.statistics import Statistics
-    from nasyolo.hardware import choose_device
+    from nasyolo.hardware import choose_device, on_threads
     from nasyolo.search.draft import Draft
 
     dataset = read_dataset(data, with_test=False)
     out = out or first_free(SPACES / dataset.name, ".yaml")
     dataset.refuse_writing_in(out, "--out")
-    torch.set_num_threads(1)  # it only traces networks
-    with Display() as display:
+    with Display() as display, on_threads(1):  # it only traces networks
         new_meter = partial(meter_for, timing, choose_device(None), len(dataset.classes), display, None)
         display.notice(f"Measuring latency on {(target := new_meter().target)}.")
         latency = cache(lambda architecture: new_meter().glance(architecture))  # a meter would hold every network

@@ -12,6 +12,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from nasyolo.cost import PRECISIONS, TimingOptions
+from nasyolo.cost.runtimes import RUNTIMES
 from nasyolo.report import FORMATS
 from nasyolo.space.bundled import bundled, find_space
 from nasyolo.study.metric import TITLES
@@ -22,7 +23,7 @@ COUNT = click.IntRange(min=1)
 SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 data_option = click.option(
-    "--data", type=PATH, metavar="D", help="A YOLO, COCO, Pascal VOC or VisDrone dataset: its folder or its file."
+    "--data", type=PATH, metavar="D", help="A dataset's folder or file. The format is recognised."
 )
 device_option = click.option(
     "--device", metavar="DEV", help="cpu, mps, cuda or a GPU's number. [default: a GPU if there is one]"
@@ -111,7 +112,7 @@ def timing_options(command: Callable[..., None]) -> Callable[..., None]:
         "--runtime",
         type=str.lower,
         metavar="R",
-        help="onnxruntime, openvino, torch or tensorrt. [default: onnxruntime on a CPU, torch on a GPU]",
+        help=f"{', '.join(RUNTIMES)}. [default: onnxruntime on a CPU, torch on a GPU]",
     )
     @click.option(
         "--latency-threads", type=COUNT, default=1, metavar="N", help="CPU threads to time with. [default: 1]"

@@ -8,8 +8,9 @@ import click
 
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import COUNT, PATH, device_option, examples, json_option
-from nasyolo.deploy import CONFIDENCE, OUTPUTS, PREDICTED_DETECTIONS
+from nasyolo.deploy import CONFIDENCE, OUTPUTS
 from nasyolo.errors import InputError
+from nasyolo.inference import PREDICTED_DETECTIONS
 from nasyolo.report.facts import facts
 
 

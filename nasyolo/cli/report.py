@@ -7,7 +7,7 @@ import click
 from nasyolo.api import open_study
 from nasyolo.cli.console import console
 from nasyolo.cli.options import PATH, examples, format_option, milliseconds
-from nasyolo.report import FORMATS
+from nasyolo.report import render
 from nasyolo.study.repick import under
 
 
@@ -18,4 +18,4 @@ from nasyolo.study.repick import under
 def report(study: Path | None, budget_ms: float | None, format_name: str) -> None:
     """Show STUDY, by default the latest: a search's Pareto front, or an ablation's table."""
     opened = open_study(study)
-    FORMATS[format_name](under(opened, budget_ms) if budget_ms else opened, console())
+    render(format_name, under(opened, budget_ms) if budget_ms else opened, console())

@@ -8,7 +8,7 @@ from nasyolo.api import open_study
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import PATH, examples, format_option, milliseconds, timing_options
 from nasyolo.cost import TimingOptions
-from nasyolo.report import FORMATS
+from nasyolo.report import render
 
 
 @click.command(epilog=examples("retime --runtime openvino", "retime --latency-command ./time.sh --budget-ms 40"))
@@ -29,4 +29,4 @@ def retime(
 
     with Display() as display:
         copy = derived.retime(source, timing, display, budget_ms, out)
-    FORMATS[format_name](copy, console())
+    render(format_name, copy, console())

@@ -9,7 +9,7 @@ import click
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import PATH, examples, json_option, training_options
 from nasyolo.cli.scores import main_scores, score_lines
-from nasyolo.deploy import CURVES, SAMPLES
+from nasyolo.inference import CURVES, SAMPLES
 from nasyolo.report.facts import facts
 from nasyolo.study.metric import few_boxes
 from nasyolo.training import TrainingOptions

@@ -9,7 +9,7 @@ import click
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import COUNT, PATH, data_option, device_option, examples, json_option
 from nasyolo.cli.scores import score_lines
-from nasyolo.deploy import SCORED_DETECTIONS
+from nasyolo.inference import SCORED_DETECTIONS
 from nasyolo.report.columns import Column, fitted
 from nasyolo.report.facts import facts
 from nasyolo.study.metric import TITLES

@@ -6,8 +6,9 @@ import numpy as np
 
 from nasyolo.cost import Typical
 from nasyolo.data.letterbox import Letterbox
-from nasyolo.deploy import CONFIDENCE, PREDICTED_DETECTIONS
-from nasyolo.deploy.suppress import suppress
+from nasyolo.deploy import CONFIDENCE
+from nasyolo.inference import PREDICTED_DETECTIONS
+from nasyolo.inference.suppress import suppress
 from nasyolo.space import Architecture
 
 # About as many cells as both families train to answer for one object.

@@ -1,14 +1,15 @@
 """The meter that the timing options ask for."""
 
 from contextlib import suppress
+from pkgutil import resolve_name
 
 import torch
 
 from nasyolo.cost import Target, TimingOptions
 from nasyolo.cost.meter import Meter
 from nasyolo.cost.remote import ELSEWHERE, AbsentMeter, CommandMeter, Widths
-from nasyolo.cost.runtimes import RUNTIMES, runtime_for
-from nasyolo.cost.runtimes.base import Runtime
+from nasyolo.cost.runtimes import RUNTIMES
+from nasyolo.cost.runtimes.base import Runtime, runtime_for
 from nasyolo.errors import InputError, require_among
 from nasyolo.hardware import CPU, choose_device
 from nasyolo.observer import Observer
@@ -38,7 +39,7 @@ def meter_like(
 
 def _runtime(options: TimingOptions, usual: torch.device) -> Runtime:
     require_among("--runtime", options.runtime, RUNTIMES)
-    kinds = RUNTIMES[options.runtime].precisions if options.runtime else (usual.type,)
+    kinds = resolve_name(RUNTIMES[options.runtime]).precisions if options.runtime else (usual.type,)
     named = options.device or (None if usual.type in kinds else next(iter(kinds)))
     option = "--latency-device" if options.device else f"--runtime {options.runtime} needs"
     return runtime_for(

@@ -1,8 +1,8 @@
 """Finds and reads a dataset. Nothing here writes to it."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 
-from nasyolo.data import coco, visdrone, voc, yolo
 from nasyolo.data.assemble import assemble
 from nasyolo.data.dataset import Dataset, Sample
 from nasyolo.errors import InputError
@@ -10,7 +10,12 @@ from nasyolo.errors import InputError
 __all__ = ["FORMATS", "Dataset", "Sample", "inspect_dataset", "read_dataset"]
 
 # Each takes a file or a folder, and returns None unless that is in its format.
-FORMATS = {"yolo": yolo.read, "coco": coco.read, "voc": voc.read, "visdrone": visdrone.read}
+FORMATS = {
+    "yolo": "nasyolo.data.yolo:read",
+    "coco": "nasyolo.data.coco:read",
+    "voc": "nasyolo.data.voc:read",
+    "visdrone": "nasyolo.data.visdrone:read",
+}
 
 
 def read_dataset(path: Path, *, to_train: bool = True, with_test: bool = True) -> Dataset:
@@ -25,10 +30,10 @@ def inspect_dataset(path: Path, *, to_train: bool = True, with_test: bool = True
     path = path.expanduser().absolute()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder.")
-    for name, read in FORMATS.items():
-        if (listing := read(path, with_test=with_test)) is not None:
+    for name, reader in FORMATS.items():
+        if (listing := resolve_name(reader)(path, with_test=with_test)) is not None:
             return assemble(path, name, listing, to_train=to_train, with_test=with_test)
     raise InputError(
-        f"{path}: no dataset found. Give a YOLO data.yaml, a COCO JSON file, a Pascal VOC or VisDrone folder, "
-        "or the folder that holds one of them."
+        f"{path}: no dataset found. Give its folder, or its data.yaml or annotation file. "
+        f"The formats are {', '.join(FORMATS)}."
     )

@@ -1,6 +1,7 @@
 """COCO JSON datasets: one file for each split, in an `annotations` folder or beside the images."""
 
 import json
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
         return None
     root = _root_of(path) if path.is_file() else path.parent if path.name.lower() == "annotations" else path
     findings = Findings()
-    documents = _documents(path, root, findings)
+    documents = _documents(path, root, findings, with_test=with_test)
     if not documents:
         return None
     try:
@@ -78,17 +79,30 @@ def _load(file: Path) -> dict[str, Any] | None:
     return content if isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys() else None
 
 
-def _documents(path: Path, root: Path, findings: Findings) -> dict[str, tuple[Path, dict[str, Any]]]:
+def _load_if_sound(file: Path) -> dict[str, Any] | None:
+    """For a split that is wanted only for its classes."""
+    with suppress(InputError, *MALFORMED):
+        if (content := _load(file)) and _classes([content]):
+            return content
+    return None
+
+
+def _documents(
+    path: Path, root: Path, findings: Findings, *, with_test: bool
+) -> dict[str, tuple[Path, dict[str, Any]]]:
     """The file of each split. A named file brings the other splits' files with it."""
     nested = [f for f in files_in(root, {".json"}, 3) if f.parents[1] == root or _root_of(f) == root]
     files = [file for file in nested if not file.name.startswith(OTHER_TASKS)]
+    loaded = {}
     if path.is_file():
-        if _load(path) is None:
+        if (content := _load(path)) is None:
             raise InputError(f"{path}: a COCO file needs the keys `images`, `annotations` and `categories`.")
         own = _split_of(path)
-        others = [file for file in files if own and _root_of(file) == root and _split_of(file) not in (own, None)]
-        files = [path, *others]
-    loaded = {file: content for file in files if (content := _load(file))}
+        files = [file for file in files if own and _root_of(file) == root and _split_of(file) not in (own, None)]
+        loaded[path] = content
+    for file in files:
+        if content := _load(file) if with_test or _split_of(file) != "test" else _load_if_sound(file):
+            loaded[file] = content
     named = {file: content for file, content in loaded.items() if _split_of(file)}
     documents: dict[str, tuple[Path, dict[str, Any]]] = {}
     for file, content in (named if "train" in map(_split_of, named) else loaded).items():

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nasyolo.data.findings import Findings
-from nasyolo.errors import InputError
+from nasyolo.files import refuse_inside
 from nasyolo.watched import Watched
 
 # The label of a region that is ignored for every class.
@@ -64,9 +64,4 @@ class Dataset:
         return Watched(sample.image for split in ("train", "val") for sample in self.splits[split])
 
     def refuse_writing_in(self, output: Path, option: str) -> None:
-        for folder in self.folders:
-            if output.resolve().is_relative_to(folder):
-                raise InputError(
-                    f"{output} lies inside the dataset ({folder}), which nasyolo never writes to. "
-                    f"Run from another folder, or pass {option}."
-                )
+        refuse_inside(self.folders, output, option)

@@ -21,6 +21,8 @@ def twins(train: Sequence[Sample], other: Sequence[Sample], key: Callable[[Path]
 
 def copies(train: Sequence[Sample], other: Sequence[Sample]) -> dict[Sample, Sample]:
     """By their bytes. Only files whose length occurs on both sides are read."""
+    if not other:
+        return {}
     lengths = {sample.image: sample.image.stat().st_size for sample in (*train, *other)}
     shared = {lengths[sample.image] for sample in train} & {lengths[sample.image] for sample in other}
     suspects = [image for image, length in lengths.items() if length in shared]

@@ -39,11 +39,12 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
         return None
     # The Segmentation folders hold masks, under their images' names.
     images = [i for i in files_in(root, image_files.SUFFIXES) if not i.parent.name.startswith("Segmentation")]
-    findings, trees, by_stem = Findings(), dict[Path, Element | None](), _by_stem(images)
+    findings, unreadable = Findings(), Findings()
+    trees, by_stem = dict[Path, Element | None](), _by_stem(images)
     for file in files:
         if is_labels := file.parent.name.lower() == "annotations" or _named(file.stem, by_stem):
             trees[file] = None
-        with findings if is_labels else suppress(InputError):
+        with unreadable if is_labels else suppress(InputError):
             trees[file] = _parse(file)
     trees = {file: tree for file, tree in trees.items() if tree is None or tree.tag == "annotation"}
     if not trees:
@@ -53,15 +54,18 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
     listing, lists = Listing(list(labels), {}, findings), _split_lists(root)
     wanted = [file for file in lists if with_test or split_named(file.stem) != "test"]
     splits = _listed(wanted, _by_stem(list(trees)), by_stem, findings) if lists else by_split(trees, root)
+    needed = {file for split, members in splits.items() if split != "test" for file in members}
+    broken = zip((file for file, tree in trees.items() if tree is None), unreadable.errors, strict=True)
+    findings.errors[:0] = [error for file, error in broken if with_test or file in needed]
     for split, members in splits.items():
-        listing.splits[split] = []
+        listing.splits[split], own = [], findings if with_test or split != "test" else Findings()
         for file in members:
-            with findings:
+            with own:
                 if file not in trees:
-                    findings.flaws[UNLABELLED].append(str(file))
+                    own.flaws[UNLABELLED].append(str(file))
                     listing.splits[split].append(Entry(file, file.with_suffix(".xml")))
                 elif (tree := trees[file]) is not None:
-                    listing.splits[split].append(_entry(file, tree, by_stem, labels, findings))
+                    listing.splits[split].append(_entry(file, tree, by_stem, labels, own))
     if not lists and not findings.errors:
         described = {entry.image for entries in listing.splits.values() for entry in entries}
         findings.flaws[UNDESCRIBED] = [str(image) for image in images if image not in described]

@@ -15,13 +15,13 @@ from nasyolo.data.letterbox import Letterbox
 from nasyolo.data.sampling import balanced
 from nasyolo.deploy.model import Model, OnnxModel, OpenVinoModel
 from nasyolo.deploy.own_data import OwnData
-from nasyolo.deploy.precision import in_precision
 from nasyolo.deploy.torch_model import ExportedProgram, TorchModel
 from nasyolo.deploy.validate import scorable, score, usual_split
 from nasyolo.errors import InputError, RunError
 from nasyolo.extras import extra
 from nasyolo.files import first_free, require_new, shown, staged
 from nasyolo.hardware import CPU
+from nasyolo.inference.precision import in_precision
 from nasyolo.models.folder import TrainedModel
 from nasyolo.models.onnx import metadata, to_onnx, with_metadata
 from nasyolo.observer import Observer
@@ -47,7 +47,7 @@ def export(
         raise InputError("--format torch is fp32 at batch 1. The other formats take --precision and --dynamic-batch.")
     if format_name == "openvino":
         extra(format_name)
-    require_new(out)
+    require_new(out, is_folder=format_name == "openvino")
     reference = TorchModel(TrainedModel.load(folder), CPU)
     name = "model" + f"-{precision}" * (precision != "fp32") + "-dynamic" * dynamic_batch
     out, own = out or first_free(folder / name, ENDINGS[format_name]), OwnData.of(folder)
@@ -56,8 +56,8 @@ def export(
         dataset = own.read(data)
         dataset.refuse_writing_in(out, "--out")
         samples = scorable(dataset, reference.classes, observer, usual_split(dataset))
-        pool = dataset.splits.get("train", samples)
-        examples = balanced(pool, min(len(pool), CALIBRATION_IMAGES))
+        pool = dataset.splits.get("train", samples) if precision == "int8" else []
+        examples = balanced(pool, min(len(pool), CALIBRATION_IMAGES)) if pool else []
     else:
         observer.notice("The model's data cannot be found, so the export is not scored. Pass --data for that.")
     with staged(out) as draft:

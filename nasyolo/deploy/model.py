@@ -13,12 +13,14 @@ import yaml
 
 from nasyolo.cost.timing import Call, interleave, summarise
 from nasyolo.data.letterbox import Letterbox, to_original
-from nasyolo.deploy import CONFIDENCE, PREDICTED_DETECTIONS
-from nasyolo.deploy.suppress import suppress
+from nasyolo.deploy import CONFIDENCE
 from nasyolo.document import read_document
 from nasyolo.errors import InputError
-from nasyolo.extras import compile_openvino, extra
+from nasyolo.extras import extra
 from nasyolo.files import require_file
+from nasyolo.inference import PREDICTED_DETECTIONS
+from nasyolo.inference.openvino import compile_openvino
+from nasyolo.inference.suppress import suppress
 from nasyolo.space import Size
 
 OPENVINO_MODEL, OPENVINO_FACTS = "model.xml", "metadata.yaml"
@@ -65,7 +67,7 @@ class OnnxModel(Model):
     timed_on = "the CPU, onnxruntime, 1 thread"
 
     def __init__(self, file: Path) -> None:
-        from nasyolo.deploy.ort import open_session
+        from nasyolo.inference.ort import open_session
 
         require_file(file, MOST_BYTES)
         try:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.demo import demo_dataset
-from nasyolo.deploy import METRICS
 from nasyolo.errors import InputError
 from nasyolo.files import read_text
+from nasyolo.inference import METRICS
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,16 @@ from nasyolo.data.lookup import files_in
 from nasyolo.deploy.model import Model, load_model
 from nasyolo.deploy.own_data import OwnData
 from nasyolo.errors import InputError, RunError
-from nasyolo.files import first_free, refuse_writing_near, require_new, shown, staged, write_text
+from nasyolo.files import (
+    first_free,
+    is_taken,
+    refuse_inside,
+    refuse_writing_near,
+    require_new,
+    shown,
+    staged,
+    write_text,
+)
 from nasyolo.observer import Observer
 from nasyolo.parallel import in_threads
 
@@ -45,11 +54,10 @@ class Prediction:
     def prepare(
         cls, model: Path, sources: Sequence[Path], out: Path | None, device: str | None, **settings: Any
     ) -> "Prediction":
-        require_new(out)
+        if out and is_taken(out):
+            require_new(out)
         out = out or first_free(PREDICTIONS / sources[0].resolve().stem)
-        for source in sources:
-            if out.resolve().is_relative_to(source.resolve()):
-                raise InputError(f"{out} lies inside {source}, which nasyolo never writes to. Pass --out.")
+        refuse_inside(sources, out, what="a source")
         if data := OwnData.of(model).path:
             refuse_writing_near(data, out, model)
         return cls(model=load_model(model, device), files=_named(sources), out=out, **settings)

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from nasyolo.blocks.layers import folded
-from nasyolo.cost.runtimes import runtime_for
+from nasyolo.cost.runtimes.base import runtime_for
 from nasyolo.cost.timing import Call
 from nasyolo.deploy.model import Model
 from nasyolo.errors import InputError
-from nasyolo.hardware import CPU, choose_device, memory_format
+from nasyolo.hardware import CPU, choose_device, memory_format, placed
 from nasyolo.models.folder import TrainedModel
 from nasyolo.space.size import DEFAULT_SIZE
 
@@ -23,7 +23,7 @@ class TorchModel(Model):
         self.trained, self.device, self._lock = trained, device, threading.Lock()
         self.classes, self.size = trained.classes, trained.architecture.imgsz
         self.batch, self.timed_on = trained.architecture.recipe.batch, str(runtime_for(device).target)
-        deployed = folded(trained.network).to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
+        deployed = placed(folded(trained.network), device)
         self.forward: Callable[[Tensor], Tensor] = deployed
 
     @classmethod

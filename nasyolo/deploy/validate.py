@@ -13,15 +13,15 @@ from nasyolo.data.images import read_rgb, room_for
 from nasyolo.data.letterbox import Letterbox
 from nasyolo.data.lookup import portable
 from nasyolo.data.stress import STRESSES, Stress
-from nasyolo.deploy import SCORED_DETECTIONS
 from nasyolo.deploy.model import Model, load_model
 from nasyolo.deploy.own_data import OwnData
-from nasyolo.deploy.suppress import MIN_SCORE
 from nasyolo.errors import InputError, suggest
 from nasyolo.files import read_text
+from nasyolo.inference import SCORED_DETECTIONS
+from nasyolo.inference.metrics import coco_metrics
+from nasyolo.inference.suppress import MIN_SCORE
 from nasyolo.observer import Observer
 from nasyolo.parallel import in_threads
-from nasyolo.training.metrics import coco_metrics
 
 MOST_WAITING_IMAGES = 64
 UNCHANGED = Stress("", lambda pixels, sample, number: pixels)

@@ -7,8 +7,8 @@ from nasyolo.models.layout import Layout
 from nasyolo.models.shape import STOCK, Shape
 
 # Each from its smallest scale up.
-FAMILIES = (tuple(yolo11.MODELS), tuple(yolox.MODELS))
-MODELS = yolo11.MODELS | yolox.MODELS
+FAMILIES = (yolo11.MODELS, yolox.MODELS)
+MODELS = {name: model for family in FAMILIES for name, model in family.items()}
 
 
 @cache

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
+from nasyolo.blocks.layers import ConvNorm
 from nasyolo.blocks.repvgg import RepVGG
 from nasyolo.models.layout import INSIDE, Layout
 
@@ -38,6 +39,8 @@ class Detector(nn.Module, ABC):
     class_predictor: ClassVar[str]
     # Whether its loss is a sum over the images of a batch, and not their mean.
     sums_loss: ClassVar[bool]
+    # The classes whose forward is their `conv`, `bn` and `act`, in that order.
+    units: ClassVar[tuple[Any, ...]] = (ConvNorm,)
     # p2, td3, bu4 and so on. Each has a `body`, and all but the top-down ones a stride-2 conv, `down`.
     stages: Any
 

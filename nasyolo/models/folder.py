@@ -10,9 +10,9 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from nasyolo.blocks.layers import folded
-from nasyolo.deploy import ARCHITECTURE, ONNX, WEIGHTS
 from nasyolo.errors import InputError
 from nasyolo.files import staged, write_text
+from nasyolo.inference import ARCHITECTURE, ONNX, WEIGHTS
 from nasyolo.models import MODELS
 from nasyolo.models.build import build_from, restore
 from nasyolo.models.checkpoint import read_checkpoint

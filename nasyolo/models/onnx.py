@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 import torch
 
-from nasyolo.deploy.ort import INPUT, OUTPUT
+from nasyolo.inference.ort import INPUT, OUTPUT
 from nasyolo.models.detector import Detector
 from nasyolo.space import Size
 

@@ -1,17 +1,21 @@
 """Renders a study. Nothing here imports torch, so a report starts at once."""
 
-from collections.abc import Callable
+from pkgutil import resolve_name
 
 from rich.console import Console
 
-from nasyolo.report import as_csv, as_json, html, latex, markdown, table
 from nasyolo.study import Study
 
-FORMATS: dict[str, Callable[[Study, Console], None]] = {
-    "table": table.render,
-    "json": as_json.render,
-    "csv": as_csv.render,
-    "html": html.render,
-    "markdown": markdown.render,
-    "latex": latex.render,
+# Each names a function of a study and a console.
+FORMATS = {
+    "table": "nasyolo.report.table:render",
+    "json": "nasyolo.report.as_json:render",
+    "csv": "nasyolo.report.as_csv:render",
+    "html": "nasyolo.report.html:render",
+    "markdown": "nasyolo.report.markdown:render",
+    "latex": "nasyolo.report.latex:render",
 }
+
+
+def render(format_name: str, study: Study, console: Console) -> None:
+    resolve_name(FORMATS[format_name])(study, console)

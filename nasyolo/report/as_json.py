@@ -48,7 +48,7 @@ def summary(study: Study) -> dict[str, Any]:
 def _entry(study: Study, row: Row) -> dict[str, Any]:
     metric, confirmation = study.settings.metric, study.confirmation
     runs = [trial for trial in row.trials if trial.state != "pending"]
-    scored = [trial for trial in runs if trial.state in ("stopped", "complete")]
+    scored = [trial for trial in runs if trial.is_scored]
     spent: Sequence[Trial | Run] = (
         runs if study.is_ablation else [study.trials[row.number], *study.trials[row.number].runs]
     )

@@ -12,14 +12,8 @@ from nasyolo.study.intervals import MOST_SEEDS
 from nasyolo.study.locate import latest_study
 from nasyolo.study.metric import few_boxes, title
 from nasyolo.study.records import YourModel
+from nasyolo.study.study import STANDINGS
 
-STANDINGS = {
-    "better": "confirmed better than stock",
-    "no_worse": "confirmed no worse than stock, and faster",
-    "stock": "stock, which no finalist was shown to beat",
-    "no_stock": "the top score within the budget, with no stock model to compare",
-    "unconfirmed": "the top score within the budget, not confirmed",
-}
 # Below this score, a margin of one point means nothing.
 BARELY_LEARNT = 5
 
@@ -127,7 +121,7 @@ def _on_promising(study: Study, number: int, hope: Hope) -> str:
     claim = "better" if hope.verdict == "better" else "faster and no worse"
     needed = f"Telling would take over {MOST_SEEDS} seeds"
     if hope.seeds:
-        needed = f"About {hope.seeds} seeds would tell (search with --confirm {hope.seeds})"
+        needed = f"About {hope.seeds} seeds would tell (`{confirm_command(study)} --seeds {hope.seeds}`)"
     return f"Trial {number} may be {claim}. {needed}; `{train_command(study, number)}` trains it anyway."
 
 

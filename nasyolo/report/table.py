@@ -8,12 +8,13 @@ from rich.text import Text
 
 from nasyolo.report.columns import Column, fitted
 from nasyolo.report.facts import facts
-from nasyolo.report.findings import STANDINGS, cautions, findings, train_command
+from nasyolo.report.findings import cautions, findings, train_command
 from nasyolo.report.plot import MARKS, plot, role
 from nasyolo.report.sections import Section, effects_section, score_sections
 from nasyolo.report.sheet import heading, sheet
 from nasyolo.space.words import changes
 from nasyolo.study import Study, Trial
+from nasyolo.study.study import STANDINGS
 
 
 def render(study: Study, console: Console) -> None:

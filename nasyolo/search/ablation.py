@@ -65,7 +65,7 @@ class AblationPlan(Plan):
             "Space": f"{self.options.space}, {len(self.rows)} rows; row {self.study.settings.baseline} is the baseline",
             "Timing on": str(self.study.settings.target),
             "Length": f"{len(self.seeds)} seeds for each row, {epochs} epochs each",
-            "Time": f"about {duration(self.wall_seconds(to_do))}",
+            "Time": f"about {duration(self.phase_seconds(to_do))}",
         }
 
 

@@ -7,15 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from nasyolo.cost import TimingOptions
-from nasyolo.cost.meter import Meter
+from nasyolo.cost.meter import TIMED_TOGETHER, Meter
 from nasyolo.cost.meters import meter_for
 from nasyolo.cost.timing import Timing
 from nasyolo.errors import InputError
 from nasyolo.files import first_free, numbered, refuse_writing_near, require_new, shown, staged
-from nasyolo.hardware import choose_device
+from nasyolo.hardware import choose_device, on_threads
 from nasyolo.observer import Observer
 from nasyolo.search import SearchOptions
 from nasyolo.search.ledger import history_of, open_ledger
@@ -29,17 +27,17 @@ from nasyolo.study.study import CHECKPOINTS, MANIFEST, SPACE
 from nasyolo.training import TrainingOptions
 
 
+@on_threads(1)  # it only traces networks
 def retime(
     study: Study, timing: TimingOptions, observer: Observer, budget_ms: float | None = None, out: Path | None = None
 ) -> Study:
     """Every architecture is timed anew, so that no latency of the old device is left."""
     if study.is_ablation or not study.scored:
         raise InputError(f"{shown(study.folder)} has no front to time: it is an ablation, or has no scores yet.")
-    require_new(out)
+    require_new(out, is_folder=True)
     source, old = study.folder.resolve(), study.settings
     folder = out or first_free(source.with_name(f"{source.name}-retimed"))
     refuse_writing_near(Path(old.data), folder, source)
-    torch.set_num_threads(1)  # it only traces networks
     classes = len(old.val_boxes or (study.scored[0].metrics or {}).get("per_class") or [None])
     meter = meter_for(timing, choose_device(None), classes, observer, old.class_widths)
     meter.keep_in(kept := folder.with_name(f".{folder.name}"))
@@ -112,9 +110,9 @@ def resuming(study: Study, training: TrainingOptions, seeds: int, **where: Any) 
 
 
 def _timed(study: Study, meter: Meter, reference: Architecture, observer: Observer) -> tuple[list[Trial], Timing]:
-    for done, trial in enumerate(study.trials):
+    for done in range(0, len(study.trials), TIMED_TOGETHER):
         observer.progress("timing", done / len(study.trials), None)
-        meter.measure([trial.architecture], reference)
+        meter.measure([trial.architecture for trial in study.trials[done : done + TIMED_TOGETHER]], reference)
     _, timing = meter.measure_again([trial.architecture for trial in study.trials if trial.finalist], reference)
     trials, typical = [], study.settings.typical
     for trial in study.trials:

@@ -119,7 +119,7 @@ class Search(Runner):
     @property
     def _pacing(self) -> Pacing:
         lengths = [trial.screening.seconds for trial in self.ledger.study.scored[-50:] if trial.screening]
-        seconds = statistics.fmean(lengths) if lengths else self.plan.leg_seconds(self.plan.typical_cost)[1]
+        seconds = statistics.fmean(lengths) if lengths else self.plan.screening_seconds
         return Pacing(max(1, self.workers.count), seconds, self.intake.seconds_each, self.plan.trials)
 
     def _room(self) -> int:
@@ -138,7 +138,7 @@ class Search(Runner):
             return int(wanted)
         # The pending ones have been timed already, and the last screening has no others to share its time with.
         committed = pending * (plan.candidate_seconds - TIMING_SECONDS)
-        committed += plan.leg_seconds(plan.typical_cost)[1] * (1 - 1 / plan.machines.count)
+        committed += plan.screening_seconds * (1 - 1 / plan.machines.count)
         spare = (self.time_left() - self._spared_seconds()) / self.slowdown - committed
         affordable = spare // plan.candidate_seconds
         if not study.scored:  # the opening leaves at least half of the time to informed choices

@@ -87,7 +87,7 @@ class Ledger:
 
     def _tell(self, trial: Trial) -> None:
         """The sampler learns from each trial's first score, so that all it sees are of one fidelity."""
-        if trial.state in ("stopped", "complete"):
+        if trial.is_scored:
             self._optuna.tell(trial.number, [self.study.score_of(trial.screening or trial), trial.cost.latency_ms])
         elif trial.state == "failed":
             self._optuna.tell(trial.number, state=TrialState.FAIL)

@@ -11,6 +11,10 @@ MOST_BATCH = 8
 LEAST_ROUNDS = 3
 
 
+def most_in_flight(trials: float) -> float:
+    return max(OPENING_TRIALS, trials / LEAST_ROUNDS)
+
+
 @dataclass(frozen=True)
 class Pacing:
     workers: int
@@ -30,7 +34,7 @@ class Pacing:
 
     def shortage(self, pending: int) -> int:
         """Of trials that have been proposed and have no score yet."""
-        return int(min(self.workers + self.lead, max(OPENING_TRIALS, self.trials / LEAST_ROUNDS))) - pending
+        return int(min(self.workers + self.lead, most_in_flight(self.trials))) - pending
 
     def batch(self, wanted: int) -> int:
         """A busy driver saves time by taking two at once."""

@@ -11,6 +11,7 @@ from nasyolo.cost import Cost
 from nasyolo.cost.meters import meter_for, meter_like
 from nasyolo.errors import InputError
 from nasyolo.files import is_held, shown
+from nasyolo.inference.metrics import check_metric
 from nasyolo.models.build import bare_network, kept_class_width, takes_whole
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.observer import Observer
@@ -23,7 +24,6 @@ from nasyolo.study.metric import few_boxes
 from nasyolo.study.study import MANIFEST, Survey
 from nasyolo.training import TrainingOptions, length
 from nasyolo.training.inputs import Inputs
-from nasyolo.training.metrics import check_metric
 
 PROBED_PIXELS = 500_000
 # Building and loading a network, and what scoring an image takes beside training on one.
@@ -144,6 +144,10 @@ class Plan(ABC):
         if not trainings:
             return 0
         return max(*trainings, math.ceil(len(trainings) / self.machines.count) * statistics.fmean(trainings))
+
+    def phase_seconds(self, trainings: Sequence[float]) -> float:
+        """For trainings that start together with nothing else running, where a few go faster than many."""
+        return self.wall_seconds(trainings) / self.machines.speed_among(max(1, len(trainings)))
 
     @cached_property
     def _probed(self) -> Architecture:

@@ -10,6 +10,7 @@ from nasyolo.observer import Observer, duration
 from nasyolo.search import SearchOptions
 from nasyolo.search.ladder import PROMOTED_SHARE, RESHAPED_CREDIT, Ladder
 from nasyolo.search.machines import Machines
+from nasyolo.search.pacing import most_in_flight
 from nasyolo.search.plan import Plan, span
 from nasyolo.search.survey import take_survey
 from nasyolo.space import Architecture, Size, read_space
@@ -122,7 +123,7 @@ class SearchPlan(Plan):
         models = min(confirming.finalists, self.most_candidates) + min(confirming.baselines, len(self.open_stock))
         each = self.expected_seconds(self.typical_cost, confirming.epochs)
         timing = TIMING_SECONDS + RETIMING_CALLS * self.typical_cost.latency_ms / 1000
-        return self.wall_seconds([each] * int(models * confirming.seeds)) + models * timing
+        return self.phase_seconds([each] * int(models * confirming.seeds)) + models * timing
 
     def leg_seconds(self, cost: Cost) -> tuple[float, float, float]:
         """For a parent, a screening and a finishing."""
@@ -134,10 +135,14 @@ class SearchPlan(Plan):
     @property
     def candidate_seconds(self) -> float:
         """Of the clock, on average, for one more candidate."""
-        parent, screening, finishing = self.leg_seconds(self.typical_cost)
+        finishing = self.leg_seconds(self.typical_cost)[2]
+        return TIMING_SECONDS + (self.screening_seconds + PROMOTED_SHARE * finishing) / self.machines.count
+
+    @property
+    def screening_seconds(self) -> float:
+        parent, screening, _ = self.leg_seconds(self.typical_cost)
         # Most shapes train part of the parent's share themselves, and those with P2 all of it.
-        screening += parent * (1 - RESHAPED_CREDIT / 2) * self.space.changes_shape
-        return TIMING_SECONDS + (screening + PROMOTED_SHARE * finishing) / self.machines.count
+        return screening + parent * (1 - RESHAPED_CREDIT / 2) * self.space.changes_shape
 
     def describe(self) -> dict[str, str]:
         forms, settings = self.space.stock_forms(), self.study.settings
@@ -191,12 +196,15 @@ class SearchPlan(Plan):
     def _time_estimate(self) -> str:
         tried = self.study.in_state("stopped", "complete", "failed")
         candidates = max(0, self.most_candidates - sum(not trial.architecture.is_stock for trial in tried))
-        seconds = candidates * self.candidate_seconds
+        abreast = min(self.machines.count, most_in_flight(self.trials))
+        rounds = math.ceil(candidates / abreast)
+        seconds = candidates * TIMING_SECONDS + rounds * self.phase_seconds([self.screening_seconds] * int(abreast))
         if not tried:
             parents = {self.parent_of(form) for form in self.open_stock}
-            seconds += self.wall_seconds([self.leg_seconds(self.stock_cost(each))[0] for each in parents])
+            seconds += self.phase_seconds([self.leg_seconds(self.stock_cost(each))[0] for each in parents])
         stock = [form for form in self.open_stock if all(trial.architecture != form for trial in tried)]
-        seconds += self.wall_seconds([sum(self.leg_seconds(self.stock_cost(form))[1:]) for form in stock])
+        promoted = [self.leg_seconds(self.typical_cost)[2]] * math.ceil(PROMOTED_SHARE * candidates)
+        seconds += self.phase_seconds([sum(self.leg_seconds(self.stock_cost(form))[1:]) for form in stock] + promoted)
         confirming = self.confirming
         finals = self.study.finals
         done = len(finals.seeds) if finals.epochs == confirming.epochs and not candidates else 0

@@ -85,6 +85,10 @@ class Trial:
     finalist: bool = False  # stock baselines too
     runs: tuple[Run, ...] = ()  # on fresh seeds
 
+    @property
+    def is_scored(self) -> bool:
+        return self.state in ("stopped", "complete")
+
     def to_dict(self) -> dict[str, Any]:
         return _plain(self) | {
             "screening": self.screening and vars(self.screening),

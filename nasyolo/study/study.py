@@ -24,6 +24,14 @@ MANIFEST, DATABASE, SPACE, CHECKPOINTS = "study.json", "optuna.db", "space.yaml"
 RECORD = "nasyolo"
 # User attributes of the Optuna study. Optuna freezes a scored trial, so its later records are kept here too.
 FINALS, YOURS, LATER = "nasyolo.finals", "nasyolo.yours", "nasyolo.trial."
+# What each `basis` says of the best trial.
+STANDINGS = {
+    "better": "confirmed better than stock",
+    "no_worse": "confirmed no worse than stock, and faster",
+    "stock": "stock, which no finalist was shown to beat",
+    "no_stock": "the top score within the budget, with no stock model to compare",
+    "unconfirmed": "the top score within the budget, not confirmed",
+}
 
 Survey = Sequence[tuple[Architecture, Cost]]
 
@@ -64,7 +72,7 @@ class Study:
 
     @cached_property
     def scored(self) -> list[Trial]:
-        return self.in_state("stopped", "complete")
+        return [trial for trial in self.trials if trial.is_scored]
 
     @cached_property
     def candidates(self) -> int:

@@ -9,8 +9,8 @@ from torch import Tensor
 from nasyolo.blocks.layers import folded
 from nasyolo.data.cache import CachedImages
 from nasyolo.data.letterbox import to_original
-from nasyolo.deploy.suppress import suppress
-from nasyolo.hardware import memory_format
+from nasyolo.hardware import memory_format, placed
+from nasyolo.inference.suppress import suppress
 from nasyolo.models.detector import Detector
 
 
@@ -30,7 +30,7 @@ def detect_all(
     on_batch: Callable[[], None] = lambda: None,
 ) -> list[np.ndarray]:
     """Detections of the folded network, as `suppress` gives them but in each original image's pixels."""
-    deployed = folded(network).to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
+    deployed = placed(folded(network), device)
     images, detections = images.held_on(device), []
     for start in range(0, len(images), batch):
         indices = range(len(images))[start : start + batch]

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from nasyolo.blocks.layers import folded
-from nasyolo.hardware import memory_format
+from nasyolo.hardware import placed
 from nasyolo.models.folder import TrainedModel
 from nasyolo.space.size import STRIDE, Size
 
@@ -24,7 +24,7 @@ MOST_ENLARGED = 2
 
 class Teacher:
     def __init__(self, model: TrainedModel, size: Size, device: torch.device) -> None:
-        self.network = folded(model.network).to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
+        self.network = placed(folded(model.network), device)
         # It sees objects at the scale that it was trained at, as far as enlarging the student's images makes sense.
         scale = min(MOST_ENLARGED, max(model.architecture.imgsz) / max(size))
         self.size = [STRIDE * max(1, round(side * scale / STRIDE)) for side in size]

@@ -14,13 +14,14 @@ from nasyolo import __version__
 from nasyolo.cost.counts import count
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import CachedImages, TrainingData
-from nasyolo.deploy import METRICS, ONNX
 from nasyolo.deploy.export import TOLERANCE, difference
 from nasyolo.deploy.model import OnnxModel
 from nasyolo.deploy.torch_model import TorchModel
 from nasyolo.errors import InputError, RunError
 from nasyolo.files import command_line, shown, write_text
 from nasyolo.hardware import CPU, choose_devices, claim_cpu, device_words, trains_as
+from nasyolo.inference import METRICS, ONNX
+from nasyolo.inference.metrics import evaluate, precision_curves, summarised
 from nasyolo.models.detector import Detector
 from nasyolo.models.folder import TrainedModel
 from nasyolo.observer import Observer
@@ -33,7 +34,6 @@ from nasyolo.training.distributed import devices_for, fit_on
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.job import Job, OnProgress, fit_network, score, starting_network
 from nasyolo.training.length import batch_size
-from nasyolo.training.metrics import evaluate, precision_curves, summarised
 from nasyolo.training.subject import Subject
 from nasyolo.training.teachers import find_teacher, teacher_identity
 from nasyolo.training.workplace import Workplace

@@ -9,17 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from nasyolo.blocks.layers import ConvNorm
-from nasyolo.models.yolo11.upstream import Conv
+from nasyolo.models.detector import Detector
 from nasyolo.training import norm_kernels
 
 
-def fuse(network: nn.Module) -> Callable[[], None]:
+def fuse(network: Detector) -> Callable[[], None]:
     """For training alone. Returns what undoes it, which must come before the network is copied or evaluated."""
     units = [
         unit
         for unit in network.modules()
-        if isinstance(unit, Conv | ConvNorm) and isinstance(unit.bn, nn.BatchNorm2d) and isinstance(unit.act, nn.SiLU)
+        if isinstance(unit, network.units) and isinstance(unit.bn, nn.BatchNorm2d) and isinstance(unit.act, nn.SiLU)
     ]
     for unit in units:
         vars(unit)["forward"] = partial(_through, unit)

@@ -16,6 +16,7 @@ from nasyolo.data.augment import UNAUGMENTED, Batches
 from nasyolo.data.cache import CachedImages, TrainingData
 from nasyolo.errors import RunError
 from nasyolo.hardware import memory_format
+from nasyolo.inference.metrics import coco_metrics
 from nasyolo.models.build import build, build_from, class_width_in, restore
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.detector import Detector
@@ -24,7 +25,6 @@ from nasyolo.space import Architecture
 from nasyolo.training.detect import detect_all
 from nasyolo.training.distil import Teacher
 from nasyolo.training.length import batch_size, steps_in
-from nasyolo.training.metrics import coco_metrics
 from nasyolo.training.ranks import ALONE, Rank
 from nasyolo.training.savepoint import Savepoint
 from nasyolo.training.schedule import Cosine, Leg, Schedule

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.distributed import get_world_size
 
 from nasyolo.errors import RunError
-from nasyolo.hardware import memory_format, training_dtype
+from nasyolo.hardware import memory_format, placed, training_dtype
 from nasyolo.models.detector import Detector, Targets
 from nasyolo.training.distil import Teacher, with_distillation
 from nasyolo.training.graphed import Gradients, Graphed
@@ -47,7 +47,7 @@ class Stepper:
     ) -> None:
         """With less than the whole `share` of each batch, it is one of a process group that has the rest."""
         recipe, steps = schedule.recipe, schedule.last - schedule.first
-        self.network = network.to(device, memory_format=memory_format(device)).train()  # type: ignore[call-overload]
+        self.network = placed(network, device).train()
         self.schedule, self.device, self.taken = schedule, device, schedule.first
         self.dtype = training_dtype(device)
         self.scaler = torch.amp.GradScaler(device.type, init_scale=256, enabled=self.dtype == torch.float16)

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from nasyolo.errors import InputError
 from nasyolo.files import shown
-from nasyolo.report.findings import STANDINGS
 from nasyolo.space import Architecture, read_architecture
 from nasyolo.space.bundled import find_space
 from nasyolo.study import Study
 from nasyolo.study.locate import latest_study
-from nasyolo.study.study import MANIFEST
+from nasyolo.study.study import MANIFEST, STANDINGS
 from nasyolo.training import TrainingOptions
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nasyolo.errors import InputError
-from nasyolo.files import held, is_held, numbered, read_text, remove_drafts, write_text
+from nasyolo.files import held, is_held, is_taken, numbered, read_text, remove_drafts, write_text
 from nasyolo.training.savepoint import Savepoint
 
 UNFINISHED, IDENTITY, IMAGES = ".unfinished", "training.json", "images"
@@ -33,7 +33,7 @@ class Workplace:
             same.require_free()
             return same
         places = (cls(folder, identity) for folder in numbered(usual))
-        return next(p for p in places if not (p._is_taken or p._has_progress or is_held(p.scratch)))
+        return next(p for p in places if not (is_taken(p.out) or p._has_progress or is_held(p.scratch)))
 
     @property
     def scratch(self) -> Path:
@@ -83,10 +83,6 @@ class Workplace:
         return f"Another training is running in {self.out}. Wait for it, or give --out another folder."
 
     @property
-    def _is_taken(self) -> bool:
-        return self.out.is_file() or any(self.out.glob("[!.]*"))
-
-    @property
     def _has_progress(self) -> bool:
         return any(self.scratch.glob("[!.]*.safetensors"))
 
@@ -104,5 +100,5 @@ class Workplace:
                 f"{self.out} holds an unfinished training that differs in: {', '.join(differences)}. "
                 "Repeat its command to resume it, or give --out another folder."
             )
-        if differences != [] and self._is_taken:
+        if differences != [] and is_taken(self.out):
             raise InputError(f"{self.out} already exists and is never overwritten. Give --out a new or empty folder.")

@@ -1,15 +1,18 @@
-"""The interface of a latency runtime."""
+"""The interface of a latency runtime, and the choice of one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from pkgutil import resolve_name
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from nasyolo.cost import Target
-from nasyolo.deploy.precision import in_precision
+from nasyolo.cost.runtimes import RUNTIMES
+from nasyolo.errors import InputError
 from nasyolo.hardware import device_name
+from nasyolo.inference.precision import in_precision
 from nasyolo.models.detector import Detector
 from nasyolo.models.onnx import to_onnx
 from nasyolo.space import Size
@@ -38,3 +41,15 @@ class Runtime(ABC):
     @abstractmethod
     def load(self, deployed: Detector, image: Tensor) -> Inference:
         """A call that runs the network on the image, and returns the output only once it is complete."""
+
+
+def runtime_for(
+    device: torch.device, threads: int = 1, name: str | None = None, precision: str | None = None
+) -> Runtime:
+    usual = (each for each in map(resolve_name, RUNTIMES.values()) if device.type in each.precisions)
+    runtime: type[Runtime] = resolve_name(RUNTIMES[name]) if name else next(usual)
+    if (offered := runtime.precisions.get(device.type)) is None:
+        raise InputError(f"--runtime {name} times on {' or '.join(runtime.precisions)}, and not on {device.type}.")
+    if precision and precision not in offered:
+        raise InputError(f"--precision {precision}: on {device.type}, {runtime.name} takes {' or '.join(offered)}.")
+    return runtime(device, threads, precision)

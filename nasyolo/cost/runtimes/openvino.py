@@ -5,7 +5,8 @@ from functools import partial
 from torch import Tensor
 
 from nasyolo.cost.runtimes.base import Inference, Runtime
-from nasyolo.extras import compile_openvino, extra
+from nasyolo.extras import extra
+from nasyolo.inference.openvino import compile_openvino
 from nasyolo.models.detector import Detector
 
 

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from nasyolo.cost.runtimes.base import Inference, Runtime
-from nasyolo.deploy.ort import INPUT, open_session
+from nasyolo.inference.ort import INPUT, open_session
 from nasyolo.models.detector import Detector
 
 

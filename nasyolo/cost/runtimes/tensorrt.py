@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from nasyolo.cost.runtimes.base import Inference, Runtime
-from nasyolo.deploy.ort import INPUT, OUTPUT
 from nasyolo.errors import RunError
 from nasyolo.extras import extra
+from nasyolo.inference.ort import INPUT, OUTPUT
 from nasyolo.models.detector import Detector
 
 

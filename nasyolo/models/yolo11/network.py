@@ -44,6 +44,7 @@ class Yolo11(Detector):
     official_prefixes: ClassVar = {f"model.{layer}": name for layer, name in OFFICIAL_LAYERS.items()}
     class_layers = "class_branches."
     sums_loss = True
+    units = (*Detector.units, Conv)
     class_predictor = "class_branches.{}.2"
 
     def __init__(self, layout: Layout, classes: int, class_width: int | None = None) -> None:

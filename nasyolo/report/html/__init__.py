@@ -70,7 +70,7 @@ def _facts(lines: Mapping[str, str]) -> Markup:
 
 def _all_trials(study: Study) -> Section:
     trials = study.trials
-    scored = [trial if trial.state in ("stopped", "complete") else None for trial in trials]
+    scored = [trial if trial.is_scored else None for trial in trials]
     states = ["confirmed" if study.is_confirmed(trial) else trial.state.replace("_", " ") for trial in trials]
     columns = [
         Column("trial", [str(trial.number) for trial in trials]),

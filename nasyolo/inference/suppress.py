@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from nasyolo.deploy import SCORED_DETECTIONS
+from nasyolo.inference import SCORED_DETECTIONS
 
 MIN_SCORE, NMS_IOU = 0.001, 0.7
 # For each detection that may be kept: the candidates that are tried first, and at most.

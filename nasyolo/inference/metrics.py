@@ -8,8 +8,8 @@ from faster_coco_eval import COCO, COCOeval_faster
 
 from nasyolo.data import Dataset, Sample
 from nasyolo.data.dataset import ANY_CLASS
-from nasyolo.deploy import SCORED_DETECTIONS
 from nasyolo.errors import InputError, suggest
+from nasyolo.inference import SCORED_DETECTIONS
 from nasyolo.study.metric import CLASS, TITLES, every_score
 
 IOU_50, IOU_75 = 0, 5

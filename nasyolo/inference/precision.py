@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import onnx
 
-from nasyolo.deploy import ort
+from nasyolo.inference import ort
 
 
 def in_precision(graph: bytes, precision: str, examples: Iterable[np.ndarray]) -> bytes:

@@ -1,0 +1,44 @@
+"""What a search on data of COCO's size would take on 1, 8 and 64 devices like this machine's. An estimate."""
+
+import math
+
+from nasyolo.hardware import choose_device, trains_as
+from nasyolo.parallel import usable_cores
+from nasyolo.search import SearchOptions
+from nasyolo.search.ladder import PROMOTED_SHARE, Ladder
+from nasyolo.search.pacing import most_in_flight
+from nasyolo.search.plan import SCORING_SHARE
+from nasyolo.search.search_plan import DEFAULT_TRIALS, FINALISTS
+from nasyolo.space import parse_space
+from nasyolo.training import length
+from nasyolo.training.probe import seconds_per_step
+
+MODEL = parse_space("model: yolo11n\nimgsz: 640").first()
+CLASSES, TRAIN, VAL = 80, 118_287, 5000
+DEVICES = (1, 8, 64)
+SEARCHES = ((DEFAULT_TRIALS, SearchOptions.proxy_images), (200, SearchOptions.proxy_images), (200, TRAIN))
+
+
+def steps_in_turn(trials: int, images: int, devices: int) -> float:
+    """Those that no other device can take over, with one stock model and one training on a device at a time."""
+    recipe, ladder = MODEL.recipe, Ladder()
+    epochs = length.proxy_epochs(recipe, images, demo=False)
+    proxy, scoring = length.steps_in(epochs, recipe, images), SCORING_SHARE * VAL / recipe.batch
+    confirming = length.confirm_epochs(epochs, length.full_epochs(recipe, TRAIN, demo=False), demo=False) / epochs
+    phases = (
+        (1, ladder.inherited),
+        ((trials + 1) / min(devices, most_in_flight(trials)), ladder.screened + ladder.decay),
+        ((PROMOTED_SHARE * trials + 1) / devices, 1 - ladder.inherited - ladder.screened),
+        ((FINALISTS + 1) * SearchOptions.confirm / devices, confirming),
+    )
+    return sum(math.ceil(rounds) * (share * proxy + scoring) for rounds, share in phases)
+
+
+def show_cost() -> None:
+    device = choose_device(None)
+    step = seconds_per_step(MODEL, CLASSES, MODEL.recipe.batch, device, usable_cores())
+    print(f"A step of YOLO11n at 640 px and batch {MODEL.recipe.batch} takes {step:.3f} s on {trains_as(device)}.")
+    for trials, images in SEARCHES:
+        steps = {count: steps_in_turn(trials, images, count) for count in DEVICES}
+        cells = (f"on {count}: {own / 1000:,.0f}k steps, {own * step / 3600:,.1f} h" for count, own in steps.items())
+        print(f"{trials} candidates, {images:,} images, {'; '.join(cells)}")
