@@ -22,6 +22,7 @@ from nasyolo.observer import Observer
 
 CPU = torch.device("cpu")
 VECTOR_UNITS = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon", "dot", "sve")
+LEAST_GPU_BYTES = 1.5e9
 # Huge pages for glibc's heap, which makes a step about 3% faster. It reads this only as a process starts.
 HEAP_SETTINGS = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
@@ -52,7 +53,9 @@ class Site(NamedTuple):
 def free_memory(device: torch.device) -> int:
     """In bytes, within a container's limit."""
     if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
+        with suppress(RuntimeError):  # it is too full even to be asked, or another process has it to itself
+            return torch.cuda.mem_get_info(device)[0]
+        return 0
     free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):  # no such file, or no limit in it
         return min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
@@ -88,17 +91,19 @@ def device_words(names: str | None) -> list[str]:
 
 
 def choose_devices(names: str | None, observer: Observer) -> list[torch.device]:
-    """By default every GPU that trains in the first one's precision. Only the CPU may be named twice."""
+    """By default every GPU that has room and the first one's precision. Only the CPU may be named twice."""
     words = device_words(names)
     devices = [choose_device(word) for word in words]
     if names is None and (advice := unusable_gpu()):
         observer.notice(advice)
     if words in (["auto"], ["cuda"], ["gpu"]) and devices[0].type == "cuda":
         for other in (torch.device("cuda", index) for index in range(1, torch.cuda.device_count())):
-            if training_dtype(other) == training_dtype(devices[0]):
-                devices.append(other)
-            else:
+            if training_dtype(other) != training_dtype(devices[0]):
                 observer.notice(f"GPU {other.index} ({trains_as(other)}) is left out: GPU 0 has another precision.")
+            elif free_memory(other) < LEAST_GPU_BYTES:
+                observer.notice(f"GPU {other.index} is left out: its memory is in use.")
+            else:
+                devices.append(other)
     if len({(each.type, training_dtype(each)) for each in devices}) > 1:
         kinds = "; ".join(map(trains_as, devices))
         raise InputError(f"--device {names}: these do not train alike ({kinds}). Name devices of one kind.")

@@ -91,7 +91,7 @@ def test_more_seeds_add_only_the_missing_runs_and_settle_an_unclear_finalist(wor
     best, rows, text = world(**setting)
     needed = rows["se"]["seeds_needed"]
     assert (best, rows["se"]["verdict"]) == ("stock", "unclear")
-    assert f"(`nasyolo confirm --seeds {needed}`); `nasyolo train {rows['se']['number']}`" in text
+    assert f"(`nasyolo confirm studies/space-shapes --seeds {needed}`); `nasyolo train {rows['se']['number']}`" in text
     InlineWorkers.jobs.clear()
     assert world(**setting, seeds=50)[0] == "se"
     assert sorted(job.seed for job in InlineWorkers.jobs) == sorted([*range(4, 51)] * 4)

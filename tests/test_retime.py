@@ -90,8 +90,11 @@ def test_retime_picks_again_with_no_training_and_leaves_the_study_alone(search, 
     assert "No trained model fits" in nasyolo("report", "s", "--budget-ms", 0.1, status=2).stderr
 
 
-def test_a_tighter_budget_is_unconfirmed_until_its_command_has_run(search, nasyolo, report, trained):
-    search("--trials", 12, "--confirm", 2, "--study", "s")
+def test_a_tighter_budget_is_unconfirmed_until_its_command_has_run(search, nasyolo, report, trained, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("nasyolo.search.search_plan.FINALISTS", 2)
+        search("--trials", 12, "--confirm", 2, "--study", "s")
+    assert all(trial["latency_ms"] > 2 for trial in report()["trials"] if trial["confirmed"])
     tighter = json.loads(nasyolo("report", "--budget-ms", 2, "--format", "json").stdout)
     assert (tighter["best_basis"], tighter["trials"][tighter["best"]]["latency_ms"] <= 2) == ("unconfirmed", True)
     assert f"Next: nasyolo train {tighter['best']}" in words(nasyolo("report", "--budget-ms", 2).stdout)

@@ -5,6 +5,7 @@ import time
 from contextlib import contextmanager
 from unittest import mock
 
+import psutil
 import pytest
 import standins
 import torch
@@ -22,7 +23,7 @@ from nasyolo.search.machines import Demand, ThisMachine
 from nasyolo.search.pacing import Pacing
 from nasyolo.search.proposer import Proposer
 from nasyolo.space import parse_space
-from nasyolo.workers import Failure, Progress
+from nasyolo.workers import Failure, Progress, Signal
 from nasyolo.workers.pool import Order, Workers
 from nasyolo.workers.process import ProcessWorker
 
@@ -59,6 +60,19 @@ def test_a_timing_stops_the_trainings_on_its_device_and_is_not_counted_in_them()
         assert 1.4 < end.seconds < end.metrics["clock"] - 2.3
         assert dict(workers.run({0: "ok"}, shares=2))[0].metrics["threads"] == 2
         assert "it hung" in dict(workers.run({0: "hang"}, patience=0.5))[0].reason
+
+
+@pytest.mark.parametrize(
+    ("had_it", "expected"), [(False, "done"), (True, Failure("5 machines were lost while they ran it"))]
+)
+def test_a_job_is_not_blamed_for_the_idle_workers_of_a_lost_node(had_it, expected):
+    def worker(*messages):
+        listen, nothing = mock.Mock(side_effect=messages), lambda: None
+        return mock.Mock(site=Site("far", None), listen=listen, cause_of_death=nothing, successor=nothing)
+
+    lost = [worker(*[Signal.READY] * had_it, EOFError) for _ in range(8)]
+    with Workers([*lost, worker(Signal.READY, "done")]) as workers:
+        assert dict(workers.run({0: None})) == {0: expected}
 
 
 def test_jobs_go_to_the_emptiest_gpu_and_never_to_one_that_is_being_timed():
@@ -125,19 +139,27 @@ def test_pacing_never_starves_a_worker_and_runs_ahead_only_for_a_busy_driver(wor
 @pytest.fixture
 def four_gpus(monkeypatch):
     """The third is old, and the fourth is full."""
+
+    def memory(device):
+        if device.index == 3:
+            raise RuntimeError("CUDA error: out of memory")
+        return 8e10, 8e10
+
     monkeypatch.setattr(hardware, "cuda_works", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Old" if device.index == 2 else "New")
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (6 if device.index == 2 else 9, 0))
-    monkeypatch.setattr("nasyolo.search.machines.free_memory", lambda device: 0 if device.index == 3 else 8e10)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: mock.Mock(available=8e10))
+    monkeypatch.setattr(hardware, "Path", mock.Mock(side_effect=OSError))  # no container's limit
+    monkeypatch.setattr(torch.cuda, "mem_get_info", memory)
     monkeypatch.setattr("nasyolo.search.machines.usable_cores", lambda: 16)
 
 
 @pytest.mark.parametrize(
     ("named", "expected"),
     [
-        (None, [0, 1, 3]),
-        ("cuda", [0, 1, 3]),
+        (None, [0, 1]),
+        ("cuda", [0, 1]),
         ("0", [0]),
         ("3,1", [3, 1]),
         ("[0, 1]", [0, 1]),
@@ -160,7 +182,7 @@ def test_devices_that_cannot_work_together_are_refused(four_gpus, named, expecte
     ("trainings", "asked", "seats"), [(99, None, [0, 1] * 3), (3, None, [0, 1, 0]), (99, 4, [0, 1, 3, 0])]
 )
 def test_workers_take_turns_over_the_gpus_that_have_room(four_gpus, trainings, asked, seats):
-    machine = ThisMachine(hardware.choose_devices(None, Observer()))
+    machine = ThisMachine(hardware.choose_devices("0,1,3", Observer()))
     machine.demand = Demand(16, trainings, asked)
     assert [device.index for device in machine._seats] == seats
     assert (machine.trained_on, machine.device.index) == ("New, bf16", None)

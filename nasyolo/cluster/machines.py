@@ -44,7 +44,7 @@ class Cluster(Machines):
     def __init__(self, nodes: Nodes) -> None:
         self.nodes, self.device, self.trained_on = nodes, torch.device(nodes.kind), nodes.typical.trains_as
         self._store, self._closing = Store(), threading.Event()
-        self._taken = Counter[str]()  # seats, by node
+        self._taken, self._broken = Counter[str](), Counter[str]()  # seats, by node
 
     @property
     def count(self) -> int:
@@ -81,7 +81,7 @@ class Cluster(Machines):
                 self._fill_seats(workers)
                 workers.in_background(self._watch, workers)
                 until = time.monotonic() + START_SECONDS
-                while workers.count < self.count and time.monotonic() < until:
+                while workers.count + self._broken.total() < self.count and time.monotonic() < until:
                     time.sleep(0.1)
                 yield workers
             finally:
@@ -104,8 +104,22 @@ class Cluster(Machines):
         host = node.cores / node.devices, node.host_bytes / node.devices
         each = max(1, int(min(self._most_on_a_gpu, self.demand.room(self.device.type, node.free_bytes, *host))))
         cores, gpus = min(MOST_THREADS, node.cores // (each * node.devices)), 100 // each / 100 * bool(node.gpus)
-        seat = Seat(node=node, cores=cores, gpus=gpus, work=run_job, store=self._store, closing=self._closing)
+        seat = Seat(
+            node=node,
+            cores=cores,
+            gpus=gpus,
+            work=run_job,
+            store=self._store,
+            closing=self._closing,
+            on_broken=self._give_up,
+        )
         return [seat] * (each * node.devices)
+
+    def _give_up(self, node: Node, cause: str) -> None:
+        self._broken[node.id] += 1
+        if all(self._broken[each.id] == self._taken[each.id] for each in self.nodes.usable):
+            raise RunError(f"No worker can start on the cluster. On node {node.name}: {cause}")
+        self.nodes.observer.notice(f"A worker cannot start on node {node.name}, and the others go on: {cause}")
 
     def _watch(self, workers: Workers) -> None:
         while not self._closing.wait(WATCH_SECONDS):

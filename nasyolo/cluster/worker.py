@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +22,8 @@ from nasyolo.hardware import Site
 from nasyolo.training.job import Job
 from nasyolo.workers import Signal, Work, Worker
 from nasyolo.workers.serving import serve
+
+ATTEMPTS = 3
 
 
 class Actor:
@@ -63,15 +65,27 @@ class Seat:
     work: Work
     store: Store
     closing: threading.Event
+    on_broken: Callable[[Node, str], None]  # no worker can start in it
 
     def fill(self) -> "RayWorker | None":
         """Waits while other work has the node. None once it has left, or the study is over."""
         kind = "cuda" if self.gpus else "cpu"
-        actor = run_on(self.node.id, Actor, self.work, BLOCKS, kind, cores=self.cores, gpus=self.gpus)
-        with suppress(ray.exceptions.RayError):
-            return RayWorker(self, actor, self.awaited(actor.site.remote()))
-        ray.kill(actor)
+        for _ in range(ATTEMPTS):
+            actor = run_on(self.node.id, Actor, self.work, BLOCKS, kind, cores=self.cores, gpus=self.gpus)
+            try:
+                return RayWorker(self, actor, self.awaited(actor.site.remote()))
+            except ray.exceptions.RayError as error:
+                cause = str(error).strip().splitlines()[-1]
+            ray.kill(actor)
+            if not self.node_answers():
+                return None
+        self.on_broken(self.node, cause)
         return None
+
+    def node_answers(self) -> bool:
+        with suppress(ray.exceptions.RayError):
+            return not self.closing.is_set() and self.awaited(run_on(self.node.id, lambda: True))
+        return False
 
     def awaited(self, answer: ray.ObjectRef) -> Any:
         while not self.closing.is_set() and not ray.wait([answer], timeout=0.2)[0]:
@@ -119,9 +133,7 @@ class RayWorker(Worker):
         ray.kill(self._actor)
 
     def cause_of_death(self) -> str | None:
-        with suppress(ray.exceptions.RayError):
-            return self.seat.awaited(run_on(self.seat.node.id, lambda name: f"on node {name}", self.seat.node.name))
-        return None
+        return f"on node {self.seat.node.name}" if self.seat.node_answers() else None
 
     def successor(self) -> "RayWorker | None":
         return self.seat.fill()

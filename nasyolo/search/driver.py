@@ -106,7 +106,7 @@ class Search(Runner):
     def _start_legs(self, trials: Sequence[Trial], leg: Callable[[Trial], Task]) -> None:
         """Or first their parents."""
         trials = [trial for trial in trials if not self.is_taken_up(trial.number)]
-        ready = [trial for trial in trials if self.legs.can_start(trial, self.open)]
+        ready = [trial for trial in trials if self.legs.can_start(trial, self.is_taken_up)]
         self.start([*self.legs.parents(trials), *map(leg, ready)])
 
     def _occupy_idle_workers(self, room: int) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -64,9 +64,9 @@ class Legs:
         leg = self._ladder(each).finishing(*self._length(each), self._inherited(each), own if own.exists() else None)
         return self._task(trial, leg, "complete")
 
-    def can_start(self, trial: Trial, running: Container[Hashable]) -> bool:
+    def can_start(self, trial: Trial, is_unsettled: Callable[[Hashable], bool]) -> bool:
         parent = self._inherited(trial.architecture)
-        return parent is None or (parent not in running and parent.exists())
+        return parent is None or (parent.exists() and not is_unsettled(parent))
 
     def to_finish(self) -> list[Trial]:
         """Every stock model, and the candidates that could still reach the front. The best stock one leads."""

@@ -5,7 +5,6 @@ import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from nasyolo.cost import Cost
 from nasyolo.cost.meters import meter_for, meter_like
@@ -107,6 +106,7 @@ class Plan(ABC):
         batch = max(inputs.full_recipe(form.recipe).batch for form in self.space.stock_forms())
         gflops = max(cost.gflops for _, cost in self.study.survey if self.study.fits(cost))
         machines.demand = Demand(batch * gflops, self.most_trainings, options.workers)
+        self._seconds_per_image = self._probe()  # now, before the workers take the devices
 
     @abstractmethod
     def take_survey(self) -> Survey: ...
@@ -149,16 +149,13 @@ class Plan(ABC):
         """For trainings that start together with nothing else running, where a few go faster than many."""
         return self.wall_seconds(trainings) / self.machines.speed_among(max(1, len(trainings)))
 
-    @cached_property
-    def _probed(self) -> Architecture:
-        return replace(self.reference, recipe=self.space.first().recipe)
-
-    @cached_property
-    def _seconds_per_image(self) -> float:
-        batch = length.batch_size(self.inputs.full_recipe(self._probed.recipe), self.inputs.images)
+    def _probe(self) -> float:
+        """The seconds that a worker takes to train on one image, while all are busy."""
+        probed = replace(self.reference, recipe=self.space.first().recipe)
+        batch = length.batch_size(self.inputs.full_recipe(probed.recipe), self.inputs.images)
         if self.inputs.device.type == "cpu":  # its time grows with the batch, so a few large images tell enough
-            batch = min(batch, max(1, PROBED_PIXELS // self._probed.imgsz.pixels))
-        step = self.machines.probe(self._probed, len(self.inputs.dataset.classes), batch)
+            batch = min(batch, max(1, PROBED_PIXELS // probed.imgsz.pixels))
+        step = self.machines.probe(probed, len(self.inputs.dataset.classes), batch)
         return self.machines.sharing(self.machines.count) * step / batch
 
     def describe(self) -> dict[str, str]:

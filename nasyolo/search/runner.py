@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from nasyolo.cost import Cost
 from nasyolo.data.cache import TrainingData
@@ -46,7 +47,7 @@ class Runner(ABC):
         self._start = time.monotonic()
         # The seconds that the finished trainings took, and that the plan gave them.
         self._took = self._expected = 0.0
-        plan.meter.clear = workers.paused_at
+        plan.meter.clear = partial(workers.paused_at, deadline=plan.options.deadline)
 
     @classmethod
     def carry_out(cls, plan: Plan, observer: Observer) -> Study:

@@ -25,7 +25,7 @@ LEAST_SCORES = 3
 # A model that is fitted to the trials it chose is too sure of itself. While trials are pending, they explore enough.
 OPTIMISM = 1.5
 # Until there are scores to learn from, candidates should use at least this share of their limit.
-OPENING_SHARE = 0.6
+FIRST_SHARE, LATER_SHARE = 0.6, 0.8
 # Steps of this size around a circle cover it evenly, however many there are.
 GOLDEN_STEP = 0.618
 
@@ -76,9 +76,9 @@ class FrontSampler(BaseSampler):
     def _spread(self, taken: list[int]) -> np.ndarray:
         """The first few lie far apart near the budget. Any more without scores are spread over the limits."""
         later = len(taken) - LEAST_SCORES
-        limit = -1 if later < 0 else int(LIMITS * (later * GOLDEN_STEP % 1))
+        limit, share = (-1, FIRST_SHARE) if later < 0 else (int(LIMITS * (later * GOLDEN_STEP % 1)), LATER_SHARE)
         nearest = cdist(self._points, self._points[taken]).min(1) if taken and later < 0 else 1.0
-        filling = np.minimum(1, self._costs / (OPENING_SHARE * self._limits[limit])) ** 3
+        filling = np.minimum(1, self._costs / (share * self._limits[limit])) ** 3
         # Distance alone would choose nothing but extremes.
         return self._fits[:, limit] ** 2 * filling * nearest * self._random.uniform(0.1, 1, len(filling))
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, M
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self
+from weakref import WeakSet
 
 from nasyolo.hardware import Site, this_host
 from nasyolo.observer import duration
@@ -29,6 +30,7 @@ class Order:
     patience: float = math.inf  # it fails once it is silent for this many seconds
     lives: int = 2  # its worker may have been killed for another's fault
     losses: int = 0
+    is_given: bool = False  # to the worker that has it now
 
 
 class Workers:
@@ -38,6 +40,7 @@ class Workers:
         self._changed, self._closed = threading.Condition(), False
         self._timed: Site | None = None  # where a timing is under way
         self._still: set[Worker] = set()  # busy, and waiting for its end
+        self._proven = WeakSet[Worker]()  # these have seen a job through
         self._threads: list[threading.Thread] = []
 
     def __enter__(self) -> Self:
@@ -115,12 +118,18 @@ class Workers:
                 yield key, news
 
     @contextmanager
-    def paused_at(self, site: Site) -> Iterator[None]:
-        """Within it, no worker uses that device. Those that did go on afterwards, and the others never stop."""
+    def paused_at(self, site: Site, deadline: float | None = None) -> Iterator[None]:
+        """Within it, no worker uses that device. Those that did go on afterwards, and the others never stop.
+
+        One that hangs is not waited for past the deadline.
+        """
         try:
             with self._changed:
                 self._timed = site
-                self._changed.wait_for(lambda: not any(map(self._is_in_the_way, self._busy.keys() - self._still)))
+                seconds = deadline and deadline - time.monotonic()
+                self._changed.wait_for(
+                    lambda: not any(map(self._is_in_the_way, self._busy.keys() - self._still)), seconds
+                )
             yield
         finally:
             with self._changed:
@@ -143,9 +152,10 @@ class Workers:
 
     def _see_through(self, worker: Worker, order: Order) -> None:
         try:
+            order.is_given = False
             end = self._converse(worker, order)
         except EOFError:
-            end = _after_death(worker.cause_of_death(), order) if worker in self._busy else None
+            end = self._after_death(worker, order) if worker in self._busy else None
         except Exception as error:  # the driver hears of it, unless it has dropped the job
             end = error
         # After some errors, CUDA's among them, a process fails everything it is given.
@@ -159,6 +169,7 @@ class Workers:
             else:
                 self._news.put((order.key, end))
             if not is_spent:
+                self._proven.add(worker)
                 self._free.insert(0, worker)  # ahead of those that have yet to warm up
             self._dispatch()
         if is_spent:
@@ -179,7 +190,7 @@ class Workers:
             elif isinstance(message, Signal):
                 self._stand_still(worker)
                 worker.give(order.job, order.shares) if message is Signal.READY else worker.tell(Signal.RESUME)
-                may_be_asked = True
+                may_be_asked = order.is_given = True
             elif message is not None:
                 return message
         return Failure(f"it hung: there was no progress in {duration(order.patience)}")
@@ -191,11 +202,12 @@ class Workers:
             self._changed.wait_for(lambda: not self._is_in_the_way(worker))
             self._still.remove(worker)
 
-
-def _after_death(cause: str | None, order: Order) -> Failure | None:
-    """None if the job is to run again."""
-    if cause is None:
-        order.losses += 1
-        return Failure(f"{MOST_LOSSES} machines were lost while they ran it") if order.losses == MOST_LOSSES else None
-    order.lives -= 1
-    return None if order.lives else Failure(f"its worker died {cause}; out of memory?")
+    def _after_death(self, worker: Worker, order: Order) -> Failure | None:
+        """None if the job is to run again. It is not blamed for a worker that had died while it was idle."""
+        if (cause := worker.cause_of_death()) is None:
+            order.losses += order.is_given
+        elif order.is_given or worker not in self._proven:  # or one that cannot start would be tried for ever
+            order.lives -= 1
+        if order.losses == MOST_LOSSES:
+            return Failure(f"{MOST_LOSSES} machines were lost while they ran it")
+        return None if order.lives else Failure(f"its worker died {cause}; out of memory?")

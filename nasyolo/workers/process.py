@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing import resource_tracker
 from typing import Any
-from unittest import mock
 
 import torch
 
@@ -57,7 +56,7 @@ class ProcessWorker(Worker):
 
     def _start(self) -> None:
         if not self._theirs.closed:
-            with STARTING, _interrupts_held(), mock.patch.dict(os.environ, HEAP_SETTINGS | os.environ):
+            with STARTING, _interrupts_held(), _heap_settings():
                 if not self._theirs.closed:  # as it is once killed
                     self._process.start()
                 self._theirs.close()
@@ -66,6 +65,18 @@ class ProcessWorker(Worker):
         pickled = pickle.dumps(message)  # the pipe's own way would put tensors in shared memory
         with _broken_as_ended():
             self._line.send_bytes(pickled)
+
+
+@contextmanager
+def _heap_settings() -> Iterator[None]:
+    """It touches no other variable, since another thread may be starting a command."""
+    added = {name: value for name, value in HEAP_SETTINGS.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
 
 
 @contextmanager
