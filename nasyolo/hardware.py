@@ -23,8 +23,6 @@ from nasyolo.observer import Observer
 CPU = torch.device("cpu")
 VECTOR_UNITS = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon", "dot", "sve")
 LEAST_GPU_BYTES = 1.5e9
-# Huge pages for glibc's heap, which makes a step about 3% faster. It reads this only as a process starts.
-HEAP_SETTINGS = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 

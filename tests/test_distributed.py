@@ -55,7 +55,7 @@ def test_two_processes_take_the_step_of_one_in_both_families(tmp_path):
 
 
 @pytest.mark.parametrize("device", ["cpu,cpu", pytest.param("0,1", marks=pytest.mark.gpu)])
-def test_train_learns_in_two_processes(nasyolo, shapes, device):
+def test_train_learns_in_two_processes(nasyolo, shapes, device, capfd):
     if device != "cpu,cpu" and torch.cuda.device_count() < 2:
         pytest.skip("needs two CUDA GPUs")
     text = "model: yolo11n\nimgsz: 64\nwidth: 0.5\nattention: {neck.out.p3: {triplet: {warmup_epochs: 4}}}"
@@ -63,6 +63,7 @@ def test_train_learns_in_two_processes(nasyolo, shapes, device):
     result = nasyolo("train", write("a.yaml", text), *options)
     assert json.loads(result.stdout)["map"] > 25
     assert "2 devices share each batch" in result.stderr
+    assert capfd.readouterr() == ("", "")
 
 
 def test_one_process_that_fails_ends_them_all(shapes):

@@ -12,11 +12,11 @@ from contextlib import chdir, contextmanager
 import ray
 
 from nasyolo.errors import InputError
-from nasyolo.hardware import HEAP_SETTINGS
+from nasyolo.workers import ENVIRONMENT
 
 CONNECT_SECONDS = 5
 # Ray's workers train outside their main thread, whose own heap glibc would keep handing back to the kernel.
-WORKER_ENVIRONMENT = HEAP_SETTINGS | {"MALLOC_ARENA_MAX": "1"}
+WORKER_ENVIRONMENT = ENVIRONMENT | {"MALLOC_ARENA_MAX": "1"}
 JOIN = "`ray start --address HOST:PORT --num-cpus 0 --num-gpus 0`"
 
 

@@ -8,6 +8,12 @@ from typing import Any, NamedTuple
 
 from nasyolo.hardware import Site
 
+# These are read only as a process starts.
+ENVIRONMENT = {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages for the heap make a step about 3% faster
+    "TORCH_CPP_LOG_LEVEL": "ERROR",  # its advice on distributed training is for us, and not for users
+}
+
 # Takes a job, and a function to call often with the steps taken and the recent loss.
 Work = Callable[[Any, Callable[[int, float], None]], Any]
 

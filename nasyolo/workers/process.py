@@ -13,8 +13,8 @@ from typing import Any
 import torch
 
 from nasyolo.blocks import BLOCKS
-from nasyolo.hardware import CPU, HEAP_SETTINGS, Site
-from nasyolo.workers import Signal, Work, Worker
+from nasyolo.hardware import CPU, Site
+from nasyolo.workers import ENVIRONMENT, Signal, Work, Worker
 from nasyolo.workers.serving import serve
 
 # One at a time, since starting a process borrows this one's environment.
@@ -56,7 +56,7 @@ class ProcessWorker(Worker):
 
     def _start(self) -> None:
         if not self._theirs.closed:
-            with STARTING, _interrupts_held(), _heap_settings():
+            with STARTING, _interrupts_held(), _workers_environment():
                 if not self._theirs.closed:  # as it is once killed
                     self._process.start()
                 self._theirs.close()
@@ -68,9 +68,9 @@ class ProcessWorker(Worker):
 
 
 @contextmanager
-def _heap_settings() -> Iterator[None]:
+def _workers_environment() -> Iterator[None]:
     """It touches no other variable, since another thread may be starting a command."""
-    added = {name: value for name, value in HEAP_SETTINGS.items() if name not in os.environ}
+    added = {name: value for name, value in ENVIRONMENT.items() if name not in os.environ}
     os.environ.update(added)
     try:
         yield
