@@ -33,7 +33,7 @@ PLACES: dict[str, tuple[str, Callable[..., object], int]] = {
     "screening": ("nasyolo.training.stepper:Stepper.step", lambda self, *_: self.schedule.first, 1),
     "writing a checkpoint": ("pathlib:Path.write_bytes", _half_written, 2),
     "recording a trial": ("sqlalchemy.engine.default:DefaultDialect.do_commit", _in_commit, 1),
-    "finishing": ("nasyolo.training.job:recalibrate", lambda _, job: job.leg.resume, 0),
+    "finishing": ("nasyolo.training.job:recalibrate", lambda _, job, *rest: job.leg.resume, 0),
     "timing the finalists": ("nasyolo.cost.meter:Meter.measure_again", lambda *_: True, 0),
     "confirming": ("nasyolo.training.job:score", lambda _, job: job.leg is None, 2),
 }

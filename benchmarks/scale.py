@@ -10,6 +10,7 @@ cost         an estimate for 1, 8 and 64 devices, from a step measured here
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -24,6 +25,9 @@ from scale_cost import show_cost
 from scale_regret import show_regret
 from scipy import stats
 
+from nasyolo.search.pacing import OPENING_TRIALS
+from nasyolo.search.search_plan import DEFAULT_TRIALS
+
 FOLDER = click.Path(exists=True, resolve_path=True, path_type=Path)
 PARTS = ("workers", "busy", "regret", "distributed", "cost")
 SPACE = "model: yolo11n\nimgsz: 96x128\nattention: {neck.out.*: [none, se, eca, lka, triplet]}"
@@ -31,44 +35,51 @@ MODEL = "model: yolo11n\nimgsz: 96x128"
 CORES = sorted(os.sched_getaffinity(0))[:2]
 
 
-def nasyolo(cores: list[int], command: str, text: str, *options: object, **environment: str) -> tuple[str, float]:
-    """What it printed, and the seconds that the whole command took."""
+def nasyolo(cores: list[int], command: str, text: str, *options: object, **environment: str) -> list[tuple[float, str]]:
+    """The lines that it printed, each with the seconds since it was started."""
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "space.yaml").write_text(text)
         pinned = ["taskset", "-c", ",".join(map(str, cores)), sys.executable, "-m", "nasyolo", command, "space.yaml"]
         start, words = time.perf_counter(), [*pinned, "--weights", "none", *map(str, options)]
-        done = subprocess.run(words, cwd=scratch, env=os.environ | environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return done.stdout, time.perf_counter() - start
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(words, cwd=scratch, env=os.environ | environment, text=True, **streams) as running:
+            lines = [(time.perf_counter() - start, line) for line in running.stdout]
+    if running.returncode:
+        sys.exit("".join(line for _, line in lines))
+    return lines
 
 
-def show_workers(data: Path, trials: int = 24) -> None:
-    def per_hour(cores: list[int], *options: object, **environment: str) -> float:
-        usual = "--data", data, "--budget-ms", 99, "--trials", trials, "--confirm", 0, "--device", "cpu"
-        return 3600 * trials / nasyolo(cores, "search", SPACE, *usual, *options, **environment)[1]
+def show_workers(data: Path) -> None:
+    def per_hour(cores: list[int], *options: object, **environment: str) -> tuple[float, float]:
+        """Over the whole command, and while candidates are proposed, timed and screened as workers fall free."""
+        usual = "--data", data, "--budget-ms", 99, "--confirm", 0, "--device", "cpu"
+        lines = nasyolo(cores, "search", SPACE, *usual, *options, **environment)
+        screened: dict[str, float] = {}
+        for seconds, line in lines:
+            if match := re.match(r"(trial \d+): .* mAP after", line):
+                screened.setdefault(match[1], seconds)
+        later = list(screened.values())[OPENING_TRIALS:]
+        return 3600 * DEFAULT_TRIALS / lines[-1][0], 3600 * (len(later) - 1) / (later[-1] - later[0])
 
-    def through_ray(cores: list[int]) -> float:
+    def through_ray(cores: list[int]) -> tuple[float, float]:
         with loopback_cluster() as cluster:
             for core in cores:
                 cluster.add(f"node{core}", core=core)
             return per_hour(cores, "--ray", cluster.address, **cluster.environment)
 
     for name, search in (("locally", per_hour), ("through Ray", through_ray)):
-        one, two = search(CORES[:1]), search(CORES)
-        print(
-            f"{name}: {one:.0f} trials an hour with one worker, {two:.0f} with two: {two / one:.2f} times", flush=True
-        )
-    print(f"one worker with both cores: {per_hour(CORES, '--workers', 1):.0f}", flush=True)
+        for span, two, one in zip(("whole command", "screening"), search(CORES), search(CORES[:1]), strict=True):
+            print(f"{name}, {span}: {one:.0f} and {two:.0f} trials an hour, {two / one:.2f} times", flush=True)
 
 
-def show_distributed(data: Path, seeds: int = 5, epochs: int = 40) -> None:
+def show_distributed(data: Path, seeds: int = 5, epochs: int = 25) -> None:
     scores = {}
     for device in ("cpu", "cpu,cpu"):
         options = "--data", data, "--epochs", epochs, "--device", device, "--json"
         runs = [nasyolo(CORES, "train", MODEL, *options, "--seed", seed) for seed in range(seeds)]
-        own = scores[device] = [json.loads(printed)["map"] for printed, _ in runs]
-        seconds = statistics.fmean(seconds for _, seconds in runs)
+        printed = ("".join(line for _, line in lines) for lines in runs)
+        own = scores[device] = [json.loads(text[text.index("\n{\n") :])["map"] for text in printed]
+        seconds = statistics.fmean(lines[-1][0] for lines in runs)
         print(
             f"--device {device}: mAP {statistics.fmean(own):.1f} ± {statistics.stdev(own):.1f}, {seconds:.0f} s",
             flush=True,

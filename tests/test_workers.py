@@ -131,7 +131,7 @@ def test_many_workers_still_leave_the_sampler_results_to_learn_from(search, trai
 @given(st.integers(1, 500), st.floats(0, 1e5), st.floats(0, 600))
 def test_pacing_never_starves_a_worker_and_runs_ahead_only_for_a_busy_driver(workers, screening, intake):
     pacing = Pacing(workers, screening, intake)
-    assert workers <= pacing.shortage(0) <= workers * 4 / 3
+    assert workers <= pacing.shortage(0) <= workers * 4 / 3 + 0.5
     assert pacing.batch(pacing.shortage(workers - 1)) > 0 == pacing.batch(pacing.shortage(2 * workers))
     assert screening <= 3 * workers * intake or pacing.shortage(workers) == 0
 

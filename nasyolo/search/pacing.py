@@ -30,7 +30,7 @@ class Pacing:
     @property
     def lead(self) -> int:
         """Trials kept ready for the workers that fall free while the driver is busy: the length of its queue."""
-        return int(min(self.workers // 3, self.load / max(1 - self.load, 1e-9)))
+        return round(min(self.workers / 3, self.load / max(1 - self.load, 1e-9)))
 
     def shortage(self, pending: int) -> int:
         """Of trials that have been proposed and have no score yet."""

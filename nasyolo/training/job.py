@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -142,17 +142,20 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
             epoch_losses = []
     network.enter_phase(math.inf, mixing=False)
     network = stepper.finish()
-    return recalibrate(network, job) if job.leg else network
+    return recalibrate(network, job, on_progress) if job.leg else network
 
 
-def recalibrate(network: Detector, job: Job) -> Detector:
+def recalibrate(network: Detector, job: Job, on_progress: OnProgress | None = None) -> Detector:
     """A short leg's BatchNorm statistics are those of its last few batches, which moves its score by a point or two."""
     size = batch_size(job.architecture.recipe, len(job.data.train))
     batches = Batches(job.data.train, UNAUGMENTED, size, job.seed, job.device)
-    draws = range(math.ceil(RECALIBRATION_IMAGES / size))
-    update_bn(
-        (batches.draw(mixing=False)[0].contiguous(memory_format=memory_format(job.device)) for _ in draws), network
-    )
+
+    def images() -> Iterator[torch.Tensor]:
+        for _ in range(math.ceil(RECALIBRATION_IMAGES / size)):
+            yield batches.draw(mixing=False)[0].contiguous(memory_format=memory_format(job.device))
+            _still_busy(job, on_progress)
+
+    update_bn(images(), network)
     return network
 
 
@@ -161,10 +164,15 @@ def score(
 ) -> dict:
     """On the validation split, unless other images are given."""
     images = images or job.data.val
-    # It goes on reporting, since that is where a worker can be paused.
-    on_batch = partial(on_progress, job.steps, math.nan) if on_progress else lambda: None
+    on_batch = partial(_still_busy, job, on_progress)
     detections = detect_all(network, images, job.architecture.recipe.batch, job.device, on_batch)
     return coco_metrics(images.samples, detections, job.data.classes)
+
+
+def _still_busy(job: Job, on_progress: OnProgress | None) -> None:
+    """A training goes on reporting after its last step, since that is where a worker can be paused."""
+    if on_progress:
+        on_progress(job.steps, math.nan)
 
 
 def run_job(job: Job, on_progress: OnProgress | None = None) -> Outcome:
