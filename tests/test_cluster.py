@@ -22,8 +22,10 @@ SPACE = "model: yolo11n\nimgsz: 64\nwidth: 0.5\nattention: {neck.out.*: [none, s
 SEALED = """
 import os, sys
 def refuse(event, arguments):
+    if event not in ("open", "socket.getaddrinfo", "socket.gethostbyname"):
+        return
     is_theirs = event == "open" and any(part in str(arguments[0]) for part in {hidden})
-    if is_theirs or (event in ("socket.getaddrinfo", "socket.gethostbyname") and arguments[0] != "127.0.0.1"):
+    if is_theirs or (event != "open" and arguments[0] != "127.0.0.1"):
         with open({log!r}, "a") as log:
             print(event, arguments[0], file=log)
         raise OSError(event)
