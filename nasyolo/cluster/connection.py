@@ -70,4 +70,6 @@ def _in_words(error: Exception) -> str:
         return f"{cause}. Install the same Ray and Python on every machine."
     if "No node info found" in cause:
         return f"this machine is no node of the cluster. {JOIN} makes it one that trains nothing."
+    if "Failed to connect to GCS" in cause:
+        return "no Ray head answers there. Give the address that `ray start --head` printed, not its dashboard's."
     return f"no cluster could be joined. {cause}"
