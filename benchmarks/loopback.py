@@ -20,6 +20,8 @@ SETTINGS = {
 }
 # A dead node is noticed in seconds, where Ray's default takes most of a minute.
 HEALTH = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 4}
+# A process that has imported torch is used again.
+WARM = {"kill_idle_workers_interval_ms": 0}
 
 
 class Loopback:
@@ -62,7 +64,7 @@ def _keep() -> None:
         if (name := request["name"]) in nodes:
             cluster.remove_node(nodes.pop(name), allow_graceful=False)
         else:
-            head = {} if nodes else {"include_dashboard": False, "no_monitor": True, "_system_config": HEALTH}
+            head = {} if nodes else {"include_dashboard": False, "no_monitor": True, "_system_config": HEALTH | WARM}
             os.sched_setaffinity(0, cores if request["core"] is None else [request["core"]])
             with mock.patch.dict(os.environ, request["environment"]):
                 nodes[name] = cluster.add_node(

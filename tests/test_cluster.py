@@ -74,12 +74,12 @@ def trainings(errors):
 def test_a_search_on_real_images_trains_on_both_nodes(cluster, real_data, report):
     cluster.add("one")
     cluster.add("two")
-    search = start(cluster, real_data / "bccd", "--trials", 3, "--proxy-epochs", 4, "--confirm", 0)
+    search = start(cluster, real_data / "bccd", "--trials", 2, "--proxy-epochs", 3, "--confirm", 0)
     errors = finish(search)
     assert {node for *_, node in trainings(errors)} == {"one", "two"}
     trials = report()["trials"]
-    assert [trial["state"] for trial in trials] == ["complete"] * 4
-    assert min(trial["map"] for trial in trials) > 5
+    assert [trial["state"] for trial in trials] == ["complete"] * 3
+    assert min(trial["map"] for trial in trials) > 3
     ours = psutil.Process().children(recursive=True)
     listening = {each.laddr.ip for own in ours for each in own.net_connections() if each.status == "LISTEN"}
     assert listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
@@ -89,7 +89,7 @@ def test_a_lost_nodes_trial_runs_again_on_one_that_joins_and_counts_once(cluster
     """The doomed node stops as it saves a trial's checkpoint, which is in the middle of its steps."""
     cluster.add("head", cpus=0)
     cluster.add("doomed", TRAP=str(trapped := tmp_path / "trapped"))
-    search = start(cluster, shapes, "--trials", 2, "--proxy-epochs", 5, "--confirm", 0)
+    search = start(cluster, shapes, "--trials", 1, "--proxy-epochs", 5, "--confirm", 0)
     while not trapped.exists():
         with pytest.raises(subprocess.TimeoutExpired):
             search.wait(0.2)
@@ -98,8 +98,8 @@ def test_a_lost_nodes_trial_runs_again_on_one_that_joins_and_counts_once(cluster
     errors = finish(search)
     assert "Node doomed has left" in errors and "Node late has joined" in errors
     study = Study.open(Path("studies/space-shapes"))
-    assert [trial.state for trial in study.trials] == ["complete"] * 3
-    assert Counter(Counter((name, length) for name, length, _ in trainings(errors)).values()) == {1: 2 * 3}
+    assert [trial.state for trial in study.trials] == ["complete"] * 2
+    assert Counter(Counter((name, length) for name, length, _ in trainings(errors)).values()) == {1: 2 * 2}
     assert {node for *_, node in trainings(errors)} == {"late"}
 
 

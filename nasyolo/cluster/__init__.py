@@ -7,5 +7,5 @@ from nasyolo.extras import extra
 # Ray reads this as it loads. Otherwise a call made after the connection has closed would start a cluster of its own.
 os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
 # At a port where something else listens, its twenty attempts to connect would take ten minutes.
-os.environ.setdefault("RAY_gcs_server_port_wait_time_s", "1")  # noqa: SIM112
+os.environ.setdefault("RAY_gcs_server_port_wait_time_s", "1")
 extra("ray")

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from nasyolo.models.detector import Detector
+from nasyolo.blocks.layers import ConvNorm
 from nasyolo.training import norm_kernels
 
 
-def fuse(network: Detector) -> Callable[[], None]:
+def fuse(network: nn.Module, kinds: tuple[Any, ...] = (ConvNorm,)) -> Callable[[], None]:
     """For training alone. Returns what undoes it, which must come before the network is copied or evaluated."""
     units = [
         unit
         for unit in network.modules()
-        if isinstance(unit, network.units) and isinstance(unit.bn, nn.BatchNorm2d) and isinstance(unit.act, nn.SiLU)
+        if isinstance(unit, kinds) and isinstance(unit.bn, nn.BatchNorm2d) and isinstance(unit.act, nn.SiLU)
     ]
     for unit in units:
         vars(unit)["forward"] = partial(_through, unit)

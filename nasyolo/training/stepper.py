@@ -80,7 +80,7 @@ class Stepper:
         if device.type == "cpu" and torch.get_num_threads() <= MOST_FUSED_THREADS:
             from nasyolo.training.fusion import fuse  # Numba takes half a second to load
 
-            self.unfuse = fuse(network)
+            self.unfuse = fuse(network, network.units)
 
     def step(self, images: Tensor, targets: Targets) -> Tensor:
         """Returns the loss for each image, still on the device."""
