@@ -87,6 +87,10 @@ def trained(monkeypatch):
     monkeypatch.setattr("nasyolo.cost.meters.Meter", standins.FormulaMeter)
     monkeypatch.setattr("nasyolo.search.machines.seconds_per_step", lambda *arguments: 0.001)
     monkeypatch.setattr("nasyolo.search.machines.Workers", standins.InlineWorkers)
+    # So that the clock has no say in what is proposed, and proposals are quick.
+    monkeypatch.setattr("nasyolo.search.intake.Intake.seconds_each", 2.0)
+    monkeypatch.setattr("nasyolo.search.proposer.DRAWN", 250)
+    monkeypatch.setattr("nasyolo.search.proposer.NEIGHBOURS", 80)
     monkeypatch.setattr(standins.InlineWorkers, "trained", [])
     monkeypatch.setattr(standins.InlineWorkers, "jobs", [])
     return standins.InlineWorkers.trained

@@ -12,6 +12,7 @@ from PIL import Image
 
 from nasyolo.search import SAMPLERS
 from nasyolo.search.predictor import predict_latencies
+from nasyolo.search.proposer import DRAWN, NEIGHBOURS
 from nasyolo.space import Size, parse_space, read_architecture, read_space
 
 SPACE = """
@@ -30,6 +31,8 @@ def with_shape(each):
 
 
 def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, trained, report, monkeypatch):
+    monkeypatch.setattr("nasyolo.search.proposer.DRAWN", DRAWN)  # the whole pool, which the stand-ins shrink
+    monkeypatch.setattr("nasyolo.search.proposer.NEIGHBOURS", NEIGHBOURS)
     monkeypatch.setattr(standins, "score", with_shape)
     result = search("--trials", 20, space=SPACE)
     fitting = [each for _, each in parse_space(SPACE) if standins.latency(each) <= 3]
