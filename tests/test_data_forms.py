@@ -33,7 +33,7 @@ def files_of(folder):
 def test_a_broken_test_split_does_not_stop_a_search(name):
     written(name, TRUTH | {"test": {"t": [(0, 1, 1, 9, 9)]}})
     write(next(SET.rglob("t.jpg")), "")
-    labels = [file for file in files_of(SET) if file.suffix != ".jpg" and (file.stem == "t" or "test" in file.stem)]
+    labels = [file for file in files_of(SET) if file.suffix != ".jpg" and (file.stem == "t" or "test" in str(file))]
     for file in labels:
         write(file, '{"images": [<broken')
     assert labels
