@@ -75,7 +75,7 @@ class StandIn(Worker):
     def cause_of_death(self) -> None:
         return None
 
-    def successor(self) -> "StandIn":
+    def successor(self) -> StandIn:
         return StandIn(self.log)
 
 

@@ -95,7 +95,7 @@ def train(
     return FullTraining.prepare(subject, training or TrainingOptions(), _path(out), observer, taught_by).run(observer)
 
 
-def load_model(path: Place, device: str | None = None) -> "Model":
+def load_model(path: Place, device: str | None = None) -> Model:
     """A model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt."""
     from nasyolo.deploy import model
 

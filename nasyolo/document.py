@@ -46,13 +46,13 @@ class Place:
             self.fail(f"expected a single value, found a {'list' if self.is_list else 'mapping'}.")
         return str(self.node.value).strip()
 
-    def items(self) -> list["Place"]:
+    def items(self) -> list[Place]:
         """The members of a list; any other value counts as a list of one."""
         if not self.is_list:
             return [self]
         return [Place(self.source, node, self.keys) for node in self.node.value]
 
-    def entries(self, valid: Collection[str] | None = None, what: str = "key") -> dict[str, "Place"]:
+    def entries(self, valid: Collection[str] | None = None, what: str = "key") -> dict[str, Place]:
         """The members of a mapping. Keys that are held to `valid` may be in any case."""
         if self.is_empty:
             return {}
@@ -67,7 +67,7 @@ class Place:
             found[name] = Place(self.source, value, (*self.keys, name))
         return found
 
-    def key_of(self, name: str) -> "Place":
+    def key_of(self, name: str) -> Place:
         """Where a mapping's key stands, which may be a line above its value."""
         return next(Place(self.source, key, self.keys) for key, _ in self.node.value if key.value.strip() == name)
 

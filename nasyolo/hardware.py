@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -24,8 +24,6 @@ CPU = torch.device("cpu")
 VECTOR_UNITS = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon", "dot", "sve")
 LEAST_GPU_BYTES = 1.5e9
 
-Network = TypeVar("Network", bound=torch.nn.Module)
-
 
 def this_host() -> str:
     return socket.gethostname()
@@ -38,12 +36,12 @@ class Site(NamedTuple):
     gpu: str | None  # None for the CPU
 
     @classmethod
-    def of(cls, device: torch.device) -> "Site":
+    def of(cls, device: torch.device) -> Site:
         if device.type == "cuda":
             return cls(this_host(), str(torch.cuda.get_device_properties(device).uuid))
         return cls(this_host(), None if device.type == "cpu" else device.type)
 
-    def disturbs(self, timed: "Site") -> bool:
+    def disturbs(self, timed: Site) -> bool:
         """A training on a GPU keeps the CPU busy too."""
         return self.host == timed.host and timed.gpu in (None, self.gpu)
 
@@ -117,7 +115,7 @@ def unusable_gpu() -> str | None:
     try:
         query = [tool, "--query-gpu=name", "--format=csv,noheader"]
         names = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout.splitlines()
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return None
     if not names:
         return None
@@ -161,7 +159,7 @@ def memory_format(device: torch.device) -> torch.memory_format:
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
-def placed(network: Network, device: torch.device) -> Network:
+def placed[Network: torch.nn.Module](network: Network, device: torch.device) -> Network:
     return network.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
 
 

@@ -3,12 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import joblib
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
@@ -16,7 +12,7 @@ def usable_cores() -> int:
     return int(joblib.cpu_count())
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item], most: int = 32) -> Iterator[Result]:
+def in_threads[Item, Result](work: Callable[[Item], Result], items: Iterable[Item], most: int = 32) -> Iterator[Result]:
     """In order, and only a little ahead of its reader, so that memory does not grow with the items."""
     running, cores = deque[Future[Result]](), min(most, usable_cores())
     with ThreadPoolExecutor(cores) as threads:

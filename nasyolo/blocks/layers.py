@@ -1,12 +1,9 @@
 """The conv + BatchNorm unit that blocks share, and folding for deployment."""
 
 import copy
-from typing import TypeVar
 
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 def batch_norm(channels: int) -> nn.BatchNorm2d:
@@ -39,7 +36,7 @@ class ConvNorm(nn.Module):
         return self.act(self.bn(self.conv(x)))
 
 
-def folded(network: Network) -> Network:
+def folded[Network: nn.Module](network: Network) -> Network:
     """A copy for inference, with RepVGG's branches and every BatchNorm merged into convs."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
     _fold(network)

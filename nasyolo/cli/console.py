@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from nasyolo.search.plan import Plan
     from nasyolo.search.runner import Runner
 
-Options = TypeVar("Options", bound=StudyOptions)
 
 LOG_SECONDS = 30
 
@@ -64,9 +63,9 @@ class Display(Observer):
             self.notice(f"{share:.0%}: {activity}, {left}".removesuffix(", "))
 
 
-def run_study(
-    make_plan: Callable[[Options, "Machines", Observer], "Plan"],
-    runner: "type[Runner]",
+def run_study[Options: StudyOptions](
+    make_plan: Callable[[Options, Machines, Observer], Plan],
+    runner: type[Runner],
     options: Options,
     *,
     dry_run: bool,

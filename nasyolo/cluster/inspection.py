@@ -30,7 +30,7 @@ def inspect(expected: dict[str, str], blocks: list[str], kind: str) -> dict[str,
     for block in blocks:
         try:
             resolve_name(block)
-        except (ImportError, AttributeError):
+        except ImportError, AttributeError:
             return f"cannot import your block {block}. Put it in a module that is installed on every node."
     import torch
 

@@ -32,7 +32,7 @@ KINDS = {"cpu": "cpu", "cuda": "cuda", "gpu": "cuda"}
 
 
 @contextmanager
-def cluster_at(address: str, device: str | None, observer: Observer) -> Iterator["Cluster"]:
+def cluster_at(address: str, device: str | None, observer: Observer) -> Iterator[Cluster]:
     word = (device or "auto").lower()
     if word not in (*KINDS, "auto"):
         raise InputError(f"--device {device}: with --ray it is cpu or cuda. --workers limits how much is used.")

@@ -67,7 +67,7 @@ class Seat:
     closing: threading.Event
     on_broken: Callable[[Node, str], None]  # no worker can start in it
 
-    def fill(self) -> "RayWorker | None":
+    def fill(self) -> RayWorker | None:
         """Waits while other work has the node. None once it has left, or the study is over."""
         kind = "cuda" if self.gpus else "cpu"
         for _ in range(ATTEMPTS):
@@ -135,7 +135,7 @@ class RayWorker(Worker):
     def cause_of_death(self) -> str | None:
         return f"on node {self.seat.node.name}" if self.seat.node_answers() else None
 
-    def successor(self) -> "RayWorker | None":
+    def successor(self) -> RayWorker | None:
         return self.seat.fill()
 
 

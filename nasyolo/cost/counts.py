@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import nn
@@ -12,7 +13,8 @@ from torch import nn
 from nasyolo.blocks.layers import folded
 from nasyolo.space import Size
 
-with warnings.catch_warnings(action="ignore", category=FutureWarning):  # fvcore scripts some losses as it loads
+# fvcore decorates some losses with torch.jit.script as it loads, and torch no longer has that.
+with mock.patch.object(torch.jit, "script", lambda function: function, create=True):
     from fvcore.nn import FlopCountAnalysis
     from fvcore.nn.jit_handles import get_shape
 

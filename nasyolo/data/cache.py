@@ -43,13 +43,13 @@ class CachedImages:
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_pixels": None}
 
-    def held_on(self, device: torch.device) -> "CachedImages":
+    def held_on(self, device: torch.device) -> CachedImages:
         """With the pixels in a CUDA GPU's own memory, where they fit."""
         if device.type != "cuda" or self._starts[-1] > HELD_SHARE * free_memory(device):
             return self
         return self.holding(torch.tensor(self.mapped(), device=device))
 
-    def holding(self, pixels: Pixels) -> "CachedImages":
+    def holding(self, pixels: Pixels) -> CachedImages:
         """With these in place of its file."""
         held = copy.copy(self)
         held._pixels = pixels
@@ -111,13 +111,13 @@ class TrainingData:
     val: CachedImages
 
     @classmethod
-    def decoded(cls, dataset: Dataset, size: Size, folder: Path) -> "TrainingData":
+    def decoded(cls, dataset: Dataset, size: Size, folder: Path) -> TrainingData:
         """`folder` must serve this dataset alone: files found there are used again."""
         train, val = (CachedImages(dataset.splits[s], size, folder / f"{s}-{size}.rgb") for s in ("train", "val"))
         return cls(dataset.classes, train, val)
 
     @classmethod
-    def to_score(cls, dataset: Dataset, size: Size, folder: Path) -> "TrainingData":
+    def to_score(cls, dataset: Dataset, size: Size, folder: Path) -> TrainingData:
         """For a job of no steps, which has no use for the training split."""
         val = CachedImages(dataset.splits["val"], size, folder / f"val-{size}.rgb")
         return cls(dataset.classes, val, val)

@@ -74,7 +74,7 @@ def _load(file: Path) -> dict[str, Any] | None:
         content = json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(f"{file}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise InputError(f"{file}: this JSON is nested too deeply, or has a number that is too long.") from None
     return content if isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys() else None
 

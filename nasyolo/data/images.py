@@ -54,6 +54,6 @@ def read_rgb(path: Path) -> np.ndarray:
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, pixels)
 
 
-def room_for(height: int, width: int) -> "threading.Lock | nullcontext[None]":
+def room_for(height: int, width: int) -> threading.Lock | nullcontext[None]:
     """To be held while an image of that size is in memory."""
     return _large if height * width > LARGE_PIXELS else nullcontext()

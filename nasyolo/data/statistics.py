@@ -22,7 +22,7 @@ class Statistics:
     most_objects: int
 
     @classmethod
-    def of(cls, samples: Sequence[Sample]) -> "Statistics":
+    def of(cls, samples: Sequence[Sample]) -> Statistics:
         extents = np.array([(sample.width, sample.height) for sample in samples])
         aspects, boxes = extents[:, 0] / extents[:, 1], [sample.boxes[~sample.ignored] for sample in samples]
         counts = [len(own) for own in boxes]

@@ -98,7 +98,7 @@ class OpenVinoModel(Model):
             self.classes = [name.text for name in facts["names"].entries().values()]
             self.size = Size(*(int(side.text) for side in facts["imgsz"].items()))
             self._compiled = compile_openvino(extra("openvino").Core().read_model(folder / OPENVINO_MODEL), 1)
-        except (KeyError, ValueError, TypeError, RuntimeError):
+        except KeyError, ValueError, TypeError, RuntimeError:
             raise InputError(f"{folder} is damaged, or was not exported by nasyolo.") from None
 
     @staticmethod

@@ -20,11 +20,11 @@ class OwnData:
     demo: bool = False
 
     @classmethod
-    def of(cls, model: Path) -> "OwnData":
+    def of(cls, model: Path) -> OwnData:
         try:
             metrics = json.loads(read_text((model if (model / METRICS).exists() else model.parent) / METRICS))
             return cls(model, demo_dataset() if metrics["demo"] else Path(metrics["data_path"]), metrics["demo"])
-        except (InputError, ValueError, KeyError, TypeError):
+        except InputError, ValueError, KeyError, TypeError:
             return cls(model)
 
     @property

@@ -53,7 +53,7 @@ class Prediction:
     @classmethod
     def prepare(
         cls, model: Path, sources: Sequence[Path], out: Path | None, device: str | None, **settings: Any
-    ) -> "Prediction":
+    ) -> Prediction:
         if out and is_taken(out):
             require_new(out)
         out = out or first_free(PREDICTIONS / sources[0].resolve().stem)

@@ -27,7 +27,7 @@ class TorchModel(Model):
         self.forward: Callable[[Tensor], Tensor] = deployed
 
     @classmethod
-    def load(cls, path: Path, device: str | None) -> "TorchModel":
+    def load(cls, path: Path, device: str | None) -> TorchModel:
         trained = TrainedModel.load(path) if path.is_dir() else TrainedModel.from_checkpoint(path, DEFAULT_SIZE)
         if not trained.classes:
             raise InputError(f"{path} does not name its classes, as an Ultralytics .pt does.")

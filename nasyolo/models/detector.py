@@ -24,7 +24,7 @@ class Targets(NamedTuple):
     counted: Tensor  # [B, M], true for an object to find
     ignored: Tensor  # [B, M], true for a region where nothing is right or wrong
 
-    def padded(self, count: int) -> "Targets":
+    def padded(self, count: int) -> Targets:
         return Targets(*(pad(each, (0, 0) * (each.ndim - 2) + (0, count - each.shape[1])) for each in self))
 
 

@@ -48,7 +48,7 @@ class TrainedModel:
             draft.write_bytes(with_metadata(to_onnx(folded(self.network), size), size, self.classes))
 
     @classmethod
-    def from_checkpoint(cls, path: Path, usual_size: Size) -> "TrainedModel":
+    def from_checkpoint(cls, path: Path, usual_size: Size) -> TrainedModel:
         """A stock model as it is. Where the file names no classes it has none, and only its features are of use."""
         checkpoint = read_checkpoint(path)
         if checkpoint.other_activation:
@@ -58,7 +58,7 @@ class TrainedModel:
         return cls(architecture, checkpoint.classes, network.eval())
 
     @classmethod
-    def load(cls, folder: Path) -> "TrainedModel":
+    def load(cls, folder: Path) -> TrainedModel:
         if not (folder / WEIGHTS).is_file():
             raise InputError(f"{folder} is not a model folder: it has no {WEIGHTS}.")
         try:
@@ -67,7 +67,7 @@ class TrainedModel:
             if (version := int(metadata["nasyolo_format"])) > FORMAT:
                 raise InputError(f"{folder} has model format {version}, but this nasyolo reads {FORMAT}. Upgrade it.")
             classes = json.loads(metadata["classes"])
-        except (SafetensorError, KeyError, TypeError, ValueError):
+        except SafetensorError, KeyError, TypeError, ValueError:
             raise InputError(f"{folder / WEIGHTS} is damaged, or was not written by nasyolo.") from None
         architecture = read_architecture(folder / ARCHITECTURE)
         try:

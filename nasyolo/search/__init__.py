@@ -47,7 +47,7 @@ class SearchOptions(StudyOptions):
         require_at_least(1, workers=self.workers, **lengths)
 
     @classmethod
-    def within(cls, seconds: float | None, **given: Any) -> "SearchOptions":
+    def within(cls, seconds: float | None, **given: Any) -> SearchOptions:
         return cls(deadline=None if seconds is None else time.monotonic() + seconds - CLOSING_SECONDS, **given)
 
 

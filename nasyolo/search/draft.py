@@ -33,7 +33,7 @@ class Draft:
     sides: list[int]
 
     @classmethod
-    def of(cls, statistics: Statistics, latency: Latency, budget: float, models: Sequence[str] = ()) -> "Draft":
+    def of(cls, statistics: Statistics, latency: Latency, budget: float, models: Sequence[str] = ()) -> Draft:
         # An input larger than the images has no more to show.
         ladder = [side for side in SIDES if side < statistics.long_side + STRIDE] or [SIDES[0]]
 

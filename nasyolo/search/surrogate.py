@@ -37,7 +37,7 @@ def coordinates(traits: Sequence[Traits]) -> np.ndarray:
     return matrix - matrix.mean(0)
 
 
-def score_model(points: np.ndarray, scores: Mapping[int, float]) -> "Posterior":
+def score_model(points: np.ndarray, scores: Mapping[int, float]) -> Posterior:
     """A trend in each coordinate, a smooth rest, and seed noise, fitted to the scores of the points at those indices.
 
     It works on a scale that stretches the high scores, which level off and are the ones to tell apart.

@@ -52,15 +52,15 @@ class Architecture:
         """Given trained weights, its blocks change nothing at first."""
         return self.start == STARTS[0] and not any(block.replaces for _, block in self.attention)
 
-    def stock(self) -> "Architecture":
+    def stock(self) -> Architecture:
         """The unchanged model at the same size, with the same recipe."""
         return replace(self, shape=STOCK, attention=(), repvgg=())
 
-    def fitted(self, aspect: float) -> "Architecture":
+    def fitted(self, aspect: float) -> Architecture:
         """With `rect` settled for images of that width over height."""
         return replace(self, imgsz=self.imgsz.fitted(aspect), rect=False) if self.rect else self
 
-    def lasting(self, epochs: int) -> "Architecture":
+    def lasting(self, epochs: int) -> Architecture:
         """Trained for that long. What a block counts in epochs shrinks with a run shorter than it was written for."""
         shrunk = self._with_epochs_scaled(min(1, epochs / (self.recipe.epochs or USUAL_EPOCHS)))
         return replace(shrunk, recipe=replace(self.recipe, epochs=epochs))
@@ -92,7 +92,7 @@ class Architecture:
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.to_dict(), sort_keys=False)
 
-    def _with_epochs_scaled(self, factor: float) -> "Architecture":
+    def _with_epochs_scaled(self, factor: float) -> Architecture:
         return replace(
             self, attention=tuple((site, block.with_epochs_scaled(factor)) for site, block in self.attention)
         )

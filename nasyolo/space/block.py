@@ -15,7 +15,7 @@ class Block:
     options: tuple[tuple[str, Any], ...]  # all of them, in the registry's order
 
     @classmethod
-    def of(cls, name: str, **given: Any) -> "Block":
+    def of(cls, name: str, **given: Any) -> Block:
         """Options that the others leave without effect keep their defaults, so that equal blocks compare equal."""
         kinds = BLOCKS[name].options
         options = {key: given.get(key, kind.default) for key, kind in kinds.items()}
@@ -45,7 +45,7 @@ class Block:
         kinds, options = BLOCKS[self.name].options, dict(self.options)
         return self.name, *(kinds[name].built(value, channels, options) for name, value in self.options)
 
-    def with_epochs_scaled(self, factor: float) -> "Block":
+    def with_epochs_scaled(self, factor: float) -> Block:
         kinds = BLOCKS[self.name].options
         scaled = (
             (key, round(value * factor, 3) if isinstance(kinds[key], Epochs) else value) for key, value in self.options

@@ -28,7 +28,7 @@ class SiteChoice:
     sites: tuple[str, ...]
     options: tuple[Block | bool | None, ...]  # None and False leave the sites alone
 
-    def within(self, levels: Levels) -> "SiteChoice":
+    def within(self, levels: Levels) -> SiteChoice:
         """With only the sites that a network of these levels has."""
         return replace(self, sites=tuple(site for site in self.sites if site in sites_of(levels)))
 
@@ -65,7 +65,7 @@ class Variant:
         """A site that a candidate lacks is no choice for it."""
         return self._choices_by_levels[levels]
 
-    def fitted(self, aspect: float) -> "Variant":
+    def fitted(self, aspect: float) -> Variant:
         sizes = dict.fromkeys(size.fitted(aspect) if rect else size for size, rect in self.inputs)
         return replace(self, sizes=tuple(sizes), rects=(False,))
 
@@ -140,7 +140,7 @@ class Space:
     def changes_shape(self) -> bool:
         return any(variant.shapes != [STOCK] for variant in self.variants)
 
-    def fitted(self, aspect: float) -> "Space":
+    def fitted(self, aspect: float) -> Space:
         """With `rect` settled for images of that width over height: the fitted sizes become plain ones."""
         return Space(tuple(variant.fitted(aspect) for variant in self.variants))
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.document import Place, document_of, parse_document, read_document
@@ -30,7 +30,6 @@ MAX_OPTIONS, MAX_FORMS = 1000, 12_000
 
 STORED = "a stored architecture"
 
-T = TypeVar("T")
 Layer = Mapping[str, Place]
 
 
@@ -110,7 +109,7 @@ def _variant(name: str | None, layers: list[Layer], place: Place) -> Variant:
     if "model" not in latest:
         place.fail("`model` is missing. Add a line such as `model: yolo11n`.")
 
-    def options(key: str, read: Callable[[Place], T], default: T) -> tuple[T, ...]:
+    def options[T](key: str, read: Callable[[Place], T], default: T) -> tuple[T, ...]:
         return _choice(latest[key], lambda item: [read(item)]) if key in latest else (default,)
 
     levels = options("levels", _levels, STOCK.levels)
@@ -135,7 +134,7 @@ def _variant(name: str | None, layers: list[Layer], place: Place) -> Variant:
     return variant
 
 
-def _choice(place: Place, read: Callable[[Place], list[T]]) -> tuple[T, ...]:
+def _choice[T](place: Place, read: Callable[[Place], list[T]]) -> tuple[T, ...]:
     items = place.items()
     if not items:
         place.fail("an empty list leaves nothing to choose.")

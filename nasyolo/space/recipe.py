@@ -45,7 +45,7 @@ class Recipe:
             name: value for name, option in RECIPE_OPTIONS.items() if (value := getattr(self, name)) != option.default
         }
 
-    def overridden(self, **settings: Any) -> "Recipe":
+    def overridden(self, **settings: Any) -> Recipe:
         return replace(self, **{name: value for name, value in settings.items() if value is not None})
 
     def rates(self, pretrained: bool) -> tuple[float, float]:

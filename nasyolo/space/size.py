@@ -12,7 +12,7 @@ class Size(NamedTuple):
     width: int
 
     @classmethod
-    def holding(cls, side: int) -> "Size":
+    def holding(cls, side: int) -> Size:
         """The least square that a network takes."""
         return cls(_valid(side), _valid(side))
 
@@ -24,7 +24,7 @@ class Size(NamedTuple):
     def is_square(self) -> bool:
         return self.height == self.width
 
-    def fitted(self, aspect: float) -> "Size":
+    def fitted(self, aspect: float) -> Size:
         """A square's short side, cut to the least that holds an image of that width over height."""
         if not self.is_square:
             return self

@@ -38,7 +38,7 @@ class Confirmation:
     budget_ms: float
 
     @classmethod
-    def of(cls, trials: Sequence[Trial], finals: Finals, metric: str, budget_ms: float) -> "Confirmation":
+    def of(cls, trials: Sequence[Trial], finals: Finals, metric: str, budget_ms: float) -> Confirmation:
         def row(trial: Trial) -> Row:
             runs = {run.seed: vars(run) for run in trial.runs if run.epochs == finals.epochs}
             return replace(Row.of(trial), trials=[replace(trial, state="complete", **runs[s]) for s in finals.seeds])

@@ -44,14 +44,14 @@ class Settings:
     class_widths: dict[str, int | None] | None = None  # that the weights bring; likewise
     typical: Typical | None = None  # likewise
 
-    def differences(self, other: "Settings") -> list[str]:
+    def differences(self, other: Settings) -> list[str]:
         """What keeps results under these settings from being compared with results under the others."""
         differing = (f for f in fields(self) if f.metadata and getattr(self, f.name) != getattr(other, f.name))
         other_chip = [TIMING] * (self.chip not in (None, other.chip))
         return list(dict.fromkeys([*(entry.metadata["called"] for entry in differing), *other_chip]))
 
     @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> "Settings":
+    def from_dict(cls, content: dict[str, Any]) -> Settings:
         typical = Typical(*content["typical"]) if content.get("typical") else None
         return replace(cls(**content), target=Target(**content["target"]), typical=typical)
 
@@ -96,7 +96,7 @@ class Trial:
         }
 
     @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> "Trial":
+    def from_dict(cls, content: dict[str, Any]) -> Trial:
         screening = content.get("screening")
         runs = tuple(Run(**run) for run in content.get("runs", ()))
         return replace(cls(**_typed(content)), screening=screening and Run(**screening), runs=runs)
@@ -127,7 +127,7 @@ class YourModel:
         return _plain(self)
 
     @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> "YourModel":
+    def from_dict(cls, content: dict[str, Any]) -> YourModel:
         return cls(**_typed(content))
 
 

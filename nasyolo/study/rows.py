@@ -19,7 +19,7 @@ class Row:
     trials: Sequence[Trial]
 
     @classmethod
-    def of(cls, trial: Trial) -> "Row":
+    def of(cls, trial: Trial) -> Row:
         return cls(trial.number, trial.architecture, trial.variant, trial.cost, [trial])
 
     def by_seed(self, metric: str) -> dict[int, float]:
@@ -30,7 +30,7 @@ class Row:
         values = list(self.by_seed(metric).values())
         return Estimate(values) if values else None
 
-    def gain_over(self, baseline: "Row", metric: str) -> Estimate | None:
+    def gain_over(self, baseline: Row, metric: str) -> Estimate | None:
         """On the seeds that both rows have finished."""
         own, theirs = self.by_seed(metric), baseline.by_seed(metric)
         differences = [own[seed] - theirs[seed] for seed in own if seed in theirs]

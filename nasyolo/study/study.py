@@ -47,7 +47,7 @@ class Study:
     searched_ms: float | None = None  # the budget on disk, where this is a view under a tighter one
 
     @classmethod
-    def open(cls, folder: Path, *, with_trials: bool = True) -> "Study":
+    def open(cls, folder: Path, *, with_trials: bool = True) -> Study:
         if not (folder / MANIFEST).is_file():
             raise InputError(f"{folder} is not a study: it has no {MANIFEST}.")
         try:

@@ -58,7 +58,7 @@ class FullTraining:
         out: Path | None,
         observer: Observer,
         teacher: str | None = None,
-    ) -> "FullTraining":
+    ) -> FullTraining:
         devices = choose_devices(options.device, observer)
         inputs = Inputs.resolve(subject.inherit(options), [subject.architecture.model], devices[0], observer)
         if subject.study and subject.study.settings.data_fingerprint != inputs.dataset.fingerprint:

@@ -32,7 +32,7 @@ class Inputs:
     @classmethod
     def resolve(
         cls, options: TrainingOptions, models: Sequence[str], device: torch.device, observer: Observer
-    ) -> "Inputs":
+    ) -> Inputs:
         dataset = read_dataset(options.data or demo_dataset(), with_test=False)
         for problem in dataset.problems:
             observer.notice(problem)
@@ -55,7 +55,7 @@ class Inputs:
     def images(self) -> int:
         return self.sample or self.all_images
 
-    def limited_to(self, images: int | None) -> "Inputs":
+    def limited_to(self, images: int | None) -> Inputs:
         return replace(self, sample=images) if images and images < self.all_images else self
 
     @cached_property

@@ -23,7 +23,7 @@ class Workplace:
     identity: dict[str, Any]  # all that the result depends on, by the names that the user knows
 
     @classmethod
-    def find(cls, out: Path | None, usual: Path, identity: dict[str, Any]) -> "Workplace":
+    def find(cls, out: Path | None, usual: Path, identity: dict[str, Any]) -> Workplace:
         identity = identity | {"the version of nasyolo": FORMAT}
         if out:
             cls(out, identity).require_free()

@@ -59,5 +59,5 @@ class Worker(ABC):
         """None if its whole machine has gone, which is no fault of its job."""
 
     @abstractmethod
-    def successor(self) -> "Worker | None":
+    def successor(self) -> Worker | None:
         """A new one in its place. This waits for as long as that place is taken."""

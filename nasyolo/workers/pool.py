@@ -107,7 +107,7 @@ class Workers:
             worker.kill()
             self.in_background(self.add_once_started, worker.successor)
 
-    def run(self, jobs: Mapping[Any, Any], **terms: Any) -> Generator[tuple[Any, Any], None, None]:
+    def run(self, jobs: Mapping[Any, Any], **terms: Any) -> Generator[tuple[Any, Any]]:
         """The news of these jobs, until all have ended."""
         left = set(jobs)
         for key, job in jobs.items():

@@ -51,7 +51,7 @@ class ProcessWorker(Worker):
         self._process.join(5)  # for its own exit code, not our kill's
         return f"with exit code {self._process.exitcode}"
 
-    def successor(self) -> "ProcessWorker":
+    def successor(self) -> ProcessWorker:
         return ProcessWorker(self.work, self.threads, self.device)
 
     def _start(self) -> None:
