@@ -82,6 +82,27 @@ def report(nasyolo):
 
 
 @pytest.fixture
+def as_read(nasyolo, tmp_path_factory):
+    """What `check --coco` writes: by split and image name, rows of class name, corners and the crowd flag."""
+
+    def read(data):
+        nasyolo("check", "--data", data, "--coco", folder := tmp_path_factory.mktemp("coco"))
+        splits = {}
+        for file in sorted(folder.iterdir()):
+            coco = json.loads(file.read_text())
+            names = {category["id"]: category["name"] for category in coco["categories"]}
+            rows = {image["id"]: [] for image in coco["images"]}
+            for annotation in coco["annotations"]:
+                x, y, width, height = annotation["bbox"]
+                corners = map(round, (x, y, x + width, y + height))
+                rows[annotation["image_id"]].append((names[annotation["category_id"]], *corners, annotation["iscrowd"]))
+            splits[file.stem] = {Path(image["file_name"]).name: rows[image["id"]] for image in coco["images"]}
+        return splits
+
+    return read
+
+
+@pytest.fixture
 def trained(monkeypatch):
     """Puts stand-ins in place of timing and training, and lists the architectures that were trained."""
     monkeypatch.setattr("nasyolo.cost.meters.Meter", standins.FormulaMeter)

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import numpy as np
+import onnx
 import torch
 
 from nasyolo.blocks import BLOCKS
@@ -68,3 +70,21 @@ def assert_ultralytics_agrees(file, images):
 def words(text):
     """Without the line breaks and padding that a terminal's width gave it."""
     return " ".join(text.split())
+
+
+def constant_model(file, boxes, size=(64, 64), names=("cat",)):
+    """An ONNX detector that finds these boxes of its first class, as corners in its input, in every image."""
+    corners = np.array(boxes, np.float32).reshape(-1, 4)
+    output = np.zeros((1, 4 + len(names), len(corners)), np.float32)
+    output[0, :4] = np.hstack(((corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2])).T
+    output[0, 4] = np.linspace(0.9, 0.5, len(corners))
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("Constant", [], ["output0"], value=onnx.numpy_helper.from_array(output))],
+        "constant",
+        [onnx.helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, (1, 3, *size))],
+        [onnx.helper.make_tensor_value_info("output0", onnx.TensorProto.FLOAT, output.shape)],
+    )
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)], ir_version=8)
+    onnx.helper.set_model_props(model, {"names": str(dict(enumerate(names))), "imgsz": str(list(size))})
+    onnx.save(model, file)
+    return Path(file)

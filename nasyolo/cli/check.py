@@ -11,6 +11,7 @@ import click
 from nasyolo.cli.console import console
 from nasyolo.cli.options import PATH, data_option, examples, json_option, space_argument
 from nasyolo.errors import InputError
+from nasyolo.files import require_new
 from nasyolo.report.facts import facts
 from nasyolo.space import Architecture, read_space
 from nasyolo.space.counting import count_candidates
@@ -26,20 +27,22 @@ SHOWN_PLACES = 20
 @space_argument(required=False)
 @data_option
 @click.option("--sheet", type=PATH, metavar="FILE", help="Draw sample images with their boxes into this .jpg or .png.")
+@click.option("--coco", type=PATH, metavar="DIR", help="Write what a training would read, as COCO JSON for each split.")
 @json_option
-def check(space: Path | None, data: Path | None, sheet: Path | None, as_json: bool) -> None:
+def check(space: Path | None, data: Path | None, sheet: Path | None, coco: Path | None, as_json: bool) -> None:
     """Check a space or architecture file, a dataset, or both, without training."""
     if space is None and data is None:
         raise click.UsageError("Give a SPACE, --data, or both.")
-    if sheet and data is None:
-        raise click.UsageError("--sheet needs --data.")
+    if (sheet or coco) and data is None:
+        raise click.UsageError(f"--{'sheet' if sheet else 'coco'} needs --data.")
+    require_new(coco, is_folder=True, option="--coco")
     result: dict[str, Any] = {}
     parsed = read_space(space) if space else None
     if data:
-        result["data"] = _data(data, sheet)
+        result["data"] = _data(data, sheet, coco)
         parsed = parsed and parsed.fitted((result["data"]["statistics"] or {"aspect": 1})["aspect"])
     if parsed:
-        result["candidates"] = count_candidates(parsed)
+        result["candidates"], result["same_variants"] = count_candidates(parsed), parsed.repeats
         if result["candidates"] == 1:
             result["model"] = _model(parsed.first(), len(result["data"]["classes"]) if data else COCO_CLASSES)
     if as_json:
@@ -60,9 +63,10 @@ def _model(architecture: Architecture, classes: int) -> dict[str, Any]:
     return {"description": describe(architecture), "classes": classes, **asdict(counts)}
 
 
-def _data(path: Path, sheet: Path | None) -> dict[str, Any]:
+def _data(path: Path, sheet: Path | None, coco: Path | None) -> dict[str, Any]:
     from nasyolo.data import inspect_dataset
     from nasyolo.data.audit import audit_pixels
+    from nasyolo.data.coco_writer import write_coco
     from nasyolo.data.sheet import write_sheet
     from nasyolo.data.statistics import Statistics
 
@@ -71,6 +75,8 @@ def _data(path: Path, sheet: Path | None) -> dict[str, Any]:
     findings = dataset.findings
     if drawn := sheet and not findings.errors:
         write_sheet(dataset, sheet)
+    if written := coco and not findings.errors:
+        write_coco(dataset, coco)
     splits = {
         name: {"images": len(samples), "boxes": sum(int((sample.labels >= 0).sum()) for sample in samples)}
         for name, samples in dataset.splits.items()
@@ -85,6 +91,7 @@ def _data(path: Path, sheet: Path | None) -> dict[str, Any]:
         "flaws": {kind: places for kind, places in findings.flaws.items() if places},
         "remarks": findings.remarks,
         "sheet": str(sheet) if drawn else None,
+        "coco": str(coco) if written else None,
     }
 
 
@@ -92,6 +99,10 @@ def _lines(result: dict[str, Any]) -> dict[str, str]:
     lines = {}
     if "candidates" in result:
         lines["Candidates"] = f"{result['candidates']:,}"
+    if repeats := result.get("same_variants"):
+        lines["Counted once"] = "; ".join(
+            f"variant '{later}' is the same as '{first}'" for later, first in repeats.items()
+        )
     if model := result.get("model"):
         lines["Model"] = model["description"]
         lines["Parameters"] = f"{model['params']:,} with {model['classes']} classes; {model['params_fused']:,} folded"
@@ -102,7 +113,7 @@ def _lines(result: dict[str, Any]) -> dict[str, str]:
         for name, split in data["splits"].items():
             lines[name.capitalize()] = f"{split['images']:,} images, {split['boxes']:,} boxes"
         lines |= _statistics(data["statistics"]) if data["statistics"] else {}
-        lines |= {"Sheet": data["sheet"]} if data["sheet"] else {}
+        lines |= {label: data[key] for key, label in (("sheet", "Sheet"), ("coco", "COCO")) if data[key]}
     return lines
 
 

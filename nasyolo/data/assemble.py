@@ -1,25 +1,22 @@
 """Turns a reader's listing into a dataset: sizes, clean boxes, and a validation split. The same for every format."""
 
 import os
-import random
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
-from nasyolo.data import duplicates
+from nasyolo.data import leaks
 from nasyolo.data.dataset import Dataset, Sample
 from nasyolo.data.findings import Findings
-from nasyolo.data.images import upright_size
+from nasyolo.data.holdout import hold_out
+from nasyolo.data.images import read_header
 from nasyolo.data.listing import SPLIT_NAMES, Entry, Listing, limit_boxes
-from nasyolo.errors import InputError
+from nasyolo.data.mirroring import mirroring_in_words
+from nasyolo.data.stated_sizes import OVERHANG, Labelled, settle_sizes
 
-VALIDATION_SHARE = 0.2
 # More boxes than this lying mostly outside their images means that the labels are for other sizes.
 MOST_OUTSIDE = 0.2
-OVERHANG = 1.05
-
-OTHER_SIZE = "Images whose labels state another size, with the boxes taken as they stand"
 EMPTY, REPEATED, OUTSIDE = (
     "Boxes with no area, dropped",
     "Repeated boxes, dropped",
@@ -30,19 +27,17 @@ EMPTY, REPEATED, OUTSIDE = (
 def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool, with_test: bool) -> Dataset:
     findings = listing.findings
     entries = {s: listing.splits[s] for s in SPLIT_NAMES if listing.splits.get(s) and (with_test or s != "test")}
-    splits: dict[str, list[Sample]] = {split: [] for split in entries}
+    labelled: dict[str, list[Labelled]] = {split: [] for split in entries}
     for split, own in entries.items():
         for entry in own:
             with findings:
-                splits[split].append(_sample(entry, findings))
+                labelled[split].append(_labelled(entry))
+    settle_sizes([image for images in labelled.values() for image in images], findings)
+    splits = {split: [_sample(image, findings) for image in images] for split, images in labelled.items()}
     findings.errors += _misfits(source, listing, [entry for own in entries.values() for entry in own])
-    if held_out := to_train and "train" in splits and "val" not in splits:
-        splits = {**_hold_out(splits.pop("train")), **splits}
-        findings.remarks.append(
-            f"There is no validation split, so {len(splits['val'])} training images are held out as one."
-        )
-    for split, kind in duplicates.LEAKS.items():
-        findings.flaws[kind] = duplicates.places(duplicates.copies(splits.get("train", ()), splits.get(split, ())))
+    held_out = to_train and "train" in splits and _settle_validation(splits, findings)
+    splits = {split: splits[split] for split in SPLIT_NAMES if split in splits}
+    findings.remarks += filter(None, [mirroring_in_words(listing.classes)] * to_train)
     if not findings.errors:  # any of them may be why
         findings.errors += _lacks(source, entries, splits, to_train=to_train)[:1]
     return Dataset(
@@ -51,6 +46,7 @@ def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool
         classes=tuple(listing.classes),
         splits=splits,
         held_out=held_out,
+        has_deep_images=any(image.header.is_deep for images in labelled.values() for image in images),
         findings=findings,
         folders=_folders(source, listing),
     )
@@ -88,16 +84,40 @@ def _lacks(
     ]
 
 
-def _sample(entry: Entry, findings: Findings) -> Sample:
+def _settle_validation(splits: dict[str, list[Sample]], findings: Findings) -> bool:
+    """Takes the copies of training images out of it, where that leaves any object. True if it had to be drawn."""
+    train, given = splits["train"], splits.get("val", [])
+    copies = leaks.copies(train, given)
+    if len(copies) == len(given) and ((drawn := hold_out(train))["val"] or not given):
+        splits |= drawn
+        why = "Every validation image is also in training" if given else "There is no validation split"
+        findings.remarks.append(f"{why}, so {len(drawn['val'])} training images are held out as one.")
+        if gap := len(train) - sum(map(len, drawn.values())):
+            findings.remarks.append(f"They are the end of a video, and the {gap:,} frames before them are left out.")
+        return True
+    if not all(sample in copies or sample.ignored.all() for sample in given):
+        splits["val"] = [sample for sample in given if sample not in copies]
+        findings.flaws[leaks.LEFT_OUT] = leaks.places(copies)
+    findings.flaws[leaks.LEAKS["val"]] = leaks.places(leaks.leaks(train, splits["val"]))
+    return False
+
+
+def _labelled(entry: Entry) -> Labelled:
     limit_boxes(len(entry.boxes), entry.image)
-    height, width = upright_size(entry.image)
+    header = read_header(entry.image)
+    # A box may have been dragged from any of its corners.
+    corners = np.sort(np.array([box.corners for box in entry.boxes], float).reshape(-1, 2, 2), 1)
+    return Labelled(
+        entry, header, (corners * ((header.width, header.height) if entry.normalised else 1)).reshape(-1, 4)
+    )
+
+
+def _sample(image: Labelled, findings: Findings) -> Sample:
+    entry, (height, width, *_), stated = image
     limits = np.array([width, height] * 2)
-    stated = np.array([box.corners for box in entry.boxes]).reshape(-1, 4) * (limits if entry.normalised else 1)
-    if _is_for_another_size(entry, stated, limits):
-        findings.flaws[OTHER_SIZE].append(str(entry.image))
     corners = stated.clip(0, limits).astype(np.float32)
     stated_area, area = ((each[:, 2:] - each[:, :2]).clip(0, 1e9).prod(1) for each in (stated, corners))
-    first = {(box.label, *box.corners): index for index, box in reversed(list(enumerate(entry.boxes)))}
+    first = {(box.label, *stated[index].tolist()): index for index, box in reversed(list(enumerate(entry.boxes)))}
     is_first = np.zeros(len(corners), bool)
     is_first[list(first.values())] = True
     for flaw, found in ((EMPTY, area == 0), (REPEATED, ~is_first), (OUTSIDE, area < stated_area / 2)):
@@ -106,37 +126,6 @@ def _sample(entry: Entry, findings: Findings) -> Sample:
     labels = np.array([box.label for box in entry.boxes], np.int64)
     ignored = np.array([box.ignored for box in entry.boxes], bool)
     return Sample(entry.image, height, width, corners[kept], labels[kept], ignored[kept])
-
-
-def _is_for_another_size(entry: Entry, corners: np.ndarray, limits: np.ndarray) -> bool:
-    """Tools do write wrong sizes, so the image's own counts, unless the boxes show that they follow the stated one."""
-    try:
-        size = np.array([float(str(side)) for side in entry.stated_size] * 2)
-    except ValueError:
-        return False
-    if not size.all() or np.allclose(size, limits, atol=1):
-        return False
-    if (corners > OVERHANG * limits).any() and (corners <= OVERHANG * size).all():
-        raise InputError(
-            f"{entry.labels_file}: the boxes are for an image of {size[0]:g}×{size[1]:g}, but {entry.image.name} is "
-            f"{limits[0]}×{limits[1]}. Was it resized or turned after labelling? Use the images that were labelled."
-        )
-    return True
-
-
-def _hold_out(samples: list[Sample]) -> dict[str, list[Sample]]:
-    """A fixed split, drawn among the images of each rarest class so that rare classes land on both sides."""
-    images_with = Counter(label for sample in samples for label in set(sample.labels.tolist()))
-    groups: dict[int, list[Sample]] = defaultdict(list)
-    for sample in samples:
-        groups[min(sample.labels.tolist(), key=lambda label: (images_with[label], label), default=-1)].append(sample)
-    shuffler, held_out = random.Random(0), set()
-    for group in groups.values():
-        if len(group) > 1:
-            held_out.update(shuffler.sample(group, max(1, round(VALIDATION_SHARE * len(group)))))
-    # A copy of a training image would flatter every score.
-    held_out -= duplicates.copies([s for s in samples if s not in held_out], list(held_out)).keys()
-    return {"train": [s for s in samples if s not in held_out], "val": [s for s in samples if s in held_out]}
 
 
 def _folders(source: Path, listing: Listing) -> frozenset[Path]:

@@ -1,23 +1,18 @@
 """The checks that take a decoding of every image."""
 
-import hashlib
+from itertools import chain
 
-from nasyolo.data import duplicates
-from nasyolo.data.dataset import Dataset, Sample
-from nasyolo.data.images import read_rgb, room_for
-from nasyolo.parallel import in_threads
+from nasyolo.data import leaks
+from nasyolo.data.dataset import Dataset
+from nasyolo.data.sources import read_pixels
 
 
 def audit_pixels(dataset: Dataset) -> None:
-    """Adds to the dataset's findings the damaged images, and the copies that were saved again or given other tags."""
+    """Adds to the dataset's findings the damaged images, and the leaks that only pixels show."""
 
-    def digest(sample: Sample) -> object:
-        with dataset.findings, room_for(sample.height, sample.width):
-            return sample.height, hashlib.sha256(read_rgb(sample.image).data).digest()
-        return sample.image
-
-    samples = {sample.image: sample for split in dataset.splits.values() for sample in split}
-    digests = dict(zip(samples, in_threads(digest, samples.values()), strict=True))
-    for split, kind in duplicates.LEAKS.items():
-        pairs = duplicates.twins(dataset.splits.get("train", ()), dataset.splits.get(split, ()), digests.get)
-        dataset.findings.flaws[kind] = duplicates.places(pairs)
+    hashes, digests = read_pixels(chain.from_iterable(dataset.splits.values()), dataset.findings)
+    seen = dataset.splits.get("train", [])
+    for split, kind in leaks.LEAKS.items():
+        others = dataset.splits.get(split, [])
+        dataset.findings.flaws[kind] = leaks.places(leaks.leaks(seen, others, hashes, digests))
+        seen = seen + others

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from nasyolo.data import paint
 from nasyolo.data.cache import CachedImages, Pixels
+from nasyolo.data.mirroring import OPPOSITES, mirrored_labels
 from nasyolo.hardware import sent
 from nasyolo.models.detector import Targets
 from nasyolo.space import Recipe
@@ -37,7 +39,11 @@ class Batches:
         seed: int | Sequence[int],
         device: torch.device,
         part: slice = slice(None),
+        classes: Sequence[str] = (),
     ) -> None:
+        self._mirrors = [mirrored_labels(classes, flip) for flip in OPPOSITES]
+        unflipped: dict[str, Any] = {flip: 0 for flip, to in zip(OPPOSITES, self._mirrors, strict=True) if to is None}
+        recipe = replace(recipe, **unflipped)
         self.images, self.recipe, self.batch, self.device, self.part = images, recipe, batch, device, part
         self.random = np.random.default_rng(seed)
         self.extent = np.array(images.size[::-1], np.float64)  # width, height
@@ -56,9 +62,9 @@ class Batches:
         ]
         is_mosaic = np.array([len(each) > 1 for each in sources])
         canvases, objects = self._paste(sources)
-        linear, centres = self._views(is_mosaic, np.array(canvases.shape[2:0:-1]))
+        flips, linear, centres = self._views(is_mosaic, np.array(canvases.shape[2:0:-1]))
         images = self._paint(canvases, linear, centres)
-        objects = [self._move(*view) for view in zip(objects, linear, centres, strict=True)]
+        objects = [self._move(*view) for view in zip(objects, flips, linear, centres, strict=True)]
         if (in_batch := self.random.random(self.batch) < self.recipe.mixup * mixing).any():
             is_mixed = in_batch[self.part]
             share = sent(self.random.beta(32, 32, self.batch)[self.part] * is_mixed, self.device).view(-1, 1, 1, 1)
@@ -103,15 +109,15 @@ class Batches:
             objects.append(np.vstack(tiles))
         return canvases, objects
 
-    def _views(self, is_mosaic: np.ndarray, canvas_extent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each image a matrix and a centre: a canvas point p lands at matrix @ (p - centre) from the middle."""
+    def _views(self, is_mosaic: np.ndarray, canvas_extent: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For each image its flips, a matrix and a centre: a point p lands at matrix @ (p - centre) from the middle."""
         recipe = self.recipe
         angle = np.radians(self._spread(recipe.degrees))
         rotation = np.stack((np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)), 1).reshape(-1, 2, 2)
         flips = np.where(np.stack((self._chance(recipe.fliplr), self._chance(recipe.flipud)), 1), -1, 1)
         linear = flips[:, :, None] * rotation * (1 + self._spread(recipe.scale, 1, 1))
         offset = self._spread(recipe.translate, 2) + self._spread(0.4, 2) * is_mosaic[:, None]
-        return linear, canvas_extent / 2 + offset * self.extent
+        return flips < 0, linear, canvas_extent / 2 + offset * self.extent
 
     def _paint(self, canvases: Pixels, linear: np.ndarray, centres: np.ndarray) -> Tensor:
         back = np.linalg.inv(linear)
@@ -130,14 +136,17 @@ class Batches:
         saturation = 1 + self._spread(recipe.saturation, 1, 1)
         return (saturation * identity + (1 - saturation) * LUMA) @ hue * (1 + self._spread(recipe.brightness, 1, 1))
 
-    def _move(self, rows: Rows, linear: np.ndarray, centre: np.ndarray) -> Rows:
+    def _move(self, rows: Rows, flips: np.ndarray, linear: np.ndarray, centre: np.ndarray) -> Rows:
+        labels = rows[:, 4].astype(int)
+        for is_flipped, mirror in zip(flips, self._mirrors, strict=True):
+            labels = np.take(mirror, labels) if is_flipped and mirror else labels
         middles = ((rows[:, :2] + rows[:, 2:4]) / 2 - centre) @ linear.T + self.extent / 2
         sides = (rows[:, 2:4] - rows[:, :2]) @ np.abs(linear).T
         low, high = (middles - sides / 2).clip(0, self.extent), (middles + sides / 2).clip(0, self.extent)
         visible = (high - low).prod(1) / sides.prod(1)
         # A sliver of an object is no target, but it is no background either.
         ignored = (rows[:, 5] > 0) | (visible < LEAST_VISIBLE)
-        return np.column_stack((low, high, rows[:, 4], ignored))[visible > 0]
+        return np.column_stack((low, high, labels, ignored))[visible > 0]
 
     def _targets(self, objects: list[Rows]) -> Targets:
         padded = np.zeros((len(objects), max(1, *map(len, objects)), 7))

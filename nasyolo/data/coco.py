@@ -1,13 +1,24 @@
 """COCO JSON datasets: one file for each split, in an `annotations` folder or beside the images."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from nasyolo.data.findings import Findings
-from nasyolo.data.listing import SPLIT_NAMES, Box, Entry, Listing, is_split_name, numbers, split_named
+from nasyolo.data.listing import (
+    SPLIT_NAMES,
+    Box,
+    Entry,
+    Listing,
+    around_rotated,
+    is_split_name,
+    numbers,
+    other_subset,
+    split_named,
+)
 from nasyolo.data.lookup import MOST_PARTS, Finder, files_in, portable
 from nasyolo.errors import InputError
 from nasyolo.files import read_text
@@ -31,6 +42,7 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
         return None
     try:
         classes = _classes([content for _, content in documents.values()])
+        _refuse_classes_of_crowds(documents.values())
     except MALFORMED as error:
         files = " or ".join(str(file) for file, _ in documents.values())
         raise InputError(f"{files}: a category or annotation is not as COCO has them ({error!r}).") from None
@@ -110,8 +122,20 @@ def _documents(
         if split in documents:
             raise InputError(f"{documents[split][0]} and {file} could both be the {split} split. Move one away.")
         documents[split] = file, content
-    findings.flaws[UNUSED] = [str(file) for file in loaded.keys() - {file for file, _ in documents.values()}]
+    unused = sorted(loaded.keys() - {file for file, _ in documents.values()})
+    findings.flaws[UNUSED] = list(map(str, unused))
+    for file in (file for file in unused if file.stem.startswith("instances_")):
+        with suppress(*MALFORMED):
+            if unseen := _file_names(loaded[file]).difference(
+                *(_file_names(content) for _, content in documents.values())
+            ):
+                name = file.stem.removeprefix("instances_")
+                raise other_subset(file, name, len(unseen), "Merge it into a split's file")
     return {split: documents[split] for split in SPLIT_NAMES if split in documents}
+
+
+def _file_names(content: dict[str, Any]) -> set[str]:
+    return {image["file_name"] for image in content["images"]}
 
 
 def _name(category: dict[str, Any]) -> str:
@@ -176,10 +200,46 @@ def _add_boxes(entries: dict[str, Entry | None], file: Path, content: dict[str, 
             for key, known in (("image_id", entries), ("category_id", label_of)):
                 if str(annotation[key]) not in known:
                     raise InputError(f"{place}: the file lists no {key} {annotation[key]}.")
-            crowd = annotation.get("iscrowd") in (1, "1")
-            box = Box(label_of[str(annotation["category_id"])], _corners(annotation, place), number, crowd)
+            corners = around_rotated(_corners(annotation, place), _cvat_attributes(annotation).get("rotation"), place)
+            ignored = _is_crowd(annotation) or _is_set(annotation, "ignore")
+            box = Box(label_of[str(annotation["category_id"])], corners, number, ignored)
             if entry := entries[str(annotation["image_id"])]:
                 entry.boxes.append(box)
+
+
+def _is_set(annotation: dict[str, Any], flag: str) -> bool:
+    return str(annotation.get(flag)).lower() in ("1", "1.0", "true")
+
+
+def _cvat_attributes(annotation: dict[str, Any]) -> dict[str, Any]:
+    attributes = annotation.get("attributes")
+    return attributes if isinstance(attributes, dict) else {}
+
+
+def _is_masked(annotation: dict[str, Any]) -> bool:
+    return isinstance(annotation.get("segmentation"), dict)
+
+
+def _is_crowd(annotation: dict[str, Any]) -> bool:
+    """CVAT, known by its `occluded`, sets the flag on every object that was drawn with a brush."""
+    is_brushed = _is_masked(annotation) and "occluded" in _cvat_attributes(annotation)
+    return _is_set(annotation, "iscrowd") and not is_brushed
+
+
+def _refuse_classes_of_crowds(documents: Iterable[tuple[Path, dict[str, Any]]]) -> None:
+    """A class of nothing but crowds would be neither learnt nor scored. With masks, they may be single objects."""
+    crowds, others = dict[str | None, Path](), set[str | None]()
+    for file, content in documents:
+        name_of = {str(category["id"]): _name(category) for category in content["categories"]}
+        for annotation in content["annotations"]:
+            name = name_of.get(str(annotation["category_id"]))
+            crowds.setdefault(name, file) if _is_crowd(annotation) and _is_masked(annotation) else others.add(name)
+    for name, file in crowds.items():
+        if name not in others:
+            raise InputError(
+                f"{file}: every '{name}' has `iscrowd: 1`, as CVAT writes the masks of single objects, so the class "
+                "would be ignored. Set `iscrowd: 0` if they are objects, or `ignore: 1` in its place if they are not."
+            )
 
 
 def _corners(annotation: dict[str, Any], place: str) -> tuple[float, ...]:

@@ -32,6 +32,7 @@ class Dataset:
     classes: tuple[str, ...]
     splits: dict[str, list[Sample]]  # train, val, and test where there is one
     held_out: bool  # the validation split was drawn from the training images
+    has_deep_images: bool  # of more than 8 bits, which are stretched
     findings: Findings
     folders: frozenset[Path]  # nothing may be written in or under these
 

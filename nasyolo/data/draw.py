@@ -3,12 +3,13 @@
 import colorsys
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from nasyolo.data.dataset import ANY_CLASS, Sample
 from nasyolo.data.images import read_rgb
@@ -16,6 +17,7 @@ from nasyolo.files import staged
 
 TILE, CAPTION, COLUMNS = 480, 20, 4
 GOLDEN_TURN = 0.618
+MAKER = "nasyolo"
 
 
 def colour_of(label: int) -> tuple[int, ...]:
@@ -54,8 +56,16 @@ def save_tiles(tiles: Sequence[Image.Image], file: Path) -> None:
     sheet = Image.new("RGB", (min(COLUMNS, len(tiles)) * TILE, math.ceil(len(tiles) / COLUMNS) * height), "white")
     for index, tile in enumerate(tiles):
         sheet.paste(tile, (index % COLUMNS * TILE, index // COLUMNS * height))
+    tags = Image.Exif()
+    tags[ExifTags.Base.Software] = MAKER
     with staged(file) as draft:
-        sheet.save(draft, quality=90)
+        sheet.save(draft, quality=90, exif=tags)
+
+
+def is_our_sheet(file: Path) -> bool:
+    with suppress(OSError), Image.open(file) as image:
+        return image.getexif().get(ExifTags.Base.Software) == MAKER
+    return False
 
 
 def _draw(image: Image.Image, boxes: np.ndarray, labels: Sequence[int], captions: Sequence[str]) -> Image.Image:

@@ -16,6 +16,8 @@ from nasyolo.files import read_text
 MOST_BOXES, MOST_LABEL_BYTES, MOST_LIST_BYTES = 50_000, 8 << 20, 256 << 20
 MOST_LINES = 3_000_000
 UNLABELLED = "Images with no label file, counted as background"
+# What CVAT calls the images that were put in no subset.
+CVAT_SUBSET = "default"
 SPLIT_NAMES = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation"),
@@ -76,6 +78,12 @@ def is_split_name(name: str) -> bool:
     return any(name.lower().rstrip("0123456789_-") in names for names in SPLIT_NAMES.values())
 
 
+def other_subset(place: Path, name: str, images: int, remedy: str) -> InputError:
+    return InputError(
+        f"{place}: the subset '{name}' holds {images:,} images that are in no split. {remedy}, or remove it."
+    )
+
+
 def rows_of(file: Path, most_bytes: int) -> list[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
     if (text := read_text(file, most_bytes)).count("\n") > MOST_LINES:
@@ -110,3 +118,14 @@ def numbers(words: Iterable[object], place: str) -> list[float]:
         if not math.isfinite(values[-1]):
             raise InputError(f"{place}: expected a number, found '{str(word)[:40]}'.")
     return values
+
+
+def around_rotated(corners: Sequence[float], degrees: object, place: str) -> Sequence[float]:
+    """CVAT writes a rotated box as it was before the rotation about its centre, with the angle beside it."""
+    if not degrees or not (angle := math.radians(numbers([degrees], f"{place}, rotation")[0])):
+        return corners
+    left, top, right, bottom = corners
+    x, y, width, height = (left + right) / 2, (top + bottom) / 2, abs(right - left), abs(bottom - top)
+    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
+    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    return x - across, y - down, x + across, y + down

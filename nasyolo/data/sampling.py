@@ -6,6 +6,13 @@ from collections.abc import Sequence
 
 from nasyolo.data.dataset import Sample
 
+CALIBRATION_IMAGES = 200
+
+
+def calibration_sample(samples: Sequence[Sample]) -> list[Sample]:
+    """What the ranges of int8 are taken from."""
+    return balanced(samples, min(len(samples), CALIBRATION_IMAGES))
+
 
 def balanced(samples: Sequence[Sample], count: int) -> list[Sample]:
     """Every class gets its first image before any gets its second, and so on. Background keeps its share.

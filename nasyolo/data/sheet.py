@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from nasyolo.data.dataset import Dataset
-from nasyolo.data.draw import COLUMNS, save_tiles, tile_of
+from nasyolo.data.draw import COLUMNS, is_our_sheet, save_tiles, tile_of
 from nasyolo.data.sampling import balanced
 from nasyolo.errors import InputError
+from nasyolo.files import require_new
 
 ROWS = {"train": 2, "val": 1, "test": 1}
 
@@ -14,6 +15,8 @@ def write_sheet(dataset: Dataset, file: Path) -> None:
     if file.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise InputError(f"--sheet {file}: give a file that ends in .jpg or .png.")
     dataset.refuse_writing_in(file, "--sheet with another place")
+    if not is_our_sheet(file):
+        require_new(file, option="--sheet")
     tiles = [
         tile_of(sample, dataset.classes, f"{split}: {sample.image.name}")
         for split, samples in dataset.splits.items()

@@ -33,6 +33,8 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
         if (pictures := find(folder.with_name("images"))) is None:
             raise InputError(f"{folder.parent} has annotations, but no `images` folder.")
         listing.splits[split] = []
+        unread = (image for image in files_in(pictures, images.OTHER_SUFFIXES) if find(folder / f"{image.stem}.txt"))
+        listing.findings.errors += map(images.unknown_format, unread)
         for image in files_in(pictures, images.SUFFIXES):
             entry = Entry(image, folder / f"{image.stem}.txt")
             listing.splits[split].append(entry)

@@ -1,6 +1,7 @@
 """Pascal VOC datasets: an XML file for each image, split by `ImageSets/Main` or by folder."""
 
 from codecs import BOM_UTF8
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -10,6 +11,7 @@ from defusedxml import ElementTree
 from nasyolo.data import images as image_files
 from nasyolo.data.findings import Findings
 from nasyolo.data.listing import (
+    CVAT_SUBSET,
     MOST_LABEL_BYTES,
     MOST_LIST_BYTES,
     SPLIT_NAMES,
@@ -17,8 +19,10 @@ from nasyolo.data.listing import (
     Box,
     Entry,
     Listing,
+    around_rotated,
     by_split,
     numbers,
+    other_subset,
     rows_of,
     split_named,
 )
@@ -29,6 +33,7 @@ from nasyolo.files import require_file
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 OWN_FOLDERS = ("annotations", "imagesets")
 MOST_TAGS = 500_000
+UNLISTED = "XML files that are in no list, left out"
 UNDESCRIBED = "Images with no XML file, left out"
 
 ByStem = dict[str, list[Path]]
@@ -66,6 +71,14 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
                     listing.splits[split].append(Entry(file, file.with_suffix(".xml")))
                 elif (tree := trees[file]) is not None:
                     listing.splits[split].append(_entry(file, tree, by_stem, labels, own))
+    if lists and with_test:
+        listed = {file for members in splits.values() for file in members}
+        findings.flaws[UNLISTED] = [str(file) for file in trees if file not in listed]
+    for file in files_in(lists[0].parent, {".txt"}, 1) if lists else ():
+        if file.stem.lower() == CVAT_SUBSET:
+            stems = {member.stem for members in splits.values() for member in members}
+            if unused := {portable(row).name for _, row in rows_of(file, MOST_LIST_BYTES)} - stems:
+                raise other_subset(file, file.stem, len(unused), "Add its lines to a split's list")
     if not lists and not findings.errors:
         described = {entry.image for entries in listing.splits.values() for entry in entries}
         findings.flaws[UNDESCRIBED] = [str(image) for image in images if image not in described]
@@ -159,7 +172,11 @@ def _entry(file: Path, tree: Element, images: ByStem, labels: dict[str, int], fi
             if not _name(item):
                 raise InputError(f"{entry.place(number)}: it has no <name>.")
             words = (item.findtext(f"bndbox/{key}", "") for key in CORNERS)
-            corners = numbers(words, f"{entry.place(number)}, <bndbox>")
+            corners: Sequence[float] = numbers(words, f"{entry.place(number)}, <bndbox>")
+            attributes = {
+                each.findtext("name"): each.findtext("value") for each in item.findall("attributes/attribute")
+            }
+            corners = around_rotated(corners, attributes.get("rotation"), entry.place(number))
             difficult = (item.findtext("difficult") or "").strip().lower() in ("1", "true")
             entry.boxes.append(Box(labels[_name(item)], corners, number, difficult))
     return entry

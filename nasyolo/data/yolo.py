@@ -1,24 +1,28 @@
 """YOLO datasets: a `data.yaml` or a `classes.txt`, and a text file of boxes for each image."""
 
+import json
 import re
+from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from nasyolo.data import images
+from nasyolo.data.findings import MOST_ERRORS, Findings
 from nasyolo.data.listing import (
+    CVAT_SUBSET,
     SPLIT_NAMES,
-    Box,
     Entry,
     Listing,
     by_split,
     is_split_name,
     label_rows,
-    numbers,
+    other_subset,
     rows_of,
     split_named,
 )
-from nasyolo.data.lookup import Finder, files_in
+from nasyolo.data.lookup import Finder, files_in, portable
 from nasyolo.data.yolo_paths import SplitPaths
+from nasyolo.data.yolo_rows import Row, add_boxes
 from nasyolo.document import MAX_BYTES, Place, read_document
 from nasyolo.errors import InputError
 from nasyolo.files import read_text
@@ -26,8 +30,6 @@ from nasyolo.options import Whole
 
 YAML_SUFFIXES = {".yaml", ".yml"}
 NAME_SUFFIXES = {".txt", ".names", ".labels"}
-# Exporters let boxes overhang a little. Anything beyond this is in pixels.
-LARGEST_COORDINATE = 1.5
 ORPHANS = "Label files with no image, left out"
 
 
@@ -55,7 +57,10 @@ def _data_files(folder: Path) -> list[Path]:
 def _read_yaml(file: Path, with_test: bool) -> Listing:
     document = read_document(file)
     keys = {key.lower(): value for key, value in document.entries().items() if not value.is_empty}
-    listing, paths = Listing(_classes(file, document, keys), {}), SplitPaths(file.parent, keys.get("path"))
+    if "channels" in keys and keys["channels"].text not in ("1", "3"):
+        keys["channels"].fail(f"the images have {keys['channels'].text} channels. {images.ONLY_RGB}")
+    classes = _classes(file, document, keys)
+    listing, paths = Listing(list(classes.values()), {}), SplitPaths(file.parent, keys.get("path"))
     found: dict[str, list[Path]] = {}
     optional = ("val", "test") if "roboflow" in keys else ("test",)
     for split, names in SPLIT_NAMES.items():
@@ -69,7 +74,12 @@ def _read_yaml(file: Path, with_test: bool) -> Listing:
         for item in items:
             with listing.findings:
                 found.setdefault(split, []).extend(paths.images(item, listing.findings))
-    _add_labels(listing, found, with_test, keypoints="kpt_shape" in keys)
+    if not listing.findings.errors:
+        lists = {key: place for key, place in keys.items() if _may_be_subset(key, place)}
+        subsets = {key: _listed(path) for key, place in lists.items() for path in paths.readings(place)}
+        _refuse_other_subsets(subsets, found, file)
+    task = "pose" if "kpt_shape" in keys else keys["task"].text.lower() if "task" in keys else None
+    _add_labels(listing, found, classes, with_test, task if task in ("pose", "segment", "obb") else None)
     if not paths.used_lists:  # a list may leave images out on purpose
         _note_orphans(listing)
     return listing
@@ -83,14 +93,27 @@ def _read_folders(folder: Path, with_test: bool) -> Listing | None:
     find = Finder()
     if not any(find(_labels_file(image, find)) for own in found.values() for image in own):
         return None
-    listing = Listing(_names_in(names), {})
+    classes = _names_in(names)
+    listing = Listing(list(classes.values()), {})
     lists = {split_named(file.stem): file for file in files_in(folder, {".txt"}, 1) if is_split_name(file.stem)}
     if is_listed := {"train", "val"} <= lists.keys():  # as Darknet has them
         found = {str(split): SplitPaths(folder, None).in_list(file, listing.findings) for split, file in lists.items()}
-    _add_labels(listing, found, with_test, keypoints=False)
+        others = (file for file in files_in(folder, {".txt"}, 1) if file.stem.lower() == CVAT_SUBSET)
+        _refuse_other_subsets({file.stem: _listed(file) for file in others}, found, folder)
+    _add_labels(listing, found, classes, with_test)
     if not is_listed:
         _note_orphans(listing)
     return listing
+
+
+def _may_be_subset(key: str, place: Place) -> bool:
+    """CVAT names each subset's list after it. A further validation or test set is left out on purpose."""
+    is_named = not (place.is_list or place.is_mapping) and portable(place.text).name.lower() == f"{key}.txt"
+    return is_named and key not in ("names", "minival", *SPLIT_NAMES["train"]) and split_named(key) in (None, "train")
+
+
+def _listed(file: Path) -> list[Path]:
+    return SplitPaths(file.parent, None).in_list(file, Findings())
 
 
 def _is_name_file(file: Path) -> bool:
@@ -104,29 +127,49 @@ def _name_files(folder: Path) -> list[Path]:
     return [file for file in files if len(file.parts) == depth]
 
 
-def _names_in(files: list[Path]) -> list[str]:
+def _names_in(files: list[Path]) -> dict[int, str]:
+    """By id."""
     first, *others = ([name for _, name in rows_of(file, MAX_BYTES)] for file in files)
     for file, names in zip(files[1:], others, strict=True):
         if names != first:
             raise InputError(f"{files[0]} and {file} list different classes. Make them agree.")
-    return first
+    return _label_studio_names(files[0].with_name("notes.json"), first) or dict(enumerate(first))
 
 
-def _classes(file: Path, document: Place, keys: dict[str, Place]) -> list[str]:
+def _label_studio_names(notes: Path, listed: list[str]) -> dict[int, str] | None:
+    """Its label files use the ids in its notes, and its classes.txt may be in another order."""
+    try:
+        by_id = {int(entry["id"]): str(entry["name"]).strip() for entry in json.loads(read_text(notes))["categories"]}
+    except (
+        InputError,
+        KeyError,
+        TypeError,
+        ValueError,
+        RecursionError,
+        OverflowError,
+    ):  # there is none, or it is another's
+        return None
+    if sorted(by_id.values()) != sorted(listed):
+        raise InputError(f"{notes} and the list of names beside it have different classes. Make them agree.")
+    return dict(sorted(by_id.items()))
+
+
+def _classes(file: Path, document: Place, keys: dict[str, Place]) -> dict[int, str]:
+    """By id."""
     count = Whole(1, high=100_000).parse(keys["nc"]) if "nc" in keys else None
     if (names := keys.get("names")) is None:
         if not (beside := _name_files(file.parent)) and count is None:
             document.fail("`names` is missing. List the classes, as in `names: [cat, dog]`.")
-        classes = _names_in(beside) if beside else [str(index) for index in range(count or 0)]
+        classes = _names_in(beside) if beside else {index: str(index) for index in range(count or 0)}
     elif names.is_mapping:
         by_index = names.entries()
         if by_index.keys() != {str(index) for index in range(len(by_index))}:
             names.fail(f"class ids must run from 0 to {len(by_index) - 1} without gaps.")
-        classes = [by_index[str(index)].text for index in range(len(by_index))]
+        classes = {index: by_index[str(index)].text for index in range(len(by_index))}
     elif not names.is_list and Path(names.text).suffix.lower() in NAME_SUFFIXES:
         classes = _names_in([SplitPaths(file.parent, None).locate(names)])
     else:
-        classes = [item.text for item in names.items()]
+        classes = dict(enumerate(item.text for item in names.items()))
     if count not in (None, len(classes)):
         keys["nc"].fail(f"it says {count} classes, but `names` has {len(classes)}.")
     return classes
@@ -142,35 +185,42 @@ def _labels_file(image: Path, find: Finder) -> Path:
     return beside
 
 
-def _add_labels(listing: Listing, found: dict[str, list[Path]], with_test: bool, *, keypoints: bool) -> None:
-    find = Finder()
+def _add_labels(
+    listing: Listing, found: dict[str, list[Path]], ids: Iterable[int], with_test: bool, task: str | None = None
+) -> None:
+    find, rows, labels = Finder(), list[Row | InputError](), {class_id: label for label, class_id in enumerate(ids)}
+    errors = 0
     for split, paths in found.items():
         listing.splits[split] = [Entry(image, _labels_file(image, find), normalised=True) for image in paths]
         for entry in listing.splits[split] if with_test or split != "test" else ():
-            for number, row in label_rows(entry, find, listing.findings):
-                with listing.findings:
-                    words = row.split()[: 5 if keypoints else None]
-                    entry.boxes.append(Box(*_box(words, entry.place(number), len(listing.classes)), number))
+            for number, text in label_rows(entry, find, listing.findings):
+                try:
+                    rows.append(Row.parse(entry, number, text, labels))
+                except InputError as error:
+                    rows.append(error.with_traceback(None))
+                    errors += 1
+                if errors > MOST_ERRORS:
+                    add_boxes(rows, task, listing.findings)  # which gives up
+    add_boxes(rows, task, listing.findings)
 
 
 def _note_orphans(listing: Listing) -> None:
-    used = {entry.labels_file for entries in listing.splits.values() for entry in entries}
+    entries, find = [entry for entries in listing.splits.values() for entry in entries], Finder()
+    used = {entry.labels_file for entry in entries}
     for folder in sorted(filter(Path.is_dir, {file.parent for file in used})):
         unused = (file for file in files_in(folder, {".txt"}, 1) if file not in used and not _is_name_file(file))
         listing.findings.flaws[ORPHANS] += [str(file) for file in unused if not file.name.upper().startswith("README")]
+    for folder in sorted({entry.image.parent for entry in entries}) if listing.findings.flaws[ORPHANS] else ():
+        for image in files_in(folder, images.OTHER_SUFFIXES, 1):
+            if (file := _labels_file(image, find)) not in used and file.exists():
+                listing.findings.errors.append(images.unknown_format(image))
 
 
-def _box(words: list[str], place: str, classes: int) -> tuple[int, tuple[float, ...]]:
-    label, *values = numbers(words, place)
-    if not label.is_integer() or not 0 <= label < classes:
-        raise InputError(f"{place}: class {label:g} is not among the {classes} names, which count from 0.")
-    if len(values) < 4:
-        raise InputError(f"{place}: expected `class x y width height`, found {len(values) + 1} columns.")
-    values = values[: len(values) // 2 * 2]  # an odd last column is a confidence
-    if max(map(abs, values)) > LARGEST_COORDINATE:
-        raise InputError(f"{place}: {max(values):g} looks like pixels. Divide by the image's width and height.")
-    if len(values) > 4:  # a polygon
-        xs, ys = values[::2], values[1::2]
-        return int(label), (min(xs), min(ys), max(xs), max(ys))
-    x, y, width, height = values
-    return int(label), (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+def _refuse_other_subsets(subsets: dict[str, list[Path]], found: dict[str, list[Path]], where: Path) -> None:
+    """As CVAT writes a project's: beside its splits, and with images of their own."""
+    used = {image.resolve() for paths in found.values() for image in paths} if subsets else set()
+    for name, paths in subsets.items():
+        if unused := {image.resolve() for image in paths} - used:
+            raise other_subset(
+                where, name, len(unused), f"List it in a data.yaml, as in `train: [train.txt, {name}.txt]`"
+            )

@@ -1,0 +1,45 @@
+"""What flipping an image does to classes that name a side, such as `left_hand`."""
+
+import re
+from collections.abc import Sequence
+
+OPPOSITES = {
+    "fliplr": "left:right l:r lh:rh cw:ccw clockwise:counterclockwise clockwise:anticlockwise links:rechts "
+    "gauche:droite izquierda:derecha izquierdo:derecho esquerda:direita sinistra:destra 左:右",
+    "flipud": "up:down upper:lower top:bottom cw:ccw clockwise:counterclockwise clockwise:anticlockwise 上:下",
+}
+# Alone these are letters, as in a set of characters.
+LETTERS = ("l", "r")
+WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W_]")
+# Written together with another word, as in `turnleft`.
+JOINED = re.compile(r"(?<=[a-z]{2})(left|right)(?![a-z])|(?<![a-z])(left|right)(?=[a-z]{2})")
+
+
+def mirrored_labels(classes: Sequence[str], flip: str) -> list[int] | None:
+    """Each class's label once the image is flipped. None if a class names a side and has no opposite to become."""
+    pairs = [pair.split(":") for pair in OPPOSITES[flip].split()]
+    names = [_words(name) for name in classes]
+    known = {word for name in names for word in name}
+    opposite = {one: other for pair in pairs if known.issuperset(pair) for one, other in (pair, pair[::-1])}
+    sides = {word for pair in pairs for word in pair if word not in LETTERS}
+    label_of, labels = {name: label for label, name in enumerate(names)}, list[int]()
+    for label, (name, text) in enumerate(zip(names, classes, strict=True)):
+        mirror = tuple(opposite.get(word, word) for word in name)
+        if mirror != name and mirror in label_of and not (len(name) == 1 and name[0] in LETTERS):
+            labels.append(label_of[mirror])
+        elif sides.intersection(word.lower() for word in WORDS.findall(text)):
+            return None
+        else:
+            labels.append(label)
+    return labels
+
+
+def mirroring_in_words(classes: Sequence[str], flip: str = "fliplr") -> str | None:
+    if (labels := mirrored_labels(classes, flip)) is None:
+        return f"A class names a side and has no opposite, so images are not flipped (`{flip}`)."
+    swapped = [f"'{classes[label]}' and '{classes[other]}'" for label, other in enumerate(labels) if label < other]
+    return f"Where an image is flipped (`{flip}`), these labels are swapped: {'; '.join(swapped)}." if swapped else None
+
+
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(JOINED.sub(r" \g<0> ", " ".join(WORDS.findall(name)).lower()).split())

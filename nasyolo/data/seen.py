@@ -1,0 +1,69 @@
+"""What a model remembers of its images, to know them again in data that has grown, moved or been saved anew."""
+
+import hashlib
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from nasyolo.data.dataset import Sample
+from nasyolo.data.sources import Hashes, are_alike, original_stem, perceptual_hashes, roboflow_photo
+from nasyolo.errors import InputError
+from nasyolo.files import file_digest, read_text, write_text
+from nasyolo.parallel import in_threads
+
+# Test images from the same source as another. An image with several roles has the last of them.
+ROLES = LEAKED, TRAIN, VAL = "leaked", "train", "val"
+DIGEST_LENGTH, MOST_BYTES = 16, 1 << 30
+
+
+class SeenImages:
+    """For each: digests of its bytes and of its name, and a perceptual hash. It holds no name or picture."""
+
+    def __init__(self, records: Mapping[str, Sequence[Sequence[str]]]) -> None:
+        self.records = records
+        self._by_bytes = {digest: role for role in ROLES for digest, _, _ in records[role]}
+        self._by_name = defaultdict(list)
+        for role in reversed(ROLES):
+            for _, name, looks in records[role]:
+                self._by_name[name].append((role, int(looks, 16) if looks else None))
+
+    @classmethod
+    def of(cls, roles: Mapping[str, Sequence[Sample]], hashes: Hashes) -> SeenImages:
+        def record(sample: Sample) -> tuple[str, str, str]:
+            image = sample.image
+            return _digest(image), _name(image), f"{hashes[image]:x}" if image in hashes else ""
+
+        return cls({role: list(in_threads(record, roles[role])) for role in ROLES})
+
+    @classmethod
+    def load(cls, file: Path) -> SeenImages:
+        try:
+            return cls(json.loads(read_text(file, MOST_BYTES)))
+        except ValueError, KeyError, TypeError:
+            raise InputError(f"{file} is damaged.") from None
+
+    def save(self, file: Path) -> None:
+        write_text(file, json.dumps(self.records))
+
+    def roles(self, samples: Iterable[Sample]) -> dict[Sample, str | None]:
+        """None for an image that is new to the model."""
+        samples = list(samples)
+        digests = in_threads(_digest, (sample.image for sample in samples))
+        roles = {sample: self._by_bytes.get(digest) for sample, digest in zip(samples, digests, strict=True)}
+        namesakes = [sample for sample in samples if not roles[sample] and _name(sample.image) in self._by_name]
+        hashes = perceptual_hashes(sample for sample in namesakes if not roboflow_photo(sample.image))
+        for sample in namesakes:
+            known, image = self._by_name[_name(sample.image)], sample.image
+            same = (role for role, looks in known if roboflow_photo(image) or are_alike(looks, hashes.get(image)))
+            roles[sample] = next(same, None)
+        return roles
+
+
+def _digest(image: Path) -> str:
+    return file_digest(image)[:DIGEST_LENGTH]
+
+
+def _name(image: Path) -> str:
+    return hashlib.sha256(os.fsencode(original_stem(image))).hexdigest()[:DIGEST_LENGTH]
