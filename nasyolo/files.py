@@ -9,7 +9,7 @@ import stat
 import subprocess
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -17,6 +17,10 @@ from platformdirs import user_cache_path
 from nasyolo.errors import InputError
 
 LOCK = ".lock"
+# How the names of our temporary files begin, so that none can be taken for a user's.
+HIDDEN = ".nasyolo-"
+# A draft's name ends as its target's does, and must stay within the file system's limit.
+DRAFT_NAME_LENGTH = 48
 
 
 def cache_folder(name: str) -> Path:
@@ -26,12 +30,19 @@ def cache_folder(name: str) -> Path:
 
 
 @contextmanager
-def staged(target: Path) -> Iterator[Path]:
-    """Yield a path to fill, as a file or a folder. It becomes `target` only if the block ends well."""
+def staged(target: Path, *, new: bool = False) -> Iterator[Path]:
+    """Yield a path to fill, as a file or a folder. It becomes `target` only if the block ends well.
+
+    With `new`, whatever has appeared at `target` meanwhile stays, and that is an error.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex[:8]}-{target.name}")
+    draft = target.parent / f"{HIDDEN}{uuid.uuid4().hex[:8]}-{target.name[-DRAFT_NAME_LENGTH:]}"
     try:
         yield draft
+        if new:
+            require_new(target, is_folder=draft.is_dir())
+        if new and draft.is_file():
+            target.touch(exist_ok=False)  # of two runs that passed that check together, only one gets here
         draft.replace(target)
     except OSError as error:
         error.filename = error.filename or str(target)  # a failed write names no file
@@ -47,10 +58,29 @@ def is_taken(folder: Path) -> bool:
     return folder.is_file() or any(folder.glob("[!.]*"))
 
 
-def require_new(out: Path | None, *, is_folder: bool = False) -> None:
+def require_new(out: Path | None, *, is_folder: bool = False, option: str = "--out") -> None:
     """For what `staged` will write, which can take the place of nothing but an empty folder."""
-    if out and out.exists() and not (is_folder and out.is_dir() and not any(out.iterdir())):
-        raise InputError(f"{out} already exists and is never overwritten. Give --out a new name.")
+    if out and out.exists(follow_symlinks=False) and not (is_folder and out.is_dir() and not any(out.iterdir())):
+        raise InputError(f"{out} already exists and is never overwritten. Give {option} a new name.")
+
+
+@contextmanager
+def claimed(folders: Iterable[Path]) -> Iterator[Path]:
+    """The first of them that holds nothing and that no other run has claimed."""
+    for folder in folders:
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if not is_taken(folder):
+                (claim := folder / f"{HIDDEN}claim").touch(exist_ok=False)
+                if not is_taken(folder):  # as it is if another run has ended between those two lines
+                    break
+                claim.unlink()
+    else:
+        raise InputError(f"{folder} already exists and is never overwritten. Give --out a new name.")
+    try:
+        yield folder
+    finally:
+        claim.unlink()
 
 
 def refuse_inside(folders: Iterable[Path], out: Path, option: str = "--out", what: str = "the dataset") -> None:
@@ -71,12 +101,12 @@ def refuse_writing_near(data: Path, out: Path, made_from_it: Path) -> None:
 
 def remove_drafts(folder: Path) -> None:
     """What `staged` left when its process was killed. No other process may be writing there."""
-    for draft in filter(Path.is_file, folder.rglob(f".{'[0-9a-f]' * 8}-*")):
+    for draft in filter(Path.is_file, folder.rglob(f"{HIDDEN}{'[0-9a-f]' * 8}-*")):
         draft.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
-    with staged(path) as draft:
+def write_text(path: Path, text: str, *, new: bool = False) -> None:
+    with staged(path, new=new) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
@@ -121,7 +151,7 @@ def numbered(path: Path, suffix: str = "") -> Iterator[Path]:
 
 
 def first_free(path: Path, suffix: str = "") -> Path:
-    return next(each for each in numbered(path, suffix) if not each.exists())
+    return next(each for each in numbered(path, suffix) if not each.exists(follow_symlinks=False))
 
 
 @contextmanager
@@ -144,6 +174,13 @@ def is_held(folder: Path) -> bool:
             return False
     except InputError:
         return True
+    except OSError:  # a folder that cannot be written to
+        return False
+
+
+def path_key(path: Path) -> str:
+    """A file name that stands for it."""
+    return hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
 
 
 def command_line(*arguments: object) -> str:

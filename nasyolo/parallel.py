@@ -1,7 +1,7 @@
 """Work on many images or files at once."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import joblib
@@ -12,7 +12,9 @@ def usable_cores() -> int:
     return int(joblib.cpu_count())
 
 
-def in_threads[Item, Result](work: Callable[[Item], Result], items: Iterable[Item], most: int = 32) -> Iterator[Result]:
+def in_threads[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], most: int = 32
+) -> Generator[Result]:
     """In order, and only a little ahead of its reader, so that memory does not grow with the items."""
     running, cores = deque[Future[Result]](), min(most, usable_cores())
     with ThreadPoolExecutor(cores) as threads:

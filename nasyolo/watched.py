@@ -21,9 +21,10 @@ class Watched:
                 )
 
 
-def _stamp(file: Path) -> tuple[int, int] | None:
+def _stamp(file: Path) -> tuple[int, ...] | None:
     try:
         status = file.stat()
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns
+    # A copy can keep its source's size and time of writing.
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

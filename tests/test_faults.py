@@ -87,7 +87,7 @@ def test_a_search_stopped_as_its_study_is_made_takes_the_same_folder(search, mon
     after(monkeypatch, Study, "write_manifest", 0, interrupt)
     search(status=130)
     [folder] = Path("studies").iterdir()
-    draft = write(folder / ".checkpoints/.0123abcd-yolo11n.safetensors", "")
+    draft = write(folder / ".checkpoints/.nasyolo-0123abcd-yolo11n.safetensors", "")
     search("--trials", 2)
     assert (list(Path("studies").iterdir()), draft.exists()) == ([folder], False)
 

@@ -10,7 +10,6 @@ from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import COUNT, PATH, device_option, examples, json_option
 from nasyolo.deploy import CONFIDENCE, OUTPUTS
 from nasyolo.errors import InputError
-from nasyolo.inference import PREDICTED_DETECTIONS
 from nasyolo.report.facts import facts
 
 
@@ -20,7 +19,7 @@ from nasyolo.report.facts import facts
 @click.argument("model", type=PATH)
 @click.argument("sources", metavar="SOURCE...", type=PATH, nargs=-1, required=True)
 @click.option("--conf", type=click.FloatRange(0, 1), default=CONFIDENCE, metavar="C", help="The least score to keep.")
-@click.option("--max-det", type=COUNT, default=PREDICTED_DETECTIONS, metavar="N", help="Detections kept in an image.")
+@click.option("--max-det", type=COUNT, metavar="N", help="Detections kept in an image. [default: all]")
 @click.option(
     "--save",
     type=click.Choice(OUTPUTS),
@@ -38,10 +37,10 @@ def predict(
 
     MODEL is a model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt.
     """
-    from nasyolo.deploy.predict import Prediction
+    from nasyolo.deploy import predict
 
     with Display() as display:
-        result = Prediction.prepare(model, sources, out, device, **settings).run(display)
+        result = predict.predict(model, sources, display, out=out, device=device, **settings)
         for error in result["errors"][1:]:
             display.notice(error)
     count, found = len(result["predictions"]), ", ".join(f"{n:,} {name}" for name, n in result["counts"].items())
@@ -53,6 +52,9 @@ def predict(
             "Found": found or f"nothing that scores over {settings['conf']:g}",
             "Written to": result["out"],
         }
+        if skipped := result["skipped"]:
+            kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in skipped.items())
+            lines["Skipped"] = f"{sum(skipped.values()):,} files that are no known image or video: {kinds}"
         console().print(facts(lines))
     if result["errors"]:
-        raise InputError(result["errors"][0] + " The other files were done." * bool(count))
+        raise InputError(result["errors"][0] + " All else was done." * bool(count))

@@ -1,86 +1,91 @@
 """Runs a model on images and videos, and writes what it finds."""
 
 import json
-import os
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from nasyolo.data import images
 from nasyolo.data.draw import draw_detections
-from nasyolo.data.lookup import files_in
 from nasyolo.deploy.model import Model, load_model
 from nasyolo.deploy.own_data import OwnData
-from nasyolo.errors import InputError, RunError
-from nasyolo.files import (
-    first_free,
-    is_taken,
-    refuse_inside,
-    refuse_writing_near,
-    require_new,
-    shown,
-    staged,
-    write_text,
-)
+from nasyolo.deploy.sources import Sources, is_video, shortened
+from nasyolo.errors import InputError
+from nasyolo.files import claimed, numbered, refuse_inside, refuse_writing_near, shown, staged, write_text
 from nasyolo.observer import Observer
 from nasyolo.parallel import in_threads
 
 PREDICTIONS = Path("predictions")
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"}
-USUAL_FPS = 30
 
 Record = dict[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
+def predict(
+    model: Path,
+    given: Sequence[Path],
+    observer: Observer,
+    *,
+    out: Path | None,
+    device: str | None,
+    save: Collection[str],
+    conf: float,
+    max_det: int | None,
+) -> dict[str, Any]:
+    """A file that cannot be read is listed under `errors`, and the others are done all the same."""
+    usual = PREDICTIONS / shortened(given[0].resolve().stem or "root")
+    # The usual folder's namesakes lie beside it, so it stands for them.
+    refuse_inside(given, out or usual, what="a source")
+    if data := OwnData.of(model).path:
+        refuse_writing_near(data, out or usual, model)
+    loaded, sources = load_model(model, device), Sources.find(given)
+    with claimed([out] if out else numbered(usual)) as folder:
+        prediction = Prediction(loaded, sources.names, folder, save, conf, max_det, observer)
+        return prediction.run() | {"skipped": sources.skipped}
+
+
+@dataclass(frozen=True)
 class Prediction:
     model: Model
-    files: dict[Path, Path]  # each source's name under `out`
+    names: dict[Path, Path]  # of each source's results under `out`
     out: Path
     save: Collection[str]
     conf: float
-    max_det: int
+    max_det: int | None
+    observer: Observer
+    records: list[Record] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
 
-    @classmethod
-    def prepare(
-        cls, model: Path, sources: Sequence[Path], out: Path | None, device: str | None, **settings: Any
-    ) -> Prediction:
-        if out and is_taken(out):
-            require_new(out)
-        out = out or first_free(PREDICTIONS / sources[0].resolve().stem)
-        refuse_inside(sources, out, what="a source")
-        if data := OwnData.of(model).path:
-            refuse_writing_near(data, out, model)
-        return cls(model=load_model(model, device), files=_named(sources), out=out, **settings)
-
-    def run(self, observer: Observer) -> dict[str, Any]:
-        """A file that cannot be read is listed under `errors`, and the others are done all the same."""
-        start, records, errors = time.perf_counter(), list[Record](), list[str]()
-        videos = [file for file in self.files if file.suffix.lower() in VIDEO_SUFFIXES]
-        stills = in_threads(self._image, (file for file in self.files if file.suffix.lower() not in VIDEO_SUFFIXES))
-        for results in (stills, *map(self._video, videos)):
-            for record in results:
-                if isinstance(record, str):
-                    errors.append(record)
-                else:
-                    records.append(record)
-                observer.progress(f"{len(records):,} images", min(1, len(records) / len(self.files)), None)
-        if "json" in self.save:
-            write_text(self.out / "predictions.json", json.dumps(records))
+    def run(self) -> dict[str, Any]:
+        start = time.perf_counter()
         if "labels" in self.save:
             write_text(self.out / "labels/classes.txt", "".join(f"{name}\n" for name in self.model.classes))
-        counts = Counter(each["name"] for record in records for each in record["detections"])
+        try:
+            with closing(in_threads(self._image, (file for file in self.names if not is_video(file)))) as results:
+                for result in results:
+                    self.errors.append(result) if isinstance(result, str) else self._keep(result)
+            for file in filter(is_video, self.names):
+                self._video(file)
+        except KeyboardInterrupt:
+            self.observer.notice(f"The results of {len(self.records):,} images are in {shown(self.out)}.")
+            raise
+        finally:
+            if "json" in self.save:
+                write_text(self.out / "predictions.json", json.dumps(self.records))
+        counts = Counter(found["name"] for record in self.records for found in record["detections"])
         summary = {"out": shown(self.out), "seconds": time.perf_counter() - start, "counts": dict(counts.most_common())}
-        return summary | {"errors": errors, "predictions": records}
+        return summary | {"errors": self.errors, "predictions": self.records}
+
+    def _keep(self, record: Record) -> None:
+        self.records.append(record)
+        self.observer.progress(f"{len(self.records):,} images", min(1, len(self.records) / len(self.names)), None)
 
     def _image(self, file: Path) -> Record | str:
         try:
@@ -89,70 +94,40 @@ class Prediction:
         except InputError as error:
             return str(error)
         if drawn:
-            name = self.files[file]
-            with staged(self.out / "images" / name.with_name(f"{name.stem}.jpg")) as draft:
+            with staged(self.out / "images" / f"{self.names[file]}.jpg") as draft:
                 drawn.save(draft, quality=90)
         return record
 
-    def _video(self, file: Path) -> Iterator[Record | str]:
-        # A playlist in a video's place must not make FFmpeg fetch anything.
-        os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = "protocol_whitelist;file"
-        capture, writer, record = cv2.VideoCapture(str(file.resolve())), None, None
-        with ExitStack() as stack:
-            stack.callback(capture.release)
-            frames = enumerate(_frames(capture))
-            for record, drawn in in_threads(partial(self._detect, file), frames):
-                if drawn:
-                    writer = writer or self._writer(file, capture.get(cv2.CAP_PROP_FPS), drawn.size, stack)
-                    writer.write(cv2.cvtColor(np.asarray(drawn), cv2.COLOR_RGB2BGR))
-                yield record
-        if record is None:
-            yield f"{file}: this video cannot be read."
+    def _video(self, file: Path) -> None:
+        from nasyolo.deploy.video import VideoReader, write_video  # FFmpeg takes a while to load
 
-    def _writer(self, file: Path, fps: float, extent: tuple[int, int], stack: ExitStack) -> cv2.VideoWriter:
-        draft = stack.enter_context(staged(self.out / "images" / self.files[file].with_suffix(".mp4")))
-        writer = cv2.VideoWriter(str(draft), cv2.VideoWriter.fourcc(*"mp4v"), fps or USUAL_FPS, extent)
-        stack.callback(writer.release)
-        if not writer.isOpened():
-            raise RunError("This OpenCV cannot write MP4 video. Pass --save json.")
-        return writer
+        def drawn_frames() -> Iterator[np.ndarray]:
+            for record, drawn in results:
+                self._keep(record)
+                yield np.asarray(drawn)
+
+        video = VideoReader(file)
+        with closing(in_threads(partial(self._detect, file), video.frames())) as results:
+            if "images" in self.save:
+                write_video(self.out / "images" / f"{self.names[file]}.mp4", drawn_frames(), video)
+            else:
+                deque(drawn_frames(), maxlen=0)
+        if video.damage:
+            self.errors.append(video.damage)
 
     def _detect(self, file: Path, numbered: tuple[int | None, np.ndarray]) -> tuple[Record, Image.Image | None]:
         (frame, pixels), classes = numbered, self.model.classes
         [rows], (height, width) = self.model.detect([pixels], self.conf, self.max_det), pixels.shape[:2]
         rows = rows[(rows[:, 2:4] > rows[:, :2]).all(1)]  # one that lay in the padding has no area left
         if "labels" in self.save:
-            name = self.files[file]
-            stem = name.stem + ("" if frame is None else f"_{frame:06}")
-            write_text(self.out / "labels" / name.with_name(f"{stem}.txt"), _yolo_rows(rows, width, height))
+            ending = "" if frame is None else f"_{frame:06}"
+            write_text(self.out / "labels" / f"{self.names[file]}{ending}.txt", _yolo_rows(rows, width, height))
         detections = [
             {"class": int(k), "name": classes[int(k)], "score": round(score, 4), "box": [round(v, 2) for v in box]}
             for *box, score, k in rows.tolist()
         ]
         record = {"source": str(file), "frame": frame, "width": width, "height": height, "detections": detections}
         return record, draw_detections(Image.fromarray(pixels), rows, classes) if "images" in self.save else None
-
-
-def _named(sources: Sequence[Path]) -> dict[Path, Path]:
-    """Folders keep their layout. Where two files would be written under one name, the later gets a number."""
-    names, taken = dict[Path, Path](), Counter[str]()
-    for source in sources:
-        if not source.exists():
-            raise InputError(f"{source}: no such file or folder. Give images, videos, or folders of them.")
-        if not (files := files_in(source, images.SUFFIXES | VIDEO_SUFFIXES) if source.is_dir() else [source]):
-            raise InputError(f"{source} holds no images or videos.")
-        for file in (file for file in files if file not in names):
-            name = own = file.relative_to(source if source.is_dir() else source.parent)
-            while taken[key := str(name.with_suffix("")).casefold()] or name.stem == "classes":
-                taken[str(own)] += 1
-                name = own.with_stem(f"{own.stem}-{taken[str(own)] + 1}")
-            names[file], taken[key] = name, 1
-    return names
-
-
-def _frames(capture: cv2.VideoCapture) -> Iterator[np.ndarray]:
-    while (frame := capture.read()[1]) is not None:
-        yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
 
 
 def _yolo_rows(rows: np.ndarray, width: int, height: int) -> str:

@@ -5,35 +5,50 @@ from pathlib import Path
 
 from nasyolo.files import write_text
 from nasyolo.space import Architecture
-from nasyolo.space.words import describe
 from nasyolo.study.metric import title
 from nasyolo.study.records import Trial
 from nasyolo.study.study import Study
 
+BEST = "best.yaml"
+# What `_trial_text` puts above an architecture. The score and the latency change as a search goes on.
+HEADING = (
+    r"(# DEMO: found on generated shapes\.\n)?# Trial {number}: {description}\n# [\d.]+ {metric} after [\d.]+ epochs\n"
+    r"# (One seed, not confirmed|The mean of \d+ fresh seeds(; against stock: \w+)?)\n# [\d.]+ ms on {target}\n"
+)
+
 
 def write_architectures(study: Study) -> None:
-    """`best.yaml` and the front, or an ablation's rows. An edited file stays, unless another trial becomes best."""
+    """`best.yaml` and the front, or an ablation's rows. A file that the user has edited is never touched."""
     for row in study.rows:
         if not (file := study.folder / "rows" / f"row{row.number}.yaml").exists():
-            write_text(file, _text(study, row.architecture, f"Row {row.number}"))
-    best = study.folder / "best.yaml"
-    if study.best is None:
-        if best.exists() and any(_is_ours(best, trial) for trial in study.trials):
-            best.unlink()
-    elif _is_ours(best, study.best) or f"# Trial {study.best.number}:" not in best.read_text("utf-8"):
-        write_text(best, _trial_text(study, study.best))
-    front = {trial.number for trial in study.front}
+            write_text(file, _text(study, row.architecture, f"Row {row.number}: {row.trials[0].description}"))
+    if not is_edited(study, best := study.folder / BEST):
+        write_text(best, _trial_text(study, study.best)) if study.best else best.unlink(missing_ok=True)
+    kept = {trial.number for trial in (*study.front, study.best) if trial}
     for trial in study.trials:
-        if _is_ours(file := study.folder / "front" / f"trial{trial.number}.yaml", trial):
-            if trial.number in front:
-                write_text(file, _trial_text(study, trial))
-            else:
-                file.unlink(missing_ok=True)
+        if not is_edited(study, file := study.folder / "front" / f"trial{trial.number}.yaml"):
+            write_text(file, _trial_text(study, trial)) if trial.number in kept else file.unlink(missing_ok=True)
 
 
-def _is_ours(file: Path, trial: Trial) -> bool:
-    """Missing, or unedited below its heading."""
-    return not file.exists() or re.sub(r"\A(#.*\n)*", "", file.read_text("utf-8")) == trial.architecture.to_yaml()
+def is_edited(study: Study, file: Path) -> bool:
+    """Whether a trial's file is anything but what we wrote, if only by a comment."""
+    if not file.exists():
+        return False
+    text = file.read_text("utf-8", "replace")
+    if not (named := re.search(r"^# Trial (\d+):", text, re.MULTILINE)) or int(named[1]) >= len(study.trials):
+        return True
+    trial = study.trials[int(named[1])]
+    parts = {
+        "description": trial.description,
+        "metric": title(study.settings.metric),
+        "target": study.settings.target,
+    }
+    heading = HEADING.format(number=named[1], **{name: re.escape(_line(part)) for name, part in parts.items()})
+    return not re.fullmatch(heading + re.escape(trial.architecture.to_yaml()), text)
+
+
+def _line(text: object) -> str:
+    return " ".join(str(text).split())
 
 
 def _trial_text(study: Study, trial: Trial) -> str:
@@ -42,16 +57,13 @@ def _trial_text(study: Study, trial: Trial) -> str:
     return _text(
         study,
         trial.architecture,
-        f"Trial {trial.number}",
+        f"Trial {trial.number}: {trial.description}",
         f"{study.score(trial):.1f} {title(study.settings.metric)} after {runs[0].epochs:g} epochs",
         seeds + (f"; against stock: {verdict}" if verdict else ""),
         f"{trial.cost.latency_ms:.2f} ms on {study.settings.target}",
     )
 
 
-def _text(study: Study, architecture: Architecture, name: str, *remarks: str) -> str:
-    comments = ["DEMO: found on generated shapes."] * study.settings.demo + [
-        f"{name}: {describe(architecture)}",
-        *remarks,
-    ]
-    return "".join(f"# {' '.join(line.split())}\n" for line in comments) + architecture.to_yaml()
+def _text(study: Study, architecture: Architecture, *remarks: str) -> str:
+    comments = ["DEMO: found on generated shapes."] * study.settings.demo + list(remarks)
+    return "".join(f"# {_line(line)}\n" for line in comments) + architecture.to_yaml()

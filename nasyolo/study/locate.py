@@ -1,17 +1,18 @@
 """Which folder a search writes to, and which study is the latest."""
 
-import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from nasyolo.errors import InputError
-from nasyolo.files import cache_folder, is_held, numbered, write_text
+from nasyolo.files import HIDDEN, cache_folder, is_held, numbered, path_key, write_text
 from nasyolo.space import Space, read_space
 from nasyolo.study.records import Settings
-from nasyolo.study.study import DATABASE, MANIFEST, SPACE, Study
+from nasyolo.study.study import CHECKPOINTS, DATABASE, MANIFEST, SPACE, Study
 
 STUDIES = Path("studies")
+# It lies in a study's folder until the manifest does, and tells our first files from a user's of the same names.
+CREATING = f"{HIDDEN}creating"
 BUSY = "Another search or ablation is running on {}. Wait for it, or give --study another folder."
 
 
@@ -40,13 +41,13 @@ def check_usable(folder: Path, space: Space, settings: Settings) -> None:
 
 def _is_vacant(folder: Path) -> bool:
     """A search that was killed before it wrote its manifest leaves nothing worth keeping."""
-    names = {file.name for file in folder.glob("[!.]*")}
-    return not folder.is_file() and names in (set(), {DATABASE}, {DATABASE, SPACE})
+    names = {file.name for file in (*folder.glob("[!.]*"), *folder.glob(CHECKPOINTS))}
+    return not folder.is_file() and names <= ({DATABASE, SPACE, CHECKPOINTS} if (folder / CREATING).exists() else set())
 
 
 def mark_latest(folder: Path) -> None:
     os.utime(folder / MANIFEST)
-    write_text(_pointers() / _key(folder), str(folder.resolve()))
+    write_text(_pointers() / path_key(folder), str(folder.resolve()))
 
 
 def latest_study() -> Path:
@@ -57,13 +58,9 @@ def latest_study() -> Path:
     return next((folder for folder in folders if not Study.open(folder, with_trials=False).settings.demo), folders[0])
 
 
-def _key(folder: Path) -> str:
-    return hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
-
-
 def _pointers() -> Path:
     """Remembers the studies that were started here and put elsewhere with --study."""
-    return cache_folder("recent") / _key(Path.cwd())
+    return cache_folder("recent") / path_key(Path.cwd())
 
 
 def _known() -> list[Path]:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from nasyolo.errors import InputError
-from nasyolo.files import held, is_held, is_taken, numbered, read_text, remove_drafts, write_text
+from nasyolo.files import HIDDEN, LOCK, held, is_held, is_taken, numbered, read_text, remove_drafts, write_text
 from nasyolo.training.savepoint import Savepoint
 
-UNFINISHED, IDENTITY, IMAGES = ".unfinished", "training.json", "images"
+UNFINISHED, IDENTITY, IMAGES = ".unfinished", "training.json", f"{HIDDEN}images"
 # Of the files in that folder.
-FORMAT = 1
+FORMAT, VERSION = 1, "the version of nasyolo"
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Workplace:
 
     @classmethod
     def find(cls, out: Path | None, usual: Path, identity: dict[str, Any]) -> Workplace:
-        identity = identity | {"the version of nasyolo": FORMAT}
+        identity = identity | {VERSION: FORMAT}
         if out:
             cls(out, identity).require_free()
             return cls(out, identity)
@@ -33,7 +33,7 @@ class Workplace:
             same.require_free()
             return same
         places = (cls(folder, identity) for folder in numbered(usual))
-        return next(p for p in places if not (is_taken(p.out) or p._has_progress or is_held(p.scratch)))
+        return next(p for p in places if not (is_taken(p.out) or p._savepoints or p._is_foreign or is_held(p.scratch)))
 
     @property
     def scratch(self) -> Path:
@@ -54,51 +54,61 @@ class Workplace:
     @contextmanager
     def entered(self) -> Iterator[None]:
         """The model is finished once the block ends well."""
+        was_there = self.out.exists()
         try:
             with held(self.scratch, self._busy):
                 self._require_ours()
-                if self._differences() != []:
-                    for stale in self.scratch.glob("*.safetensors"):
-                        stale.unlink()
-                shutil.rmtree(self.images, ignore_errors=True)
+                self._remove_images()
                 remove_drafts(self.out)
                 write_text(self.scratch / IDENTITY, json.dumps(self.identity))
                 try:
                     yield
                 except BaseException:
-                    if not self._has_progress:
+                    if not self._savepoints:
                         (self.scratch / IDENTITY).unlink()
                     raise
                 finally:
-                    shutil.rmtree(self.images, ignore_errors=True)
-                (self.scratch / IDENTITY).unlink()
+                    self._remove_images()
+                for file in (*self._savepoints, self.scratch / IDENTITY):
+                    file.unlink()
         finally:
             if not (self.scratch / IDENTITY).exists() and not is_held(self.scratch):
-                shutil.rmtree(self.scratch, ignore_errors=True)
-                with suppress(OSError):
-                    self.out.rmdir()  # only if nothing was saved
+                with suppress(OSError):  # each folder goes only if it is empty
+                    (self.scratch / LOCK).unlink()
+                    self.scratch.rmdir()
+                    if not was_there:
+                        self.out.rmdir()
+
+    def _remove_images(self) -> None:
+        shutil.rmtree(self.images, ignore_errors=True)
 
     @property
     def _busy(self) -> str:
         return f"Another training is running in {self.out}. Wait for it, or give --out another folder."
 
     @property
-    def _has_progress(self) -> bool:
-        return any(self.scratch.glob("[!.]*.safetensors"))
+    def _savepoints(self) -> list[Path]:
+        return [file for whose in ("model", "teacher") if (file := self.savepoint(whose).file).exists()]
+
+    @property
+    def _is_foreign(self) -> bool:
+        """The scratch folder holds files that no training of ours has left."""
+        return self._differences() is None and is_taken(self.scratch)
 
     def _differences(self) -> list[str] | None:
         """From the unfinished training that is there, if one is."""
         with suppress(InputError, ValueError):
             stored = json.loads(read_text(self.scratch / IDENTITY))
-            return [name for name, value in self.identity.items() if stored.get(name) != value]
+            if isinstance(stored, dict) and VERSION in stored:
+                return [name for name, value in self.identity.items() if stored.get(name) != value]
         return None
 
     def _require_ours(self) -> None:
         differences = self._differences()
-        if differences and self._has_progress:
+        if differences and self._savepoints:
             raise InputError(
                 f"{self.out} holds an unfinished training that differs in: {', '.join(differences)}. "
                 "Repeat its command to resume it, or give --out another folder."
             )
-        if differences != [] and is_taken(self.out):
+        if (differences != [] and is_taken(self.out)) or self._is_foreign:
             raise InputError(f"{self.out} already exists and is never overwritten. Give --out a new or empty folder.")
