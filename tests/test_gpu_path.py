@@ -1,5 +1,7 @@
 """What a CUDA graph needs of a step. All but the marked tests run without a GPU."""
 
+import functools
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
@@ -10,13 +12,24 @@ import torch
 from helpers import EVERY_BLOCK, SMALLEST, architecture
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from nasyolo.blocks.layers import folded
+from nasyolo.cost.meter import Meter
+from nasyolo.cost.runtimes import tensorrt
+from nasyolo.cost.runtimes.base import runtime_for
 from nasyolo.data import paint, read_dataset
 from nasyolo.data.augment import Batches
 from nasyolo.data.cache import CachedImages, TrainingData
+from nasyolo.deploy.torch_model import TorchModel
+from nasyolo.errors import RunError
+from nasyolo.models import runner
 from nasyolo.models.build import build
 from nasyolo.models.detector import Targets
+from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
+from nasyolo.models.runner import torch_forward
+from nasyolo.observer import Observer
 from nasyolo.space import Recipe, Size
 from nasyolo.training import stepper
+from nasyolo.training.distil import Teacher, with_distillation
 from nasyolo.training.graphed import Graphed
 from nasyolo.training.schedule import Cosine
 
@@ -138,3 +151,107 @@ def test_replayed_steps_follow_eager_ones(shapes, monkeypatch, model):
     assert own._gradients.graph
     monkeypatch.setattr(stepper, "Graphed", lambda gradients, phase, device: gradients)
     torch.testing.assert_close(replayed, run()[0], atol=0, rtol=0.05)
+
+
+@pytest.mark.parametrize("model", SMALLEST)
+def test_a_gpus_own_steps_run_on_the_meta_device(shapes, monkeypatch, model):
+    """Batches from images on the device, a teacher, and the half-precision network that is timed and delivered."""
+    spec, meta = architecture(f"model: {model}\nimgsz: 64\nattention: {EVERY_BLOCK}"), torch.device("meta")
+    images = CachedImages(read_dataset(shapes).splits["val"], spec.imgsz, Path("images.rgb"))
+    held = images.holding(torch.empty(images.mapped().shape, dtype=torch.uint8, device=meta))
+    pixels, targets = Batches(held, Recipe(mixup=0.5), 4, 0, meta).draw(mixing=True)
+    teacher = Teacher(TrainedModel(spec, "abc", build(spec.stock(), 3)), spec.imgsz, meta)
+    forward, network = torch_forward(folded(build(spec, 3)), meta, "fp16"), build(spec, 3).to(meta)
+    with HostTensors() as host:
+        features = network.features(pixels)
+        with_distillation(network.loss(network.head(features), targets), features, teacher.features(pixels)).backward()
+        output = forward(pixels)
+    assert not host.found
+    assert (output.shape, output.dtype) == ((4, 7, 84), torch.float32)
+
+
+def test_predict_on_cuda_replays_the_graph_that_is_timed(monkeypatch):
+    replayed = mock.MagicMock(return_value=lambda image: torch.zeros(len(image), 7, 84))
+    monkeypatch.setattr(runner, "_Replayed", replayed)
+    monkeypatch.setattr(runner, "torch_forward", lambda network, device, precision: precision)
+    monkeypatch.setattr(runner, "torch", mock.MagicMock())
+    monkeypatch.setattr("nasyolo.cost.runtimes.base.device_name", str)
+    spec, cuda = architecture("model: yolox-nano\nimgsz: 64"), torch.device("cuda", 0)
+    delivered = TorchModel(TrainedModel(spec, "abc", network := build(spec, 3)), cuda, "fp16")
+    runtime_for(cuda).load(network, mock.MagicMock(shape=(1, 3, 64, 64)))
+    assert [call.args[0] for call in replayed.call_args_list] == ["fp16", "fp16"]
+    assert (delivered.batch, len(delivered.run(np.zeros((3, 3, 64, 64), np.float32)))) == (1, 3)
+
+
+def test_the_fp16_loss_scale_starts_as_high_as_it_can_and_is_saved(monkeypatch):
+    monkeypatch.setattr(stepper, "training_dtype", lambda device: torch.float16)
+    monkeypatch.setattr(stepper, "MOST_FUSED_THREADS", 0)
+    spec = architecture("model: yolox-nano\nwidth: 0.25")
+    first, second = (stepper.Stepper(build(spec, 3), Cosine(Recipe(), 9), CPU, pretrained=False) for _ in range(2))
+    before = first.parameters[0].clone()
+    first.step(torch.rand(2, 3, 64, 64), targets_of(2))
+    assert not torch.equal(before, first.parameters[0]), "the step was skipped"
+    assert 1 < first.scaler.get_scale() < stepper.FIRST_SCALE
+    second.restore(first.state(), 1)
+    assert second.scaler.get_scale() == first.scaler.get_scale()
+
+
+def test_mps_sees_few_shapes():
+    own = stepper.Stepper(build(architecture("model: yolox-nano"), 3), Cosine(Recipe(), 99), CPU, pretrained=False)
+    shapes = set()
+    own.device, own._gradients = torch.device("mps"), lambda images, targets: shapes.add(targets.boxes.shape) or images
+    for boxes in range(1, 70):
+        own.step(torch.zeros(2, 3, 1, 1), targets_of(boxes))
+    assert sorted(shape[1] for shape in shapes) == [32, 64, 128]
+
+
+def test_the_refit_runs_without_tf32(monkeypatch):
+    seen, usual = [], torch.backends.cudnn.conv.fp32_precision
+    monkeypatch.setattr(
+        "nasyolo.models.refit.update_bn", lambda *_: seen.append(torch.backends.cudnn.conv.fp32_precision)
+    )
+    stock = build(architecture("model: yolox-nano"), 3).state_dict()
+    build(architecture("model: yolox-nano\nwidth: 0.5"), 3, stock, examples=lambda: torch.rand(1, 3, 64, 64))
+    assert (seen, torch.backends.cudnn.conv.fp32_precision) == (["ieee"] * 2, usual)
+
+
+def test_simota_in_parts_assigns_as_it_does_at_once(monkeypatch):
+    network, targets = build(architecture("model: yolox-nano"), 3), targets_of(40)
+    maps = network.maps(torch.rand(2, 3, 64, 96))
+    whole = network.loss(maps, targets)
+    monkeypatch.setattr("nasyolo.models.yolox.simota.MOST_PAIRS", 600)
+    assert network.loss(maps, targets) == whole
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_loaded_checkpoint_leaves_its_file_unmapped():
+    save_tensors({"step": torch.ones(9)}, Path("resumed.safetensors"))
+    tensors = load_tensors(Path("resumed.safetensors"))
+    assert tensors["step"].sum() == 9
+    assert "resumed.safetensors" not in Path("/proc/self/maps").read_text()
+
+
+def test_tensorrt_shares_its_logger_and_timings_and_keeps_the_reference(monkeypatch):
+    """Against a stand-in for the library."""
+    trt = mock.MagicMock()
+    builder, engine = trt.Builder(), trt.Runtime().deserialize_cuda_engine()
+    builder.create_builder_config().create_timing_cache().serialize.return_value = b"tuned"
+    monkeypatch.setitem(sys.modules, "tensorrt", trt)
+    monkeypatch.setattr(tensorrt, "torch", mock.MagicMock())
+    monkeypatch.setattr(tensorrt, "_logger", functools.cache(tensorrt._logger.__wrapped__))
+    monkeypatch.setattr(tensorrt.TensorRt, "graph", lambda *arguments: b"")
+    monkeypatch.setattr(torch.Tensor, "cuda", lambda self: self)
+    monkeypatch.setattr("nasyolo.cost.meter.Site", mock.MagicMock())
+    monkeypatch.setattr("nasyolo.cost.meter.ATTEMPTS", 1)
+    monkeypatch.setattr("nasyolo.cost.meter.gflops", lambda *arguments: 1.0)
+    monkeypatch.setattr("nasyolo.cost.timing.BURST_SECONDS", 0)
+    meter = Meter(tensorrt.TensorRt(torch.device("cuda", 0)), 3, Observer())
+    reference, *others = (architecture(f"model: yolox-nano\nimgsz: {side}") for side in (64, 96, 128))
+    meter.calibrate([reference])
+    for other in others:
+        meter.measure([other], reference)
+    assert (builder.build_serialized_network.call_count, trt.Logger.call_count) == (3, 1)
+    assert builder.create_builder_config().create_timing_cache.call_args.args == (b"tuned",)
+    engine.create_execution_context().execute_async_v3.return_value = False
+    with pytest.raises(RunError, match="could not run"):
+        meter.glance(reference)

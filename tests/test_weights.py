@@ -1,8 +1,10 @@
 import functools
+import hashlib
 import http.server
 import threading
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -13,7 +15,7 @@ from nasyolo.files import cache_folder
 from nasyolo.models import MODELS
 from nasyolo.models.build import build
 from nasyolo.models.checkpoint import read_checkpoint
-from nasyolo.models.weights import resolve_weights
+from nasyolo.models.weights import DIGESTS, resolve_weights
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +36,7 @@ def release(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/yolo11n.pt"
         monkeypatch.setitem(MODELS, "yolo11n", replace(MODELS["yolo11n"], weights_url=url))
+        monkeypatch.setattr("pooch.core.time", mock.Mock())  # its pauses between attempts
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield folder
         server.shutdown()
@@ -96,3 +99,19 @@ def test_a_failed_download_names_the_ways_out_and_caches_nothing(checkpoint, rel
     with pytest.raises(InputError, match=r"--weights FILE .* --weights none"):
         resolve_weights(["coco"], ["yolo11n"])
     assert not list(cache_folder("weights").iterdir())
+
+
+def test_a_download_is_tried_again(checkpoint, release, monkeypatch):
+    """The file is there only from the pause after the first attempt on."""
+    monkeypatch.setattr("pooch.core.time.sleep", lambda seconds: checkpoint[0].copy(release / "yolo11n.pt"))
+    assert resolve_weights(["coco"], ["yolo11n"])["yolo11n"].read_bytes() == checkpoint[0].read_bytes()
+
+
+def test_a_download_is_held_to_its_checksum(checkpoint, release, monkeypatch):
+    content, url = checkpoint[0].copy(release / "yolo11n.pt").read_bytes(), MODELS["yolo11n"].weights_url
+    monkeypatch.setitem(DIGESTS, url, hashlib.sha256(content + b"!").hexdigest())
+    with pytest.raises(InputError, match=r"checksum.*--weights FILE"):
+        resolve_weights(["coco"], ["yolo11n"])
+    assert not list(cache_folder("weights").iterdir())
+    monkeypatch.setitem(DIGESTS, url, hashlib.sha256(content).hexdigest())
+    assert resolve_weights(["coco"], ["yolo11n"])

@@ -54,9 +54,13 @@ def _summary(metrics: dict[str, Any]) -> dict[str, str]:
         lines["Caution"] = caution
     if test := metrics["test"]:
         lines["Test split"] = f"mAP {main_scores(test)} on {test['images']:,} images, which nothing was chosen by"
+        if test["left_out"]:
+            lines["Test split"] += f"; {test['left_out']:,} more share a photo or video with the other splits"
     return lines | {
         "Cost": f"{metrics['params_fused'] / 1e6:.2f} M parameters and {metrics['gflops']:.2f} GFLOPs, folded",
         "Model": metrics["folder"],
-        "ONNX": "model.onnx there was checked against the torch model",
+        "ONNX": "model.onnx there was checked against the torch model"
+        if metrics["precision"] == "fp32"
+        else f"the scores are those of the model in {metrics['precision']}, as it was searched",
         "Pictures": f"{CURVES} and {SAMPLES}",
     }

@@ -9,7 +9,6 @@ import click
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import COUNT, PATH, data_option, device_option, examples, json_option
 from nasyolo.cli.scores import score_lines
-from nasyolo.inference import SCORED_DETECTIONS
 from nasyolo.report.columns import Column, fitted
 from nasyolo.report.facts import facts
 from nasyolo.study.metric import TITLES
@@ -23,9 +22,7 @@ from nasyolo.study.metric import TITLES
     "--images", type=PATH, metavar="LIST", help="Score only the images that this text file names, one a line."
 )
 @click.option("--stress", is_flag=True, help="Also score synthetic blurred, occluded, dark and rotated copies.")
-@click.option(
-    "--max-det", type=COUNT, default=SCORED_DETECTIONS, show_default=True, metavar="N", help="Scored in an image."
-)
+@click.option("--max-det", type=COUNT, metavar="N", help="Scored in an image. [default: 100, or more in denser scenes]")
 @device_option
 @json_option
 def val(model: Path, as_json: bool, **given: Any) -> None:

@@ -12,11 +12,11 @@ from nasyolo.blocks.layers import folded
 from nasyolo.data import Sample
 from nasyolo.data.images import read_rgb
 from nasyolo.data.letterbox import Letterbox
-from nasyolo.data.sampling import balanced
+from nasyolo.data.sampling import calibration_sample
 from nasyolo.deploy.model import Model, OnnxModel, OpenVinoModel
 from nasyolo.deploy.own_data import OwnData
 from nasyolo.deploy.torch_model import ExportedProgram, TorchModel
-from nasyolo.deploy.validate import scorable, score, usual_split
+from nasyolo.deploy.validate import scorable, score
 from nasyolo.errors import InputError, RunError
 from nasyolo.extras import extra
 from nasyolo.files import first_free, require_new, shown, staged
@@ -26,7 +26,7 @@ from nasyolo.models.folder import TrainedModel
 from nasyolo.models.onnx import metadata, to_onnx, with_metadata
 from nasyolo.observer import Observer
 
-CHECKED_IMAGES, CALIBRATION_IMAGES = 8, 200
+CHECKED_IMAGES = 8
 # In fp32: for scores, and for boxes as a share of the input's longer side or, where it is larger, of the value.
 TOLERANCE = 2e-3
 # Ultralytics knows an OpenVINO folder by this ending.
@@ -53,14 +53,13 @@ def export(
     out, own = out or first_free(folder / name, ENDINGS[format_name]), OwnData.of(folder)
     samples, examples = list[Sample](), list[Sample]()
     if data or own.exists or precision == "int8":
-        dataset = own.read(data)
+        dataset, split = own.read(data, None, observer)
         dataset.refuse_writing_in(out, "--out")
-        samples = scorable(dataset, reference.classes, observer, usual_split(dataset))
-        pool = dataset.splits.get("train", samples) if precision == "int8" else []
-        examples = balanced(pool, min(len(pool), CALIBRATION_IMAGES)) if pool else []
+        samples = scorable(dataset, reference.classes, split)
+        examples = calibration_sample(dataset.splits.get("train", samples)) if precision == "int8" else []
     else:
         observer.notice("The model's data cannot be found, so the export is not scored. Pass --data for that.")
-    with staged(out) as draft:
+    with staged(out, new=True) as draft:
         exported = _write(reference.trained, draft, format_name, precision, dynamic_batch, examples)
         gap = difference(reference, exported, samples)
         if not gap <= (TOLERANCE if precision == "fp32" else np.inf):

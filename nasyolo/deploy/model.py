@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import yaml
 
-from nasyolo.cost.timing import Call, interleave, summarise
+from nasyolo.cost.timing import Call, Clock, cpu_clock, interleave, summarise
 from nasyolo.data.letterbox import Letterbox, to_original
 from nasyolo.deploy import CONFIDENCE
 from nasyolo.document import read_document
 from nasyolo.errors import InputError
 from nasyolo.extras import extra
 from nasyolo.files import require_file
-from nasyolo.inference import PREDICTED_DETECTIONS
+from nasyolo.inference import ONNX, stored_metrics
 from nasyolo.inference.openvino import compile_openvino
 from nasyolo.inference.suppress import suppress
 from nasyolo.space import Size
@@ -40,7 +40,7 @@ class Model(ABC):
         """From [B, 3, H, W] in 0-1 to [B, 4 + classes, N]."""
 
     def detect(
-        self, images: Iterable[np.ndarray], conf: float = CONFIDENCE, max_det: int = PREDICTED_DETECTIONS
+        self, images: Iterable[np.ndarray], conf: float = CONFIDENCE, max_det: int | None = None
     ) -> list[np.ndarray]:
         """For each RGB image of bytes, [H, W, 3]: rows of left, top, right, bottom, score and class, best first."""
         fitted, found = (Letterbox(_checked(pixels), self.size) for pixels in images), list[np.ndarray]()
@@ -48,7 +48,7 @@ class Model(ABC):
             found += self.detect_fitted(batch, conf, max_det)
         return found
 
-    def detect_fitted(self, batch: Sequence[Letterbox], conf: float, max_det: int) -> list[np.ndarray]:
+    def detect_fitted(self, batch: Sequence[Letterbox], conf: float, max_det: int | None) -> list[np.ndarray]:
         outputs = self.run(np.stack([each.input for each in batch]))
         return [
             to_original(suppress(output, conf, max_det), each.shift, each.scale, each.extent)
@@ -57,7 +57,11 @@ class Model(ABC):
 
     def latency_ms(self) -> float:
         """Of the network alone, at batch 1."""
-        return summarise(interleave([self._inference()], 18)[0])[0]
+        return summarise(interleave([self._inference()], 18, self.clock)[0])[0]
+
+    @property
+    def clock(self) -> Clock:
+        return cpu_clock(1)
 
     def _inference(self) -> Call:
         return partial(self.run, np.random.default_rng(0).random((1, 3, *self.size), np.float32))
@@ -95,7 +99,8 @@ class OpenVinoModel(Model):
     def __init__(self, folder: Path) -> None:
         facts = read_document(folder / OPENVINO_FACTS).entries()
         try:
-            self.classes = [name.text for name in facts["names"].entries().values()]
+            names = facts["names"].entries()
+            self.classes = [names[str(label)].text for label in range(len(names))]
             self.size = Size(*(int(side.text) for side in facts["imgsz"].items()))
             self._compiled = compile_openvino(extra("openvino").Core().read_model(folder / OPENVINO_MODEL), 1)
         except KeyError, ValueError, TypeError, RuntimeError:
@@ -110,6 +115,10 @@ class OpenVinoModel(Model):
 
     def run(self, inputs: np.ndarray) -> np.ndarray:
         return self._compiled.create_infer_request().infer(inputs)[0]
+
+    @property
+    def clock(self) -> Clock:
+        return cpu_clock(1, in_caller=False)
 
     def _inference(self) -> Call:
         return partial(self._compiled, np.random.default_rng(0).random((1, 3, *self.size), np.float32))
@@ -132,6 +141,9 @@ def load_model(path: Path, device: str | None = None) -> Model:
         if (device or "cpu").lower() not in ("cpu", "auto"):
             raise InputError(f"--device {device}: nasyolo runs {path} on the CPU. For a GPU, give the model's folder.")
         return OpenVinoModel(path) if is_openvino else OnnxModel(path)
+    precision = stored_metrics(path).get("precision", "fp32")
+    if precision == "int8" and (device or "cpu").lower() in ("cpu", "auto"):
+        return OnnxModel(path / ONNX)  # the file that its scores belong to
     from nasyolo.deploy.torch_model import TorchModel
 
-    return TorchModel.load(path, device)
+    return TorchModel.load(path, device, precision)

@@ -17,8 +17,7 @@ from nasyolo.deploy.model import Model, load_model
 from nasyolo.deploy.own_data import OwnData
 from nasyolo.errors import InputError, suggest
 from nasyolo.files import read_text
-from nasyolo.inference import SCORED_DETECTIONS
-from nasyolo.inference.metrics import coco_metrics
+from nasyolo.inference.metrics import coco_metrics, scored_detections
 from nasyolo.inference.suppress import MIN_SCORE
 from nasyolo.observer import Observer
 from nasyolo.parallel import in_threads
@@ -35,26 +34,26 @@ def validate(
     split: str | None = None,
     images: Path | None = None,
     stress: bool = False,
-    max_det: int = SCORED_DETECTIONS,
+    max_det: int | None = None,
     device: str | None = None,
 ) -> dict[str, Any]:
     model, own = load_model(path, device), OwnData.of(path)
-    dataset = own.read(data)
-    demo, split = own.demo and own.is_at(dataset.source), split or (None if images else usual_split(dataset))
+    dataset, name = (own.read_whole(data), None) if images and not split else own.read(data, split, observer)
+    demo = own.demo and own.is_at(dataset.source)
     for problem in dataset.problems:
         observer.notice(problem)
-    samples = scorable(dataset, model.classes, observer, split, images)
-    counts = [int((~sample.ignored).sum()) for sample in samples]
-    if crowded := sum(count > max_det for count in counts):
-        observer.notice(
-            f"{crowded:,} images hold more objects than the {max_det} detections that count, which caps recall. "
-            f"--max-det {2 * max(counts)} lifts that, but the score is then not COCO's."
-        )
+    chosen = _chosen(dataset, name, images)
+    if images and (seen := own.trained_on(chosen, dataset)):
+        observer.notice(f"{seen} of the listed images are in the training split, which flatters the score.")
+    samples = _relabelled(chosen, dataset, model.classes)
+    max_det = max_det or scored_detections(samples)
+    if crowded := sum(int((~sample.ignored).sum()) > max_det for sample in samples):
+        observer.notice(f"{crowded:,} images hold more objects than the {max_det} detections of --max-det.")
     ms = model.latency_ms()
     result: dict[str, Any] = score(model, samples, most=max_det) | {
         "demo": demo,
         "data": "demo" if demo else dataset.name,
-        "split": str(images or (split if len(dataset.splits) > 1 else "all")),
+        "split": str(images or (name if len(dataset.splits) > 1 else "all")),
         "images": len(samples),
         "max_det": max_det,
         "crowded_images": crowded,
@@ -70,16 +69,16 @@ def validate(
     return result
 
 
-def scorable(
-    dataset: Dataset, classes: Sequence[str], observer: Observer, split: str | None, images: Path | None = None
-) -> list[Sample]:
+def scorable(dataset: Dataset, classes: Sequence[str], split: str) -> list[Sample]:
     """With the labels numbered as the model has them."""
-    return _relabelled(_chosen(dataset, split, images, observer), dataset, classes)
+    return _relabelled(_chosen(dataset, split, None), dataset, classes)
 
 
 def score(
-    model: Model, samples: Sequence[Sample], change: Stress = UNCHANGED, most: int = SCORED_DETECTIONS
+    model: Model, samples: Sequence[Sample], change: Stress = UNCHANGED, most: int | None = None
 ) -> dict[str, Any]:
+    most = most or scored_detections(samples)
+
     def fitted(number: int) -> Letterbox:
         with room_for((sample := samples[number]).height, sample.width):
             return Letterbox(change.pixels(read_rgb(sample.image), sample, number), model.size)
@@ -93,20 +92,13 @@ def score(
     return coco_metrics([change.labels(each, n) for n, each in enumerate(samples)], detections, model.classes, most)
 
 
-def usual_split(dataset: Dataset) -> str:
-    return next(name for name in ("val", "test", "train") if name in dataset.splits)
-
-
-def _chosen(dataset: Dataset, split: str | None, images: Path | None, observer: Observer) -> list[Sample]:
+def _chosen(dataset: Dataset, split: str | None, images: Path | None) -> list[Sample]:
     if split is not None and split not in dataset.splits:
         raise InputError(f"{dataset.source} has no {split} split. It has: {', '.join(dataset.splits)}.")
     pool = dataset.splits[split] if split else [sample for own in dataset.splits.values() for sample in own]
     samples = _listed(images, pool) if images else pool
     if all(sample.ignored.all() for sample in samples):
         raise InputError(f"{images or f'The {split} split of {dataset.source}'} has no labelled object to score.")
-    trained_on = {sample.image for sample in dataset.splits.get("train", ()) if len(dataset.splits) > 1}
-    if images and (seen := len({sample.image for sample in samples} & trained_on)):
-        observer.notice(f"{seen} of the listed images are in the training split, which flatters the score.")
     return samples
 
 

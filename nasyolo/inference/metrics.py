@@ -7,32 +7,34 @@ import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
 from nasyolo.data import Dataset, Sample
+from nasyolo.data.coco_writer import annotation, as_coco, numbered
 from nasyolo.data.dataset import ANY_CLASS
 from nasyolo.errors import InputError, suggest
-from nasyolo.inference import SCORED_DETECTIONS
+from nasyolo.inference import COCO_DETECTIONS
 from nasyolo.study.metric import CLASS, TITLES, every_score
 
 IOU_50, IOU_75 = 0, 5
 ALL, SMALL, MEDIUM, LARGE = range(4)
 
 
+def scored_detections(samples: Sequence[Sample]) -> int:
+    """How many count in an image: COCO's number or, where that could not cover the objects, twice the most of those."""
+    objects = max((int((sample.labels != ANY_CLASS).sum()) for sample in samples), default=0)
+    return COCO_DETECTIONS if objects <= COCO_DETECTIONS else 2 * objects
+
+
 def evaluate(
-    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], most: int = SCORED_DETECTIONS
+    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], most: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Precision by IoU, recall, class and size; and recall by IoU, class and size. Each is -1 with no object."""
-    truths = [
-        _annotation(image, box, each) | {"iscrowd": int(ignored)}
-        for image, sample in enumerate(samples)
-        for box, label, ignored in zip(sample.boxes.tolist(), sample.labels.tolist(), sample.ignored, strict=True)
-        for each in (range(len(classes)) if label == ANY_CLASS else [label])
-    ]
+    truth = as_coco(samples, classes)
     found = [
-        _annotation(image, box, int(label)) | {"score": score, "iscrowd": 0}
+        annotation(image, box, int(label)) | {"score": score, "iscrowd": 0}
         for image, rows in enumerate(detections)
         for *box, score, label in rows.tolist()
     ]
-    evaluator = COCOeval_faster(_index(truths, samples, classes), _index(found, samples, classes), "bbox")
-    evaluator.params.maxDets = [most]
+    evaluator = COCOeval_faster(COCO(truth), COCO(truth | {"annotations": numbered(found)}), "bbox")
+    evaluator.params.maxDets = [most or scored_detections(samples)]
     evaluator.evaluate()
     evaluator.accumulate()
     return evaluator.eval["precision"][..., -1], evaluator.eval["recall"][..., -1]
@@ -45,7 +47,7 @@ def precision_curves(precision: np.ndarray, classes: Sequence[str]) -> dict[str,
 
 
 def coco_metrics(
-    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], most: int = SCORED_DETECTIONS
+    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], most: int | None = None
 ) -> dict[str, Any]:
     return summarised(*evaluate(samples, detections, classes, most), classes)
 
@@ -78,23 +80,6 @@ def check_metric(metric: str, dataset: Dataset) -> None:
             f"--metric {metric}: the validation split has no such object. "
             "Sizes are COCO's, in the original image: small is under 32×32 pixels, and large over 96×96."
         )
-
-
-def _annotation(image: int, box: list[float], label: int) -> dict[str, Any]:
-    left, top, right, bottom = box
-    width, height = right - left, bottom - top
-    return {"image_id": image, "category_id": label, "bbox": [left, top, width, height], "area": width * height}
-
-
-def _index(annotations: list[dict[str, Any]], samples: Sequence[Sample], classes: Sequence[str]) -> COCO:
-    return COCO(
-        {
-            "images": [{"id": image} for image in range(len(samples))],
-            "categories": [{"id": label, "name": name} for label, name in enumerate(classes)],
-            # From 1, because COCO's matching takes id 0 for no match.
-            "annotations": [annotation | {"id": number} for number, annotation in enumerate(annotations, 1)],
-        }
-    )
 
 
 def _points(values: np.ndarray) -> float | None:

@@ -3,17 +3,19 @@
 import cv2
 import numpy as np
 
-from nasyolo.inference import SCORED_DETECTIONS
+from nasyolo.inference import COCO_DETECTIONS
 
 MIN_SCORE, NMS_IOU = 0.001, 0.7
 # For each detection that may be kept: the candidates that are tried first, and at most.
 FEW_CANDIDATES, MAX_CANDIDATES = 3, 30
 
 
-def suppress(output: np.ndarray, least_score: float = MIN_SCORE, most: int = SCORED_DETECTIONS) -> np.ndarray:
+def suppress(output: np.ndarray, least_score: float = MIN_SCORE, most: int | None = COCO_DETECTIONS) -> np.ndarray:
     """One image's [4 + classes, N] as rows of left, top, right, bottom, score and label, best first."""
     scores = output[4:].ravel()
-    flat, room = np.flatnonzero(scores > least_score), MAX_CANDIDATES * max(most, SCORED_DETECTIONS)
+    flat = np.flatnonzero(scores > least_score)
+    most = most or len(flat)
+    room = MAX_CANDIDATES * max(most, COCO_DETECTIONS)
     if len(flat) > room:
         flat = flat[np.argpartition(-scores[flat], room)[:room]]
     flat = flat[np.argsort(-scores[flat], kind="stable")]

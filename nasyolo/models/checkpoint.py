@@ -64,7 +64,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if isinstance(content, dict):
         content = next((content[key] for key in ("ema", "model") if content.get(key) is not None), content)
     names = _entry(getattr(content, "state", None), "names")
-    names = list(names.values()) if isinstance(names, dict) else names
+    names = _by_label(names, path) if isinstance(names, dict) else names
     tensors = dict(_tensors(content, "", set()))
     if sum(tensor.numel() for tensor in tensors.values()) > MOST_GROWTH * path.stat().st_size:
         raise InputError(f"{path}: its tensors claim more values than the file holds.")
@@ -74,6 +74,14 @@ def read_checkpoint(path: Path) -> Checkpoint:
         Size.holding(imgsz) if isinstance(imgsz, int) and imgsz > 0 else None,
         next((name.removeprefix(ACTIVATIONS) for name in named if name.startswith(ACTIVATIONS) and name != SILU), None),
     )
+
+
+def _by_label(names: dict[object, object], path: Path) -> list[object]:
+    """A dict's own order need not be that of its keys."""
+    by_key = {str(key): name for key, name in names.items() if isinstance(key, int | str)}
+    if by_key.keys() != {str(label) for label in range(len(names))}:
+        raise InputError(f"{path}: the ids of its class names do not run from 0 to {len(names) - 1}.")
+    return [by_key[str(label)] for label in range(len(names))]
 
 
 def _entry(content: object, key: str) -> object:

@@ -12,7 +12,7 @@ from torch import Tensor
 from nasyolo.blocks.layers import folded
 from nasyolo.errors import InputError
 from nasyolo.files import staged, write_text
-from nasyolo.inference import ARCHITECTURE, ONNX, WEIGHTS
+from nasyolo.inference import ARCHITECTURE, WEIGHTS
 from nasyolo.models import MODELS
 from nasyolo.models.build import build_from, restore
 from nasyolo.models.checkpoint import read_checkpoint
@@ -30,6 +30,11 @@ def save_tensors(tensors: Mapping[str, Tensor], file: Path, facts: dict[str, str
         draft.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, facts))
 
 
+def load_tensors(file: Path) -> dict[str, Tensor]:
+    """Read and not mapped, because Windows cannot replace or remove a file while a tensor maps it."""
+    return load_file(file, backend="pread")
+
+
 @dataclass(frozen=True)
 class TrainedModel:
     architecture: Architecture
@@ -42,10 +47,11 @@ class TrainedModel:
         facts = {"nasyolo_format": str(FORMAT), "classes": json.dumps(list(self.classes))}
         save_tensors(self.network.state_dict(), folder / WEIGHTS, facts)
 
-    def export(self, folder: Path) -> None:
+    def export(self, file: Path, graph: bytes | None = None) -> None:
+        """As ONNX: that graph of it, or else the fp32 one."""
         size = self.architecture.imgsz
-        with staged(folder / ONNX) as draft:
-            draft.write_bytes(with_metadata(to_onnx(folded(self.network), size), size, self.classes))
+        with staged(file) as draft:
+            draft.write_bytes(with_metadata(graph or to_onnx(folded(self.network), size), size, self.classes))
 
     @classmethod
     def from_checkpoint(cls, path: Path, usual_size: Size) -> TrainedModel:
@@ -71,7 +77,7 @@ class TrainedModel:
             raise InputError(f"{folder / WEIGHTS} is damaged, or was not written by nasyolo.") from None
         architecture = read_architecture(folder / ARCHITECTURE)
         try:
-            network = restore(architecture, len(classes), load_file(folder / WEIGHTS))
+            network = restore(architecture, len(classes), load_tensors(folder / WEIGHTS))
         except RuntimeError:
             raise InputError(f"The weights in {folder} do not fit its {ARCHITECTURE}. Was that file edited?") from None
         return cls(architecture, classes, network.eval())

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.optim.swa_utils import update_bn
 
+from nasyolo.hardware import without_tf32
 from nasyolo.models.carry import Matched
 from nasyolo.models.detector import Detector
 from nasyolo.models.wiring import Layer, layers_of
@@ -36,7 +37,7 @@ def refit(stock: Detector, network: Detector, outputs: Mapping[str, Matched], im
         places, targets = wanted.pop(name)
         _fit(ours[name], outputs[name].own, _patches(ours[name].conv, arguments[0], *places), targets)
 
-    with ExitStack() as hooks:
+    with ExitStack() as hooks, without_tf32():
         for name in (name for name in outputs if not ours[name].is_depthwise):
             hooks.enter_context(theirs[name].conv.register_forward_hook(partial(remember, name)))
             hooks.enter_context(ours[name].conv.register_forward_pre_hook(partial(fit, name)))

@@ -1,8 +1,5 @@
 """Turns `--weights` into one checked file for each model, or into none at all."""
 
-import http.client
-import shutil
-import urllib.request
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,7 +11,13 @@ from nasyolo.models import MODELS
 from nasyolo.models.build import bare_network, fitting_tensors
 from nasyolo.models.checkpoint import read_checkpoint
 
-TIMEOUT_SECONDS = 5
+# To connect, and for each part of the file.
+TIMEOUT_SECONDS, RETRIES = (5, 30), 2
+# SHA-256, from third parties' records. The makers publish none.
+DIGESTS = {
+    MODELS["yolo11n"].weights_url: "0ebbc80d4a7680d14987a577cd21342b65ecfd94632bd9a8da63ae6417644ee1",
+    MODELS["yolox-nano"].weights_url: "cd28f55fbbc1829f99d9ac9b38a16d259a22889739c8728ea877610201feff7b",
+}
 # Every detector has more. Building them all to tell so would take seconds.
 LEAST_TENSORS = 200
 
@@ -43,6 +46,13 @@ def resolve_weights(given: Sequence[str], models: Sequence[str]) -> dict[str, Pa
     return files
 
 
+def models_held(given: Sequence[str], likely: Sequence[str] = ()) -> list[str]:
+    """The models of the files, where `--weights` names nothing but files."""
+    if {word.lower() for word in given} & {"coco", "none"}:
+        return []
+    return list(dict.fromkeys(model_of(Path(word).expanduser(), [*likely, *MODELS]) for word in given))
+
+
 def _fits(model: str, tensors: Mapping[str, Tensor]) -> bool:
     network = bare_network(model, 80)
     if not {network.own_name(name) for name in tensors} <= network.state_dict().keys():
@@ -57,7 +67,8 @@ def model_of(path: Path, models: Sequence[str]) -> str:
     model = next((name for name in tried if _fits(name, tensors)), None)
     if model not in models:
         holds = f"weights of {model}" if model else "no stock, unfused detector that nasyolo knows"
-        raise InputError(f"{path} holds {holds}, but {' or '.join(models)} is needed.")
+        needed = "" if set(MODELS) <= set(models) else f", but {' or '.join(models)} is needed"
+        raise InputError(f"{path} holds {holds}{needed}.")
     return str(model)
 
 
@@ -69,13 +80,21 @@ def _official(model: str) -> Path:
         return path
     try:
         with staged(path) as draft:
-            with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response, draft.open("wb") as file:
-                shutil.copyfileobj(response, file)
+            _download(url, draft)
             model_of(draft, [model])
-    except (OSError, http.client.HTTPException, InputError) as error:
-        cause = "the download is damaged" if isinstance(error, InputError) else error
+    except (OSError, ValueError, InputError) as error:
+        causes = {InputError: "the download is damaged", ValueError: "its checksum is not the recorded one"}
         raise InputError(
-            f"Could not fetch the COCO weights of {model} from {url} ({cause}). "
+            f"Could not fetch the COCO weights of {model} from {url} ({causes.get(type(error), error)}). "
             "Pass --weights FILE with a copy of them, or --weights none to train from scratch."
         ) from None
     return path
+
+
+def _download(url: str, file: Path) -> None:
+    import pooch
+
+    pooch.get_logger().disabled = True
+    registry, urls = {file.name: DIGESTS.get(url)}, {file.name: url}
+    source = pooch.Pooch(file.parent, "", registry, urls, retry_if_failed=RETRIES)
+    source.fetch(file.name, downloader=pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS))

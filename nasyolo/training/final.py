@@ -4,32 +4,26 @@ import json
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from nasyolo import __version__
-from nasyolo.cost.counts import count
-from nasyolo.data import read_dataset
-from nasyolo.data.cache import CachedImages, TrainingData
-from nasyolo.deploy.export import TOLERANCE, difference
-from nasyolo.deploy.model import OnnxModel
-from nasyolo.deploy.torch_model import TorchModel
-from nasyolo.errors import InputError, RunError
+from nasyolo.data.cache import TrainingData
+from nasyolo.deploy.export import TOLERANCE
+from nasyolo.errors import RunError
 from nasyolo.files import command_line, shown, write_text
-from nasyolo.hardware import CPU, choose_devices, claim_cpu, device_words, trains_as
+from nasyolo.hardware import choose_devices, claim_cpu, device_words, trains_as
 from nasyolo.inference import METRICS, ONNX
-from nasyolo.inference.metrics import evaluate, precision_curves, summarised
 from nasyolo.models.detector import Detector
 from nasyolo.models.folder import TrainedModel
 from nasyolo.observer import Observer
 from nasyolo.parallel import usable_cores
 from nasyolo.space import Architecture
 from nasyolo.space.words import describe, headline
-from nasyolo.training import TrainingOptions, pictures
-from nasyolo.training.detect import detect_all
+from nasyolo.training import TrainingOptions
+from nasyolo.training.delivery import Delivery
 from nasyolo.training.distributed import devices_for, fit_on
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.job import Job, OnProgress, fit_network, score, starting_network
@@ -111,8 +105,8 @@ class FullTraining:
             if job.weights:
                 observer.notice(f"{network.loaded_share:.0%} of the parameters come from {job.weights.name}.")
             network = self._fit(network, job, _reporter(job, observer))
-            metrics = self._finish(network, job)
-            metrics["test"] = self._on_test(network, job, observer)
+            metrics = Delivery(self.subject, inputs, self.out, observer).deliver(network, job)
+            metrics["teacher"] = self._teacher_in_words
             metrics["seconds"] = time.perf_counter() - start
             write_text(self.out / METRICS, json.dumps(metrics, indent=2))
         if not metrics["onnx_difference"] <= TOLERANCE:
@@ -124,7 +118,9 @@ class FullTraining:
         """On the validation images if they have a small folder to themselves, and else on one."""
         images = [sample.image for sample in self.inputs.dataset.splits["val"]]
         is_own = sum(1 for _ in images[0].parent.iterdir()) <= len(images) <= FEW_IMAGES
-        return command_line("predict", shown(self.out / ONNX), shown(images[0].parent if is_own else images[0]))
+        timed_in_torch = self.subject.target is not None and self.subject.target.runtime == "torch"
+        model = self.out if timed_in_torch else self.out / ONNX
+        return command_line("predict", shown(model), shown(images[0].parent if is_own else images[0]))
 
     @property
     def _teacher_in_words(self) -> str | None:
@@ -145,56 +141,6 @@ class FullTraining:
         network = self._fit(starting_network(own), own, _reporter(own, observer, "teacher: "))
         observer.notice(f"The teacher scores {score(network, own)['map']:.1f} mAP.")
         return TrainedModel(own.architecture, own.data.classes, network)
-
-    def _finish(self, network: Detector, job: Job) -> dict[str, Any]:
-        inputs, size = self.inputs, job.architecture.imgsz
-        model = TrainedModel(
-            job.architecture, job.data.classes, network.cpu().to(memory_format=torch.contiguous_format)
-        )
-        model.save(self.out, demo=inputs.demo)
-        model.export(self.out)
-        val, classes = job.data.val.samples, job.data.classes
-        gap = difference(TorchModel(model, CPU), OnnxModel(self.out / ONNX), val)
-        detections = detect_all(network, job.data.val, job.architecture.recipe.batch, job.device)
-        precision, recall = evaluate(val, detections, classes)
-        losses = [(step * job.epochs / job.steps, loss) for step, loss in job.savepoint.losses] if job.savepoint else []
-        pictures.save_curves(losses, precision_curves(precision, classes), self.out)
-        pictures.save_samples(val, detections, classes, self.out)
-        return (
-            summarised(precision, recall, classes)
-            | asdict(count(network, size))
-            | {
-                "demo": inputs.demo,
-                "data": inputs.data_name,
-                "data_path": str(inputs.dataset.source),
-                "split": "val",
-                "images": len(job.data.val),
-                "boxes": inputs.dataset.val_boxes,
-                "epochs": job.epochs,
-                "seed": job.seed,
-                "weights_loaded": network.loaded_share,
-                "teacher": self._teacher_in_words,
-                "onnx_difference": gap,
-                "nasyolo": __version__,
-            }
-        )
-
-    def _on_test(self, network: Detector, job: Job, observer: Observer) -> dict[str, Any] | None:
-        """It is first read here, so that nothing before can depend on it."""
-        try:
-            splits = read_dataset(self.inputs.dataset.source).splits
-            if not (test := splits.get("test")):
-                return None
-            if all(sample.ignored.all() for sample in test):
-                raise InputError("it has no labelled object.")
-            if shared := {s.image for s in test} & {s.image for s in (*splits["train"], *splits["val"])}:
-                raise InputError(f"{len(shared)} of its images are also in training or validation.")
-            images = CachedImages(test, job.architecture.imgsz, job.data.val.file.with_name("test.rgb"))
-        except InputError as error:  # the model is sound all the same
-            observer.notice(f"The test split is not scored: {error}")
-            return None
-        with closing(images):
-            return score(network, job, images) | {"images": len(test)}
 
 
 def _reporter(job: Job, observer: Observer, whose: str = "") -> OnProgress:

@@ -9,20 +9,21 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
 from torch.optim.swa_utils import update_bn
 
+from nasyolo.blocks.layers import folded
 from nasyolo.data.augment import UNAUGMENTED, Batches
-from nasyolo.data.cache import CachedImages, TrainingData
+from nasyolo.data.cache import TrainingData
 from nasyolo.errors import RunError
 from nasyolo.hardware import memory_format
 from nasyolo.inference.metrics import coco_metrics
 from nasyolo.models.build import build, build_from, class_width_in, restore
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.detector import Detector
-from nasyolo.models.folder import TrainedModel, save_tensors
+from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
+from nasyolo.models.runner import torch_forward
 from nasyolo.space import Architecture
-from nasyolo.training.detect import detect_all
+from nasyolo.training.detect import detect_all, onnx_forward, onnx_graph
 from nasyolo.training.distil import Teacher
 from nasyolo.training.length import batch_size, steps_in
 from nasyolo.training.ranks import ALONE, Rank
@@ -50,6 +51,7 @@ class Job:
     teacher: TrainedModel | None = None
     savepoint: Savepoint | None = None
     rank: Rank = ALONE
+    precision: str = "fp32"  # that it is scored in
 
     @property
     def epochs(self) -> int:
@@ -86,9 +88,9 @@ def starting_network(job: Job) -> Detector:
     examples = partial(_examples, job)
     torch.manual_seed(job.seed)
     if leg and leg.resume:
-        return restore(job.architecture, len(classes), load_file(leg.resume))
+        return restore(job.architecture, len(classes), load_tensors(leg.resume))
     if leg and leg.inherit:
-        parent = load_file(leg.inherit)
+        parent = load_tensors(leg.inherit)
         return build(job.architecture, len(classes), parent, class_width_in(job.architecture.model, parent), examples)
     if job.weights:
         return build_from(read_checkpoint(job.weights), job.architecture, classes, examples)
@@ -113,7 +115,9 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
         network, schedule, job.device, pretrained=job.weights is not None, teacher=teacher, share=rank.share_of(size)
     )
     # Every candidate sees the same batches, and a later leg does not repeat those of an earlier one.
-    batches = Batches(images, recipe, size, (job.seed, schedule.first), job.device, rank.part_of(size))
+    batches = Batches(
+        images, recipe, size, (job.seed, schedule.first), job.device, rank.part_of(size), job.data.classes
+    )
     if job.savepoint:
         job.savepoint.restore(stepper, batches)
     losses, epoch_losses, reported, phase = [], list[float](), time.monotonic(), None
@@ -159,13 +163,15 @@ def recalibrate(network: Detector, job: Job, on_progress: OnProgress | None = No
     return network
 
 
-def score(
-    network: Detector, job: Job, images: CachedImages | None = None, on_progress: OnProgress | None = None
-) -> dict:
-    """On the validation split, unless other images are given."""
-    images = images or job.data.val
-    on_batch = partial(_still_busy, job, on_progress)
-    detections = detect_all(network, images, job.architecture.recipe.batch, job.device, on_batch)
+def score(network: Detector, job: Job, on_progress: OnProgress | None = None) -> dict:
+    """On the validation split, in the form that is timed: for int8, the quantised ONNX graph."""
+    images, beat = job.data.val.held_on(job.device), partial(_still_busy, job, on_progress)
+    forward = (
+        onnx_forward(onnx_graph(network, job.data.train, job.precision, beat))
+        if job.precision == "int8"
+        else torch_forward(folded(network), job.device, job.precision)
+    )
+    detections = detect_all(forward, images, job.architecture.recipe.batch, beat)
     return coco_metrics(images.samples, detections, job.data.classes)
 
 

@@ -5,11 +5,10 @@ import time
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file
 
 from nasyolo.data.augment import Batches
 from nasyolo.errors import InputError
-from nasyolo.models.folder import save_tensors
+from nasyolo.models.folder import load_tensors, save_tensors
 from nasyolo.training.stepper import Stepper
 
 # Where epochs are so short that saving after each would take more than this share of the time, some are passed over.
@@ -27,7 +26,7 @@ class Savepoint:
 
     def restore(self, stepper: Stepper, batches: Batches) -> None:
         if self.file.exists():
-            stepper.restore(load_file(self.file), self.taken)
+            stepper.restore(load_tensors(self.file), self.taken)
             batches.restore(json.loads(self._facts()["batches"]))
             self.losses = json.loads(self._facts()["losses"])
 

@@ -8,13 +8,15 @@ from nasyolo.errors import RunError
 from nasyolo.hardware import memory_format, placed, training_dtype
 from nasyolo.models.detector import Detector, Targets
 from nasyolo.training.distil import Teacher, with_distillation
-from nasyolo.training.graphed import Gradients, Graphed
+from nasyolo.training.graphed import LEAST_BOXES, Gradients, Graphed
 from nasyolo.training.ranks import in_step_with_the_others
 from nasyolo.training.schedule import Schedule
 
 MAX_GRADIENT_NORM = 10.0
 # The fused kernels use one thread, so with more than these, torch's own are faster.
 MOST_FUSED_THREADS = 2
+# Of the loss in fp16. The first step halves it until its gradients are finite.
+FIRST_SCALE = 2.0**16
 
 
 class Losses(nn.Module):
@@ -50,7 +52,7 @@ class Stepper:
         self.network = placed(network, device).train()
         self.schedule, self.device, self.taken = schedule, device, schedule.first
         self.dtype = training_dtype(device)
-        self.scaler = torch.amp.GradScaler(device.type, init_scale=256, enabled=self.dtype == torch.float16)
+        self.scaler = torch.amp.GradScaler(device.type, FIRST_SCALE, enabled=self.dtype == torch.float16)
         self.rate, decay = recipe.rates(pretrained)
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         groups = [
@@ -92,7 +94,14 @@ class Stepper:
     def _step(self, images: Tensor, targets: Targets) -> Tensor:
         for group in self.optimizer.param_groups:
             group["lr"] = self.rate * self.schedule.rate(self.taken)
-        loss = self._gradients(images.contiguous(memory_format=memory_format(self.device)), targets)
+        if self.device.type == "mps":  # it compiles its kernels anew for each shape
+            targets = targets.padded(max(LEAST_BOXES, 1 << (targets.boxes.shape[1] - 1).bit_length()))
+        images = images.contiguous(memory_format=memory_format(self.device))
+        loss = self._gradients(images, targets)
+        # The scaler would skip a step for each halving, and a screening has few steps to lose.
+        while self.scaler.is_enabled() and self.taken == self.schedule.first and self._overflows():
+            self.scaler.update(self.scaler.get_scale() / 2)
+            loss = self._gradients(images, targets)
         self.scaler.unscale_(self.optimizer)
         nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM, foreach=self.device.type != "mps")
         self.scaler.step(self.optimizer)
@@ -101,6 +110,10 @@ class Stepper:
         if span := self.schedule.average_span:
             torch._foreach_lerp_(self._kept, self._live, 1 / max(1.0, span * (self.taken - self.schedule.first)))
         return loss * (self._weight / len(images))
+
+    def _overflows(self) -> bool:
+        gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
+        return self.scaler.get_scale() > 1 and not nn.utils.get_total_norm(gradients, torch.inf).isfinite()
 
     def _differentiate(self, images: Tensor, targets: Targets) -> Tensor:
         self.optimizer.zero_grad()
@@ -121,12 +134,17 @@ class Stepper:
             for index, parameter in enumerate(self.parameters)
             for name, value in self.optimizer.state.get(parameter, {}).items()
         }
-        return self._own_state() | moments
+        scaler = {f"scaler.{name}": torch.tensor(value) for name, value in self.scaler.state_dict().items()}
+        return self._own_state() | moments | scaler
 
     def restore(self, state: dict[str, Tensor], taken: int) -> None:
         self.taken = taken
         for name, tensor in self._own_state().items():
             tensor.copy_(state[name])
+        if scaler := {
+            key.removeprefix("scaler."): value.item() for key, value in state.items() if key.startswith("scaler.")
+        }:
+            self.scaler.load_state_dict(scaler)
         for key, value in state.items():
             if key.startswith("optimizer."):
                 _, index, name = key.split(".")

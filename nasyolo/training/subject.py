@@ -1,16 +1,19 @@
 """What `train` is asked to train: a study's best, one of its trials, or an architecture file."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nasyolo.cost import Target
 from nasyolo.errors import InputError
-from nasyolo.files import shown
+from nasyolo.files import file_digest, shown
 from nasyolo.space import Architecture, read_architecture
 from nasyolo.space.bundled import find_space
+from nasyolo.space.parser import stated_settings
 from nasyolo.study import Study
 from nasyolo.study.locate import latest_study
-from nasyolo.study.study import MANIFEST, STANDINGS
+from nasyolo.study.study import MANIFEST, STANDINGS, STATUSES
 from nasyolo.training import TrainingOptions
 
 
@@ -20,7 +23,16 @@ class Subject:
     name: str  # for the model's folder
     origin: str
     study: Study | None
-    is_file: bool = False
+    stated: Collection[str] = ()  # the settings that its file gives under `train`
+
+    @property
+    def target(self) -> Target | None:
+        """What it was timed on, and so is delivered for."""
+        return self.study.settings.target if self.study else None
+
+    @property
+    def precision(self) -> str:
+        return self.target.precision if self.target else "fp32"
 
     def inherit(self, options: TrainingOptions) -> TrainingOptions:
         """The study's data, weights and settings, wherever the user gave none."""
@@ -33,7 +45,9 @@ class Subject:
         if not (options.data or settings.demo or Path(settings.data).exists()):
             raise InputError(f"The study's data is no longer at {settings.data}. Pass --data with its new place.")
         # What a file says goes before what its study was run with.
-        own = self.architecture.recipe.to_dict() if self.is_file else {}
+        own = {name: getattr(self.architecture.recipe, name) for name in self.stated}
+        if not options.weights and (digest := settings.weights_digests.get(self.architecture.model)):
+            _require_unchanged(Path(weights[0]), digest)
         return replace(
             options,
             data=options.data or (None if settings.demo else Path(settings.data)),
@@ -42,6 +56,11 @@ class Subject:
             batch=options.batch or own.get("batch", settings.batch),
             seed=settings.seed if options.seed is None else options.seed,
         )
+
+
+def _require_unchanged(weights: Path, digest: str) -> None:
+    if weights.is_file() and file_digest(weights) != digest:
+        raise InputError(f"{weights} has changed since the study began from it. Put it back, or name it in --weights.")
 
 
 def find_subject(word: str, study_folder: Path | None) -> Subject:
@@ -55,6 +74,7 @@ def find_subject(word: str, study_folder: Path | None) -> Subject:
         if (trial := study.best) is None:
             raise InputError(f"{where} has no finished trial within its budget yet. Repeat its search to resume it.")
         origin = f"trial {trial.number} of {where}: {STANDINGS[study.basis]}"
+        origin += f" (so far: the search {STATUSES[study.status]})" if study.status in STATUSES else ""
     else:
         number = int(word.removeprefix("#"))
         if number >= len(study.trials):
@@ -86,6 +106,5 @@ def _from_file(file: Path, study_folder: Path | None) -> Subject:
     folder = study_folder or next(around, None)
     if folder is None:
         return Subject(read_architecture(file), file.stem, str(file), None)
-    return Subject(
-        read_architecture(file), file.stem, f"{file}, as set up in {shown(folder)}", Study.open(folder), is_file=True
-    )
+    origin = f"{file}, as set up in {shown(folder)}"
+    return Subject(read_architecture(file), file.stem, origin, Study.open(folder), stated_settings(file))

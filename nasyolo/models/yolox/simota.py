@@ -13,6 +13,8 @@ from torch import Tensor
 from nasyolo.models.detector import Targets, rows_at
 
 RADIUS, TOP_IOUS, IOU_COST = 1.5, 10, 3.0
+# Pairs of box and cell that are worked on at once, which bounds the memory that a crowded batch takes.
+MOST_PAIRS = 2**22
 
 # The stride, rows and columns of each level.
 Levels = Sequence[tuple[int, ...]]
@@ -42,19 +44,28 @@ def assign(boxes: Tensor, logits: Tensor, levels: Levels, targets: Targets) -> A
     cells, slots, in_use = _union(near, is_near, boxes.shape[1])
     wanted = targets.boxes.permute(2, 0, 1).contiguous()[..., None]
     predicted = (rows_at(boxes, cells) * in_use[..., None]).permute(2, 0, 1).contiguous()[:, :, None]
-    overlaps = iou(wanted, predicted)  # [B, M, U]
-    quota = overlaps.topk(min(TOP_IOUS, cells.shape[1]), sorted=False).values.sum(2, keepdim=True).long().clamp(min=1)
-
-    cost = (
-        _class_cost(rows_at(logits, cells), slots, targets.labels) - IOU_COST * (overlaps.gather(2, slots) + 1e-8).log()
-    )
+    count = max(1, MOST_PAIRS // cells.numel())
+    parts = [
+        _overlaps(own, predicted, near) for own, near in zip(wanted.split(count, 2), slots.split(count, 1), strict=True)
+    ]
+    quota, overlaps = (torch.cat(column, 1) for column in zip(*parts, strict=True))
+    cost = _class_cost(rows_at(logits, cells), slots, targets.labels) - IOU_COST * (overlaps + 1e-8).log()
     cost = cost.masked_fill(~is_near, torch.inf)
     cheapest = cost.topk(min(TOP_IOUS, cost.shape[2]), largest=False).indices
     within_quota = torch.arange(cheapest.shape[2], device=cost.device) < quota
     taken = torch.zeros_like(is_near).scatter(2, cheapest, within_quota) & is_near
 
     owner = _settle(slots, taken, cost, cells.shape[1])
-    return Assignment(cells, owner, overlaps.gather(1, owner.clamp(min=0)[:, None])[:, 0])
+    return Assignment(
+        cells, owner, iou(rows_at(targets.boxes, owner.clamp(min=0)).permute(2, 0, 1), predicted[:, :, 0])
+    )
+
+
+def _overlaps(wanted: Tensor, predicted: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
+    """For some of the boxes: how many cells each may take, and its IoU with the predictions at its slots."""
+    overlaps = iou(wanted, predicted)  # [B, M, U]
+    best = overlaps.topk(min(TOP_IOUS, overlaps.shape[2]), sorted=False).values
+    return best.sum(2, keepdim=True).long().clamp(min=1), overlaps.gather(2, slots)
 
 
 def _cells_near_centres(levels: Levels, targets: Targets) -> tuple[Tensor, Tensor]:
