@@ -1,10 +1,14 @@
 """Whether latencies hold: on a quiet machine, and while another process keeps a core busy.
 
 It times a model ten times against a reference, and two models up to about 10% apart ten times in separate timings.
+Then, on Linux, it times each runtime alone and with two busy processes on its own core.
 """
 
 import multiprocessing
+import os
 import statistics
+import subprocess
+import sys
 
 import torch
 
@@ -21,6 +25,21 @@ SITES = ("neck.out.p5", "neck.in.p5", "neck.out.p4", "neck.in.p4", "neck.fuse.p5
 def spin() -> None:
     while True:
         pass
+
+
+def on_a_shared_core(runtime: str) -> None:
+    model, cores = parse_space("model: yolo11n\nimgsz: 256").first(), os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})  # which new threads and processes inherit
+    meter = Meter(runtime_for(torch.device("cpu"), name=runtime), 3, Observer())
+    [quiet] = meter.calibrate([model])
+    rivals = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
+    try:
+        [busy] = meter.calibrate([model])
+    finally:
+        for rival in rivals:
+            rival.kill()
+        os.sched_setaffinity(0, cores)
+    print(f"{runtime}: {quiet.latency_ms:.2f} ms alone, {busy.latency_ms / quiet.latency_ms - 1:+.1%} on a shared core")
 
 
 def main() -> None:
@@ -50,6 +69,9 @@ def main() -> None:
             f"{statistics.median(other) / statistics.median(own) - 1:.1%} slower keeps its place in "
             f"{sum(a < b for a in own for b in other)} of {TIMINGS**2} pairings"
         )
+    load.kill()
+    for name in ("onnxruntime", "openvino", "torch") if sys.platform == "linux" else ():
+        on_a_shared_core(name)
 
 
 if __name__ == "__main__":

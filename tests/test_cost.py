@@ -1,3 +1,4 @@
+import time
 from pkgutil import resolve_name
 from unittest import mock
 
@@ -81,3 +82,24 @@ def test_a_disturbed_timing_is_taken_again(monkeypatch, disturbed, expected_ms, 
     meter = meter_on("cpu", mock.Mock())
     [cost] = meter.calibrate([architecture("model: yolox-nano\nimgsz: 64")])
     assert (cost.latency_ms, meter.observer.notice.call_count) == (expected_ms, notices)
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "torch", "openvino"])
+def test_time_that_goes_to_other_processes_is_no_latency(monkeypatch, runtime):
+    """A sleep of 30 ms in each run stands for their turns on the core."""
+    own = meter_on("cpu", runtime=runtime)
+    monkeypatch.setattr(own.runtime, "load", lambda *arguments: lambda: time.sleep(0.03))
+    monkeypatch.setattr(timing, "BURST_SECONDS", 0)
+    assert own.glance(architecture("model: yolox-nano\nimgsz: 64")) < 15
+
+
+def test_noise_is_that_of_the_median_of_the_rounds():
+    draws = np.random.default_rng(0)
+    timings = [[np.array([ms]) for ms in draws.normal(10, 1, 27)] for _ in range(400)]
+    covered = [abs(timing.summarise(rounds)[0] / 10 - 1) < timing.noise_of(rounds) for rounds in timings]
+    assert 0.85 < np.mean(covered) < 0.99
+
+
+def test_a_mac_is_timed_on_the_onnx_file():
+    target = meter_for(TimingOptions(), torch.device("mps"), 3, Observer(), None).target
+    assert (target.runtime, target.precision, target.threads) == ("onnxruntime", "fp32", 1)

@@ -1,5 +1,6 @@
 """What a network costs to run: parameters, FLOPs and measured latency."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,10 +46,16 @@ class Cost:
     params: int
     gflops: float
     around_ms: float | None = None  # of preprocessing and NMS, for a finalist
+    latency_noise: float | None = None  # a share of it, at 95%, for those timed together with the finalists
 
     @property
     def fps(self) -> float:
         return 1000 / self.latency_ms
+
+    def is_faster_than(self, other: Cost) -> bool:
+        """By more than a tie, even at the far end of both timings' noise."""
+        noise = math.hypot(self.latency_noise or 0, other.latency_noise or 0)
+        return self.latency_ms * (1 + noise) <= other.latency_ms * (1 - TIE)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ import timeit
 import numpy as np
 
 from nasyolo.cost import Typical
+from nasyolo.cost.timing import cpu_clock
 from nasyolo.data.letterbox import Letterbox
 from nasyolo.deploy import CONFIDENCE
-from nasyolo.inference import PREDICTED_DETECTIONS
 from nasyolo.inference.suppress import suppress
 from nasyolo.space import Architecture
 
@@ -28,6 +28,6 @@ def around_ms(architecture: Architecture, classes: int, images: Typical) -> floa
     output[4 + owners % classes, np.arange(len(owners))] = random.uniform(CONFIDENCE, 1, len(owners))
 
     def work() -> object:
-        return Letterbox(pixels, size), suppress(output, CONFIDENCE, PREDICTED_DETECTIONS)
+        return Letterbox(pixels, size), suppress(output, CONFIDENCE, None)
 
-    return 1000 * float(np.median(timeit.repeat(work, number=1, repeat=REPEATS)))
+    return 1000 * float(np.median(timeit.repeat(work, timer=cpu_clock(1), number=1, repeat=REPEATS)))

@@ -1,5 +1,7 @@
 """Measures what architectures cost on one runtime."""
 
+import math
+import time
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -13,7 +15,7 @@ from nasyolo.cost import NOISY, TIE, Cost, Target, Typical
 from nasyolo.cost.around import around_ms
 from nasyolo.cost.counts import gflops, parameters
 from nasyolo.cost.runtimes.base import Inference, Runtime
-from nasyolo.cost.timing import ROUNDS, Rounds, Timing, interleave, summarise, without_drift
+from nasyolo.cost.timing import ROUNDS, Rounds, Timing, interleave, noise_of, summarise, without_drift
 from nasyolo.hardware import CPU, Site, chip_traits
 from nasyolo.models.build import build
 from nasyolo.models.detector import Detector
@@ -23,6 +25,8 @@ from nasyolo.space import Architecture
 # As many networks as are held in memory at once.
 TIMED_TOGETHER = 8
 ATTEMPTS = 3
+# A timing that takes more of the time left is not taken again, however unsteady. Its noise is reported.
+REPEATED_SHARE = 0.05
 
 
 class Meter:
@@ -33,7 +37,7 @@ class Meter:
     ) -> None:
         self.class_widths = class_widths or {}  # of the models whose weights bring their own
         self.runtime, self.classes, self.observer = runtime, classes, observer
-        self.calibration_unsteadiness = 0.0
+        self.calibration_unsteadiness, self.deadline = 0.0, math.inf
         self._known: dict[Hashable, Cost] = {}
         self._loaded: dict[Hashable, tuple[Inference, Detector]] = {}
         # Keeps other work off a device for a while. Whoever trains during the timings sets it.
@@ -58,12 +62,12 @@ class Meter:
 
     def glance(self, architecture: Architecture) -> float:
         """A rough latency in milliseconds."""
-        return summarise(interleave([self._load(architecture)[0]], 3)[0])[0]
+        return summarise(interleave([self._load(architecture)[0]], 3, self.runtime.clock)[0])[0]
 
     def calibrate(self, architectures: Sequence[Architecture]) -> list[Cost]:
         """Costs by the clock alone. Any of these can then be the reference of `measure`."""
         calls = [self._load(architecture)[0] for architecture in architectures]
-        timing = self._steadiest(lambda: Timing(interleave(calls, 2 * ROUNDS)))
+        timing = self._steadiest(lambda: Timing(interleave(calls, 2 * ROUNDS, self.runtime.clock)))
         self.calibration_unsteadiness = timing.unsteadiness
         return [self._record(*pair) for pair in zip(architectures, timing.rounds, strict=True)]
 
@@ -82,7 +86,9 @@ class Meter:
         graphs = {each.deployed_identity: each for each in architectures}
         graphs.pop(reference.deployed_identity, None)
         timing = self._time_beside(list(graphs.values()), reference, 3 * ROUNDS)
-        return self.measure(architectures, reference), timing
+        noises = dict(zip(graphs, map(noise_of, timing.rounds), strict=True))  # the reference is their yardstick
+        costs = zip(architectures, self.measure(architectures, reference), strict=True)
+        return [replace(cost, latency_noise=noises.get(each.deployed_identity, 0)) for each, cost in costs], timing
 
     def _time_beside(self, architectures: Sequence[Architecture], reference: Architecture, rounds: int) -> Timing:
         on_cpu, known = self.runtime.device == CPU, self._known[key := reference.deployed_identity]
@@ -91,16 +97,17 @@ class Meter:
             self._load(each)
         with self.clear(Site.of(self.runtime.device)):
             calls = [self._load(each)[0] for each in architectures]
-            timing = self._steadiest(partial(without_drift, calls, self._load(reference)[0], known.latency_ms, rounds))
+            beside = self._load(reference)[0], known.latency_ms
+            timing = self._steadiest(partial(without_drift, calls, *beside, rounds, self.runtime.clock))
         for architecture, own in zip(architectures, timing.rounds, strict=True):
             self._record(architecture, own)
-        # On a GPU they all go, since freeing one CUDA graph may free a workspace that an older one still uses.
-        self._loaded = {key: self._loaded[key]} if on_cpu else {}
+        self._loaded = {key: self._loaded[key]} if self.runtime.frees_singly else {}
         return timing
 
     def _steadiest(self, take: Callable[[], Timing]) -> Timing:
-        attempts = [take()]
-        while attempts[-1].unsteadiness > TIE and len(attempts) < ATTEMPTS:
+        start, attempts = time.monotonic(), [take()]
+        may_repeat = time.monotonic() - start < REPEATED_SHARE * (self.deadline - start)
+        while may_repeat and attempts[-1].unsteadiness > TIE and len(attempts) < ATTEMPTS:
             attempts.append(take())
         best = min(attempts, key=lambda attempt: attempt.unsteadiness)
         if (spread := best.unsteadiness) > NOISY:

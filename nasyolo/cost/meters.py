@@ -39,6 +39,8 @@ def meter_like(
 
 def _runtime(options: TimingOptions, usual: torch.device) -> Runtime:
     require_among("--runtime", options.runtime, RUNTIMES)
+    if usual.type == "mps" and not options.runtime:
+        usual = CPU  # the ONNX file is what runs on a Mac
     kinds = resolve_name(RUNTIMES[options.runtime]).precisions if options.runtime else (usual.type,)
     named = options.device or (None if usual.type in kinds else next(iter(kinds)))
     option = "--latency-device" if options.device else f"--runtime {options.runtime} needs"

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -15,12 +17,12 @@ from nasyolo.cost.meter import Meter
 from nasyolo.cost.runtimes.ort import OnnxRuntime
 from nasyolo.cost.timing import Timing
 from nasyolo.errors import InputError
-from nasyolo.files import write_text
+from nasyolo.files import HIDDEN, write_text
 from nasyolo.hardware import CPU, Site
 from nasyolo.observer import Observer
 from nasyolo.space import Architecture
 
-KEPT = ".latencies.json"
+KEPT = f"{HIDDEN}latencies.json"
 ELSEWHERE = "remote"
 
 Widths = Mapping[str, int | None] | None
@@ -95,7 +97,12 @@ class CommandMeter(RemoteMeter):
     def measure_again(
         self, architectures: Sequence[Architecture], reference: Architecture
     ) -> tuple[list[Cost], Timing]:
-        return [self._timed(each, "second") for each in architectures], Timing([])
+        """The command gives one figure, so its noise is judged by how far the two turns' figures lie apart."""
+        first = self.calibrate(architectures)
+        second = [self._timed(each, "second") for each in architectures]
+        gaps = [math.log(later.latency_ms / earlier.latency_ms) for earlier, later in zip(first, second, strict=True)]
+        noise = 2 * math.hypot(*gaps) / math.sqrt(2 * max(1, len(gaps)))
+        return [replace(cost, latency_noise=noise) for cost in second], Timing([])
 
     def around_ms(self, architecture: Architecture, images: Typical) -> None:
         """The other device's is unknown."""

@@ -1,5 +1,6 @@
 """The interface of a latency runtime, and the choice of one."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from nasyolo.cost import Target
 from nasyolo.cost.runtimes import RUNTIMES
+from nasyolo.cost.timing import Clock, cpu_clock
 from nasyolo.errors import InputError
 from nasyolo.hardware import device_name
 from nasyolo.inference.precision import in_precision
@@ -33,6 +35,15 @@ class Runtime(ABC):
     def target(self) -> Target:
         threads = self.threads if self.device.type == "cpu" else None
         return Target(device=device_name(self.device), runtime=self.name, precision=self.precision, threads=threads)
+
+    @property
+    def clock(self) -> Clock:
+        return cpu_clock(self.threads) if self.device.type == "cpu" else time.perf_counter
+
+    @property
+    def frees_singly(self) -> bool:
+        """Whether one loaded network may go while another stays."""
+        return True
 
     def graph(self, deployed: Detector, image: Tensor) -> bytes:
         """As ONNX in this precision. One image calibrates int8 well enough to time it."""

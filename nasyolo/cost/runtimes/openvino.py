@@ -5,6 +5,7 @@ from functools import partial
 from torch import Tensor
 
 from nasyolo.cost.runtimes.base import Inference, Runtime
+from nasyolo.cost.timing import Clock, cpu_clock
 from nasyolo.extras import extra
 from nasyolo.inference.openvino import compile_openvino
 from nasyolo.models.detector import Detector
@@ -13,6 +14,10 @@ from nasyolo.models.detector import Detector
 class OpenVino(Runtime):
     name = "openvino"
     precisions = {"cpu": ("fp32", "int8")}
+
+    @property
+    def clock(self) -> Clock:
+        return cpu_clock(self.threads, in_caller=False)
 
     def load(self, deployed: Detector, image: Tensor) -> Inference:
         model = extra(self.name).Core().read_model(self.graph(deployed, image))
