@@ -112,4 +112,5 @@ def _scored(data: Path, job: Job, on_progress: OnProgress) -> Outcome:
     network = fit(job, on_progress)
     seconds, size = time.process_time() - start, job.architecture.imgsz
     test = CachedImages(read_dataset(data).splits["test"], size, job.data.val.file.with_name(f"test-{size}.rgb"))
-    return Outcome({"val": score(network, job)["map"], "test": score(network, job, test)["map"]}, seconds)
+    on_test = replace(job, data=replace(job.data, val=test))
+    return Outcome({"val": score(network, job)["map"], "test": score(network, on_test)["map"]}, seconds)

@@ -4,7 +4,7 @@ import math
 
 from nasyolo.hardware import choose_device, trains_as
 from nasyolo.parallel import usable_cores
-from nasyolo.search import SearchOptions
+from nasyolo.search import SEEDS, SearchOptions
 from nasyolo.search.ladder import PROMOTED_SHARE, Ladder
 from nasyolo.search.pacing import most_in_flight
 from nasyolo.search.plan import SCORING_SHARE
@@ -29,7 +29,7 @@ def steps_in_turn(trials: int, images: int, devices: int) -> float:
         (1, ladder.inherited),
         ((trials + 1) / min(devices, most_in_flight(trials)), ladder.screened + ladder.decay),
         ((PROMOTED_SHARE * trials + 1) / devices, 1 - ladder.inherited - ladder.screened),
-        ((FINALISTS + 1) * SearchOptions.confirm / devices, confirming),
+        ((FINALISTS + 1) * SEEDS / devices, confirming),
     )
     return sum(math.ceil(rounds) * (share * proxy + scoring) for rounds, share in phases)
 

@@ -116,7 +116,7 @@ def search(world: World, options: SearchOptions) -> Study:
     ):
         seeded = replace(options, study=Path(folder), training=replace(options.training, seed=world.seed))
         plan = SearchPlan(seeded, ThisMachine([CPU]), Observer())
-        ledger = Ledger(plan.study, optuna.storages.InMemoryStorage())
+        ledger = Ledger(plan.study, optuna.storages.InMemoryStorage(), plan.space)
         Search(plan, ledger, InstantWorkers(world), Observer()).run()
     return ledger.study
 

@@ -1,4 +1,4 @@
-"""nasyolo from Python. Workers import your script again, so keep its work under `if __name__ == "__main__":`."""
+"""nasyolo from Python."""
 
 import re
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from nasyolo.cost import TimingOptions
 from nasyolo.errors import InputError, RunError
 from nasyolo.observer import Observer
 from nasyolo.options import Flag, Number, Option, Whole, Word
+from nasyolo.script import leave_if_worker
 from nasyolo.search import SearchOptions
 from nasyolo.space.bundled import find_space
 from nasyolo.study import Study, Trial
@@ -58,6 +59,7 @@ def search(
     from nasyolo.search.machines import machines_for
     from nasyolo.search.search_plan import SearchPlan
 
+    leave_if_worker()
     observer = observer or Observer()
     given = SearchOptions.within(
         options.pop("seconds", None),
@@ -90,6 +92,7 @@ def train(
     from nasyolo.training.final import FullTraining
     from nasyolo.training.subject import find_subject
 
+    leave_if_worker()
     observer, subject = observer or Observer(), find_subject(str(what), _path(study))
     taught_by = None if teacher is None else str(teacher)
     return FullTraining.prepare(subject, training or TrainingOptions(), _path(out), observer, taught_by).run(observer)

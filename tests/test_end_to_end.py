@@ -85,6 +85,7 @@ def test_search_report_train(shapes, tmp_path, device):
         "metrics.json",
         "curves.png",
         "predictions.jpg",
+        "images.json",
     }
     model, session = TrainedModel.load(folder), open_session((folder / "model.onnx").read_bytes(), 1)
     assert model.architecture.to_dict() == report["trials"][report["best"]]["architecture"] | {

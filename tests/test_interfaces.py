@@ -105,8 +105,9 @@ def test_the_python_example_searches_with_its_own_block_in_a_worker(shapes):
     write("space.yaml", "model: yolo11n\nimgsz: 64\nwidth: 0.25\nattention: {neck.out.p3: {smooth: {kernel: 5}}}")
     script = script.replace("budget_ms=10", "budget_ms=999, confirm=0, workers=1").replace('"best"', "1")
     script = script.replace("photo.jpg", (shapes / "images/val/0000.png").as_posix())
+    assert "__main__" not in script
     done = subprocess.run([sys.executable, write("mine.py", script)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     assert "Smooth (kernel 5)" in done.stdout
 
 

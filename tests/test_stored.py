@@ -16,9 +16,7 @@ from nasyolo.report import FORMATS
 STORED = ROOT / "tests/stored"
 
 
-@pytest.mark.parametrize(
-    ("version", "kind"), [(1, "search"), (1, "ablation"), (2, "search"), (3, "search"), (4, "search")]
-)
+@pytest.mark.parametrize(("version", "kind"), [(1, "ablation"), *((version, "search") for version in range(1, 6))])
 def test_an_earlier_study_reports_all_that_it_did(nasyolo, report, version, kind):
     stored = STORED / f"study-{version}" / kind
     then, now = json.loads(stored.with_suffix(".json").read_text()), report(shutil.copytree(stored, kind))
@@ -54,10 +52,11 @@ def test_runs_that_lost_cocos_class_branch_never_mix_with_those_that_keep_it(sea
     assert "how --weights are loaded" in search("--study", "s", weights="coco.pt", status=2).stderr
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("model", ["yolo11n", "yolox-nano"])
-def test_a_model_of_format_1_gives_the_output_that_it_gave(model):
+def test_an_earlier_model_gives_the_output_that_it_gave(version, model):
     """Its weights repeat a short pattern, so that they pack small."""
-    with tarfile.open(STORED / f"model-1/{model}.tar.xz") as archive:
+    with tarfile.open(STORED / f"model-{version}/{model}.tar.xz") as archive:
         archive.extractall(model, filter="data")
     image = torch.arange(3 * 64 * 64.0).sin().square().view(1, 3, 64, 64)
     assert_same_output(TrainedModel.load(Path(model)).network(image).detach(), np.load(f"{model}/output.npy"))

@@ -8,6 +8,7 @@ import click
 from nasyolo.cli.console import Display
 from nasyolo.cli.options import PATH, budget_option, examples, timing_options, timing_words
 from nasyolo.cost import TimingOptions
+from nasyolo.errors import InputError
 from nasyolo.files import command_line, first_free, require_new, shown, write_text
 from nasyolo.models import MODELS
 
@@ -25,12 +26,14 @@ SPACES = Path("spaces")
     metavar="NAME",
     help="Keep to this model; it may be repeated. [default: the scales of each family that suit the budget]",
 )
+@click.option("--weights", multiple=True, metavar="FILE", help="Keep to the model in this file, to start from it.")
 @click.option("--out", type=PATH, metavar="FILE", help="Where to write the space. [default: under spaces/]")
 @timing_options
 def init(
     data: Path,
     budget_ms: float,
     models: tuple[str, ...],
+    weights: tuple[str, ...],
     out: Path | None,
     timing: TimingOptions,
 ) -> None:
@@ -40,8 +43,13 @@ def init(
     from nasyolo.data import read_dataset
     from nasyolo.data.statistics import Statistics
     from nasyolo.hardware import choose_device, on_threads
+    from nasyolo.models.weights import models_held
     from nasyolo.search.draft import Draft
 
+    if held := models_held(weights):
+        if set(models) - set(held):
+            raise InputError(f"--weights holds {' and '.join(held)}, and --model names another. Drop --model.")
+        models = tuple(held)
     dataset = read_dataset(data, with_test=False)
     out = out or first_free(SPACES / dataset.name, ".yaml")
     dataset.refuse_writing_in(out, "--out")
@@ -51,8 +59,9 @@ def init(
         latency = cache(lambda architecture: new_meter().glance(architecture))  # a meter would hold every network
         draft = Draft.of(Statistics.of(dataset.splits["train"]), latency, budget_ms, models)
     text = draft.text(f"For {dataset.name}, within {budget_ms:g} ms on {target}.")
-    write_text(out, text)
+    write_text(out, text, new=True)
     options = ["--data", data, "--budget-ms", f"{budget_ms:g}", *timing_words(timing)]
+    options += [word for file in weights for word in ("--weights", file)]
     click.echo(text)
     click.echo(f"Written to {shown(out)}.")
     click.echo(f"Next: {command_line('search', shown(out), *options)}")

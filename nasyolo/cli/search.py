@@ -19,7 +19,7 @@ def image_count(text: str | int) -> int | None:
 )
 @budget_option
 @click.option("--trials", type=COUNT, metavar="N", help="Candidates to train, besides stock. [default: 24; demo: 8]")
-@click.option("--time", "limit", type=seconds, metavar="10m", help="End the whole command within this time.")
+@click.option("--time", "limit", type=seconds, metavar="10m", help="Use this much time for the whole command.")
 @click.option(
     "--proxy-epochs",
     type=COUNT,
@@ -37,10 +37,8 @@ def image_count(text: str | int) -> int | None:
 @click.option(
     "--confirm",
     type=click.IntRange(0, 1000),
-    default=SearchOptions.confirm,
-    show_default=True,
     metavar="SEEDS",
-    help="Fresh seeds for the finalists and stock. A verdict takes at least 2.",
+    help="Fresh seeds for the finalists and stock. A verdict takes at least 2. [default: 3, or more as --time allows]",
 )
 @click.option(
     "--confirm-epochs", type=COUNT, metavar="N", help="Length of those trainings. [default: twice --proxy-epochs]"

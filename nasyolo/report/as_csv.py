@@ -17,7 +17,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 def render(study: Study, console: Console) -> None:
     content = summary(study)
     # On every row, since a spreadsheet's rows get filtered and copied apart.
-    shared = {key: content[key] for key in ("demo", "budget_ms", "device", "runtime", "precision", "metric")}
+    shared = {key: content[key] for key in ("status", "demo", "budget_ms", "device", "runtime", "precision", "metric")}
     shared["cautions"] = " ".join(content["cautions"])
     rows = [_flat(trial) | {"best": trial["number"] == content["best"]} | shared for trial in content["trials"]]
     writer = csv.writer(console.file, lineterminator="\n")

@@ -8,7 +8,6 @@ from typing import Any
 from rich.console import Console
 
 from nasyolo.report.findings import beaten_by, cautions, confirm_command
-from nasyolo.space.words import describe
 from nasyolo.study import Study
 from nasyolo.study.effects import effects
 from nasyolo.study.intervals import Estimate
@@ -26,6 +25,7 @@ def summary(study: Study) -> dict[str, Any]:
     entries = study.rows or [study.row(trial) for trial in study.trials]
     return {
         "study": str(study.folder),
+        "status": study.status,
         "demo": settings.demo,
         "data": settings.data,
         "training_images": settings.proxy_images or settings.images,
@@ -33,6 +33,7 @@ def summary(study: Study) -> dict[str, Any]:
         "metric": settings.metric,
         "budget_ms": settings.budget_ms,
         **asdict(settings.target),
+        "scored_in": settings.scored_in,
         "best": study.best.number if study.best else None,
         "best_basis": study.basis if study.best else None,
         "confirm_command": confirm_command(study) if study.best and not study.is_confirmed(study.best) else None,
@@ -56,9 +57,9 @@ def _entry(study: Study, row: Row) -> dict[str, Any]:
         "number": row.number,
         "state": (scored or runs)[0].state,
         "architecture": row.architecture.to_dict(),
-        "description": describe(row.architecture),
+        "description": row.trials[0].description,
         "variant": row.variant,
-        "stock": row.architecture.is_stock,
+        "stock": row.is_stock,
         "on_front": any(trial.number == row.number for trial in study.front),
         **_estimate("map", row.estimate("map")),
         **_estimate("score", row.estimate(metric)),

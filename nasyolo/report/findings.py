@@ -2,36 +2,48 @@
 
 from contextlib import suppress
 
-from nasyolo.cost import NOISY, TIE
+from nasyolo.cost import NOISY, Cost
 from nasyolo.errors import InputError
 from nasyolo.files import command_line, shown
 from nasyolo.space.words import headline
 from nasyolo.study import Study, Trial
 from nasyolo.study.confirmation import Hope
+from nasyolo.study.exports import BEST, is_edited
 from nasyolo.study.intervals import MOST_SEEDS
 from nasyolo.study.locate import latest_study
 from nasyolo.study.metric import few_boxes, title
 from nasyolo.study.records import YourModel
-from nasyolo.study.study import STANDINGS
+from nasyolo.study.study import STANDINGS, STATUSES
 
 # Below this score, a margin of one point means nothing.
 BARELY_LEARNT = 5
 
 
 def findings(study: Study) -> dict[str, str]:
+    unfinished = {"Not final": _on_status(study)} if study.status in STATUSES else {}
     if (best := study.best) is None:
-        return {}
+        return unfinished
     lines = {
         "Your model": " ".join(_on_yours(study, yours, best) for yours in study.yours),
-        "Best": _on_best(study, best),
+        "Best so far" if unfinished else "Best": _on_best(study, best),
         "Undecided": " ".join(_on_promising(study, *entry) for entry in study.confirmation.promising.items()),
     }
-    return {label: text for label, text in lines.items() if text}
+    return unfinished | {label: text for label, text in lines.items() if text}
 
 
 def cautions(study: Study) -> list[str]:
     settings, finals, best = study.settings, study.finals, study.best
     found = [few_boxes(settings.val_boxes)]
+    if "int8" in {settings.scored_in} ^ {settings.target.precision}:
+        found.append(
+            f"Its scores were taken in {settings.scored_in}, and its latencies in {settings.target.precision}. "
+            "A new search scores what it times."
+        )
+    if settings.leaked_images:
+        found.append(
+            f"{settings.leaked_images:,} validation images share a photo or video with training images, which flatters "
+            "every score. `nasyolo check --data` lists them."
+        )
     if study.yours and settings.held_out:
         found.append(
             "The validation images were drawn from the training split, so your model has likely trained on them. "
@@ -56,12 +68,14 @@ def cautions(study: Study) -> list[str]:
         )
     if best and (untrained := study.untrained_stock):
         found.append(f"The {headline(untrained[0])} fits too, and is not trained yet: {confirm_command(study)}")
+    if best and not study.searched_ms and is_edited(study, study.folder / BEST):
+        found.append(f"{BEST} keeps your edits. The best trial, as searched, is in front/trial{best.number}.yaml.")
     for trial in study.trials:
         failed = next((run for run in reversed(trial.runs) if run.error), None)
         if failed and (not study.is_confirmed(trial) or failed.epochs == finals.epochs):
             found.append(f"Trial {trial.number} failed on seed {failed.seed}: {failed.error}")
-        elif trial.state == "failed" and trial.architecture.is_stock and not study.is_ablation:
-            found.append(f"Nothing is compared with {headline(trial.architecture)}, which failed: {trial.error}")
+        elif trial.state == "failed" and trial.is_stock and not study.is_ablation:
+            found.append(f"Nothing is compared with {trial.headline}, which failed: {trial.error}")
     return [each for each in found if each]
 
 
@@ -83,18 +97,23 @@ def beaten_by(study: Study, yours: YourModel) -> list[int]:
     return [row.number for row in study.confirmation.above(study.score_of(yours))]
 
 
+def _on_status(study: Study) -> str:
+    then = "Report again once it has ended." if study.status == "running" else "Its command resumes it."
+    return f"The study {STATUSES[study.status]}, so all this may change. {then}"
+
+
 def _on_best(study: Study, best: Trial) -> str:
-    name, baseline, basis = f"Trial {best.number}, {headline(best.architecture)}", study.baseline, study.basis
+    name, baseline, basis = f"Trial {best.number}, {best.headline}", study.baseline, study.basis
     scored = [trial for trial in study.scored if study.fits(trial.cost)]
     text = f"{name}: {STANDINGS[basis]}."
-    if basis == "no_worse" and baseline and best.architecture.is_stock:
+    if basis == "no_worse" and baseline and best.is_stock:
         text = f"Stock wins. {name}: faster than the top stock model, and no worse. {_against(study, best, baseline)}"
-    elif all(trial.architecture.is_stock for trial in study.scored):
+    elif all(trial.is_stock for trial in study.scored):
         text = f"{name}. No candidate has been trained."
     elif basis == "stock":
         text = f"Stock wins. {name}: no finalist was shown to be better, or faster and no worse."
-    elif best.architecture.is_stock:
-        if any(not trial.architecture.is_stock for trial in study.compared):
+    elif best.is_stock:
+        if any(not trial.is_stock for trial in study.compared):
             text = f"No candidate beat the stock model. {text}"
     elif baseline and not study.fits(baseline.cost):
         text += f" No stock model fits; trial {baseline.number} is shown for reference."
@@ -107,14 +126,13 @@ def _on_best(study: Study, best: Trial) -> str:
 
 def _against(study: Study, best: Trial, baseline: Trial) -> str:
     slower, gain = best.cost.latency_ms / baseline.cost.latency_ms - 1, study.score(best) - study.score(baseline)
-    pace = "the same latency" if abs(slower) < TIE else f"{_more_or_less(slower)} latency"
+    pace = f", at {_more_or_less(slower)} latency" if _differ(best.cost, baseline.cost) else ", at the same latency"
+    pace *= best.finalist and baseline.finalist  # or they were not timed together
     span = ""
     if (paired := study.confirmation.paired) and study.is_confirmed(best):
         low, high = paired.interval(best.number)
         span = f" ({low:+.1f} to {high:+.1f})"
-    return (
-        f"It scores {gain:+.1f} {title(study.settings.metric)}{span} over {headline(baseline.architecture)}, at {pace}."
-    )
+    return f"It scores {gain:+.1f} {title(study.settings.metric)}{span} over {baseline.headline}{pace}."
 
 
 def _on_promising(study: Study, number: int, hope: Hope) -> str:
@@ -132,9 +150,15 @@ def _on_yours(study: Study, yours: YourModel, best: Trial) -> str:
     shown = best if best.number in winners or not winners else study.trials[winners[0]]
     epochs = study.row(shown).trials[0].epochs
     ours = f"{study.score(shown):.1f} at {shown.cost.latency_ms:.2f} ms after {epochs:g} epochs"
+    if shown.finalist and yours.cost.latency_noise is not None and _differ(shown.cost, yours.cost):
+        ours += f", and is {yours.cost.latency_ms / shown.cost.latency_ms:.2g}× as fast"
     if winners:
         return f"Trial {shown.number} beat {theirs}, with {ours}."
     return f"Nothing was shown to beat {theirs}. The best trial has {ours}."
+
+
+def _differ(first: Cost, second: Cost) -> bool:
+    return first.is_faster_than(second) or second.is_faster_than(first)
 
 
 def _more_or_less(share: float) -> str:

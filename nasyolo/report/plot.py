@@ -23,8 +23,8 @@ def role(study: Study, trial: Trial) -> str:
     if trial is study.best:
         return "best"
     if study.is_confirmed(trial):
-        return "confirmed stock" if trial.architecture.is_stock else "finalist"
-    return "stock" if trial.architecture.is_stock else "front" if trial in study.front else "candidate"
+        return "confirmed stock" if trial.is_stock else "finalist"
+    return "stock" if trial.is_stock else "front" if trial in study.front else "candidate"
 
 
 def plot(study: Study, width: int) -> Text:

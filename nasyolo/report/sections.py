@@ -65,7 +65,7 @@ def _yours(study: Study) -> Section | None:
         _latencies(study, [each.cost for each in models]),
         *cost_columns([each.cost for each in models]),
     ]
-    return Section("Your model", "Scored and timed unchanged.", columns)
+    return Section("Your model", f"Scored and timed unchanged, in {study.settings.target.precision}.", columns)
 
 
 def _confirmed(study: Study, naming: Naming) -> Section | None:

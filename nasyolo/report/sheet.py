@@ -8,7 +8,6 @@ from nasyolo.report.columns import NOTHING, Column, signed
 from nasyolo.report.factors import factor_columns
 from nasyolo.report.findings import cautions
 from nasyolo.report.sections import Section, cost_columns, effects_section, score_sections
-from nasyolo.space.words import describe
 from nasyolo.study import Study, Trial
 from nasyolo.study.intervals import CONFIDENCE, Estimate
 from nasyolo.study.metric import CLASS, RECALL_TITLES, TITLES, every_score, title
@@ -22,11 +21,11 @@ class Sheet:
 
 def heading(study: Study) -> dict[str, str]:
     settings, complete = study.settings, study.scored
-    stock = 0 if study.is_ablation else sum(trial.architecture.is_stock for trial in complete)
+    stock = 0 if study.is_ablation else sum(trial.is_stock for trial in complete)
     counts = {
         "trained" if study.is_ablation else f"candidate{'s' * (len(complete) - stock != 1)} trained": len(complete)
         - stock,
-        "of them stopped early": sum(not trial.architecture.is_stock for trial in study.in_state("stopped")),
+        "of them stopped early": sum(not trial.is_stock for trial in study.in_state("stopped")),
         "stock": stock,
         "over the budget": len(study.in_state("over_budget")),
         "failed": len(study.in_state("failed")),
@@ -54,7 +53,7 @@ def _of_search(study: Study) -> Sheet:
     def naming(trials: Sequence[Trial]) -> list[Column]:
         return [
             Column("trial", [f"{trial.number}{' (best)' * (trial is study.best)}" for trial in trials], numeric=False),
-            Column("architecture", [describe(trial.architecture) for trial in trials], numeric=False),
+            Column("architecture", [trial.description for trial in trials], numeric=False),
         ]
 
     return Sheet([*score_sections(study, naming), *filter(None, [effects_section(study)])], cautions(study))

@@ -32,7 +32,8 @@ def _ablation(study: Study, console: Console) -> None:
 
 def _search(study: Study, console: Console) -> None:
     if study.best is None:
-        console.print("\nNo trial within the budget has finished yet. Repeat the search's command to resume it.")
+        resume = " Repeat the search's command to resume it." * (study.status != "running")
+        console.print(f"\nNo trial within the budget has finished yet.{resume}")
         return
     sections = score_sections(study, partial(_naming, study))
     for section in sections:
@@ -46,7 +47,10 @@ def _search(study: Study, console: Console) -> None:
         _print(study, mattered, console)
     for caution in cautions(study):
         console.print("", facts({"Caution": caution}))
-    console.print(f"\nBest is trial {study.best.number}: {STANDINGS[study.basis]}.")
+    so_far = " so far" * (study.status != "finished")
+    console.print(f"\nBest{so_far} is trial {study.best.number}: {STANDINGS[study.basis]}.")
+    if so_far:
+        return
     console.print(Text.assemble("Next: ", (train_command(study, "best"), "bold")), soft_wrap=True)
 
 
@@ -59,7 +63,7 @@ def _print(study: Study, section: Section, console: Console) -> None:
 
 
 def _naming(study: Study, trials: Sequence[Trial]) -> list[Column]:
-    models = [trial.architecture.model + " +" * (not trial.architecture.is_stock) for trial in trials]
+    models = [trial.architecture.model + " +" * (not trial.is_stock) for trial in trials]
     return [
         Column("trial", [_label(study, trial) for trial in trials], numeric=False),
         Column("model", models, numeric=False),

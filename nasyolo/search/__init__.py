@@ -14,6 +14,7 @@ from nasyolo.training import TrainingOptions
 SAMPLERS = ("nasyolo", "tpe", "gp", "random")
 # Kept back from a time limit, to stop the workers and print the report.
 CLOSING_SECONDS = 3
+SEEDS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,7 @@ class SearchOptions(StudyOptions):
     proxy_epochs: int | None = None
     proxy_images: int | None = 10_000  # None for all
     sampler: str = SAMPLERS[0]
-    confirm: int = 3
+    confirm: int | None = None  # by default SEEDS, and more if a time limit leaves room
     confirm_epochs: int | None = None
 
     def __post_init__(self) -> None:
@@ -45,6 +46,10 @@ class SearchOptions(StudyOptions):
         require_at_least(0, trials=self.trials, confirm=self.confirm)
         lengths = {name: vars(self)[name] for name in ("proxy_epochs", "proxy_images", "confirm_epochs")}
         require_at_least(1, workers=self.workers, **lengths)
+
+    @property
+    def seeds(self) -> int:
+        return SEEDS if self.confirm is None else self.confirm
 
     @classmethod
     def within(cls, seconds: float | None, **given: Any) -> SearchOptions:

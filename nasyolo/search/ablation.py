@@ -1,6 +1,7 @@
 """An ablation: every row of a space, on the same seeds, at full length."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cached_property
 
 from nasyolo.errors import InputError, suggest
@@ -25,7 +26,9 @@ class AblationPlan(Plan):
 
     def __init__(self, options: AblationOptions, machines: Machines, observer: Observer) -> None:
         space = read_space(options.space)
-        _baseline(_rows(space, str(options.space)), options.baseline)  # a typo should not have to wait for the data
+        _baseline(
+            space, _rows(space, str(options.space)), options.baseline
+        )  # a typo should not have to wait for the data
         super().__init__(options, space, machines, observer)
 
     @property
@@ -38,7 +41,7 @@ class AblationPlan(Plan):
 
     @property
     def baseline(self) -> int:
-        return _baseline(self.rows, self.options.baseline)
+        return _baseline(self.space, self.rows, self.options.baseline)
 
     def take_survey(self) -> Survey:
         architectures = [row.architecture for row in self.rows]
@@ -109,20 +112,25 @@ def _rows(space: Space, source: str) -> list[Proposal]:
             "Narrow it with `tied` or `variants`, or use `nasyolo search`."
         )
     rows: dict[Hashable, Proposal] = {}
-    for variant, architecture in space:
-        rows.setdefault(architecture.identity, Proposal(architecture, variant.name))
-        if len(rows) == count:
-            break
+    for variant in space.variants:
+        # Its candidates may all have rows already, and then it must still show in them.
+        own = {each.identity: each for each in space.candidates_of(variant)}
+        if own.keys() <= rows.keys():
+            rows |= {key: replace(rows[key], variant=f"{rows[key].variant} = {variant.name}") for key in own}
+        rows |= {key: Proposal(each, variant.name) for key, each in own.items() if key not in rows}
     return list(rows.values())
 
 
-def _baseline(rows: list[Proposal], given: str | None) -> int:
+def _baseline(space: Space, rows: list[Proposal], given: str | None) -> int:
     """A variant's first row, a row by its number, or by default the first stock row."""
     if given is None:
-        return next((number for number, row in enumerate(rows) if row.architecture.is_stock), 0)
-    names = [row.variant for row in rows]
+        stock = (row.architecture.is_stock and not space.is_tuned(row.architecture.recipe) for row in rows)
+        return next((number for number, is_stock in enumerate(stock) if is_stock), 0)
+    names = [variant.name for variant in space.variants]
     if given in names:
-        return names.index(given)
+        own = {each.identity for each in space.candidates_of(space.variants[names.index(given)])}
+        named = [number for number, row in enumerate(rows) if row.architecture.identity in own]
+        return next((number for number in named if rows[number].variant == given), named[0])
     if given.isdecimal() and int(given) < len(rows):
         return int(given)
     variants = f", or a variant. {suggest(given, dict.fromkeys(filter(None, names)))}" if any(names) else "."

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from nasyolo.study import Study, Trial
-from nasyolo.study.confirmation import MARGIN, is_faster
+from nasyolo.study.confirmation import MARGIN
 
 # How far below the leading stock model one seed may put a faster candidate that is no worse, or the true best stock.
 FAST_SLACK, STOCK_SLACK = 2 * MARGIN, 3.0
@@ -22,7 +22,9 @@ def choose(study: Study, finalists: int, baselines: int) -> list[Trial]:
     if not stock:
         return candidates[:finalists]
     leader, chosen = stock[0], list[Trial]()
-    named, queue = [leader], _with_a_fast_one(study, candidates, leader, finalists)
+    # A variant's recipe may lead, and is then judged against the best stock model like any other change.
+    named = _distinct([leader, next((trial for trial in stock if trial.is_stock), leader)])
+    queue = _with_a_fast_one(study, candidates, leader, finalists)
     # Without its own stock form beside it, a finalist could take the credit for its size or its recipe.
     # Only to fill the places do those forms exceed their number.
     for most, places in ((baselines, finalists), (len(stock), min(finalists, LEAST_FINALISTS))):
@@ -45,7 +47,7 @@ def _with_a_fast_one(study: Study, candidates: list[Trial], leader: Trial, place
         trial
         for trial in candidates
         if trial.state == leader.state
-        and is_faster(trial.cost.latency_ms, leader.cost.latency_ms)
+        and trial.cost.is_faster_than(leader.cost)
         and study.score_of(trial) > study.score_of(leader) - FAST_SLACK
     )
     fastest = min(quick, key=lambda trial: trial.cost.latency_ms, default=None)

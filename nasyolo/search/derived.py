@@ -12,7 +12,7 @@ from nasyolo.cost.meter import TIMED_TOGETHER, Meter
 from nasyolo.cost.meters import meter_for
 from nasyolo.cost.timing import Timing
 from nasyolo.errors import InputError
-from nasyolo.files import first_free, numbered, refuse_writing_near, require_new, shown, staged
+from nasyolo.files import cache_folder, first_free, numbered, path_key, refuse_writing_near, require_new, shown, staged
 from nasyolo.hardware import choose_device, on_threads
 from nasyolo.observer import Observer
 from nasyolo.search import SearchOptions
@@ -22,6 +22,7 @@ from nasyolo.space import Architecture, read_space
 from nasyolo.study import Study, Trial
 from nasyolo.study.exports import write_architectures
 from nasyolo.study.locate import mark_latest
+from nasyolo.study.records import YourModel
 from nasyolo.study.repick import repicked
 from nasyolo.study.study import CHECKPOINTS, MANIFEST, SPACE
 from nasyolo.training import TrainingOptions
@@ -39,14 +40,21 @@ def retime(
     folder = out or first_free(source.with_name(f"{source.name}-retimed"))
     refuse_writing_near(Path(old.data), folder, source)
     classes = len(old.val_boxes or (study.scored[0].metrics or {}).get("per_class") or [None])
+    timing = replace(timing, precision=timing.precision or ("int8" if old.scored_in == "int8" else None))
     meter = meter_for(timing, choose_device(None), classes, observer, old.class_widths)
-    meter.keep_in(kept := folder.with_name(f".{folder.name}"))
+    if "int8" in {meter.target.precision} ^ {old.scored_in}:
+        raise InputError(
+            f"{shown(study.folder)} has scores in {old.scored_in}, which do not hold in {meter.target.precision}. "
+            f"Give --precision {old.scored_in}, or run a search with --precision {meter.target.precision}."
+        )
+    meter.keep_in(kept := cache_folder("timings") / path_key(folder))
     observer.notice(f"Timing {len(study.trials)} trials on {meter.target}.")
     # Anew, since stock sizes that were never timed may fit there.
     budget_ms, space = budget_ms or old.budget_ms or 0, read_space(source / SPACE)
+    space = space.limited_to(list(old.weights)) if old.weights else space
     survey = take_survey(space.fitted(old.typical.aspect if old.typical else 1), meter, budget_ms)
     unsteadiness, reference = meter.calibration_unsteadiness, survey[0][0]
-    trials, final_timing = _timed(study, meter, reference, observer)
+    trials, yours, final_timing = _timed(study, meter, reference, observer)
     copy = repicked(
         study,
         settings=replace(
@@ -54,7 +62,7 @@ def retime(
         ),
         survey=survey,
         trials=trials,
-        yours=[replace(each, cost=meter.measure([each.architecture], reference)[0]) for each in study.yours],
+        yours=yours,
         finals=replace(study.finals, unsteadiness=final_timing.unsteadiness, drift=final_timing.drift),
     )
     _write(copy, folder)
@@ -109,17 +117,22 @@ def resuming(study: Study, training: TrainingOptions, seeds: int, **where: Any) 
     )
 
 
-def _timed(study: Study, meter: Meter, reference: Architecture, observer: Observer) -> tuple[list[Trial], Timing]:
+def _timed(
+    study: Study, meter: Meter, reference: Architecture, observer: Observer
+) -> tuple[list[Trial], list[YourModel], Timing]:
     for done in range(0, len(study.trials), TIMED_TOGETHER):
         observer.progress("timing", done / len(study.trials), None)
         meter.measure([trial.architecture for trial in study.trials[done : done + TIMED_TOGETHER]], reference)
-    _, timing = meter.measure_again([trial.architecture for trial in study.trials if trial.finalist], reference)
+    finalists = [trial.architecture for trial in study.trials if trial.finalist]
+    together = [*finalists, *(model.architecture for model in study.yours)]
+    costs, timing = meter.measure_again(together, reference)
+    again = {each.deployed_identity: cost for each, cost in zip(together, costs, strict=True)}
     trials, typical = [], study.settings.typical
     for trial in study.trials:
-        [cost] = meter.measure([trial.architecture], reference)
+        cost = again.get(trial.architecture.deployed_identity) or meter.measure([trial.architecture], reference)[0]
         around_ms = meter.around_ms(trial.architecture, typical) if typical and trial.finalist else None
         trials.append(replace(trial, cost=replace(cost, around_ms=around_ms), first_ms=None))
-    return trials, timing
+    return trials, [replace(model, cost=again[model.architecture.deployed_identity]) for model in study.yours], timing
 
 
 def _write(study: Study, folder: Path) -> None:
@@ -128,7 +141,7 @@ def _write(study: Study, folder: Path) -> None:
     # A search takes the sizes that are open to it from its survey.
     survey = ordered(study.survey, budget)
     survey += [(fastest.architecture, fastest.cost)] * (not any(study.fits(cost) for _, cost in survey))
-    with staged(folder) as draft:
+    with staged(folder, new=True) as draft:
         planned = Study(draft, study.settings, survey)
         with open_ledger(planned, read_space(source / SPACE), source / SPACE) as ledger:
             for trial, frozen in zip(study.trials, history_of(source), strict=False):
@@ -136,7 +149,7 @@ def _write(study: Study, folder: Path) -> None:
                     trial = replace(trial, state="pending" if study.fits(trial.cost) else "over_budget")
                 ledger.enter(trial, frozen.params, frozen.distributions)
             for yours in study.yours:
-                ledger.add_yours(yours)
+                ledger.set_yours(yours)
             ledger.update_finals(**vars(study.finals))
             write_architectures(ledger.study)
         if (source / CHECKPOINTS).exists():

@@ -84,7 +84,7 @@ class Draft:
 # {" ".join(heading.split())}
 # A list is a choice, and anything else is fixed.
 
-model: {_listed(list(self.stock_sides))}  # with --weights FILE, give a file for each, or keep one model
+model: {_listed(list(self.stock_sides))}  # --weights FILE keeps to the model in that file
 
 # The images are about {statistics.long_side} px long. Sizes at which stock fits the budget: {stock}.
 imgsz: {_listed(self.sides)}

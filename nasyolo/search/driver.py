@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from nasyolo.errors import InputError, RunError
@@ -11,16 +12,19 @@ from nasyolo.observer import duration
 from nasyolo.search.finalists import Finalists
 from nasyolo.search.intake import Intake
 from nasyolo.search.legs import Legs, name_of
-from nasyolo.search.pacing import OPENING_TRIALS, Pacing
+from nasyolo.search.pacing import MOST_BATCH, OPENING_TRIALS, Pacing
 from nasyolo.search.runner import Runner
-from nasyolo.search.search_plan import TIMING_SECONDS, SearchPlan
+from nasyolo.search.search_plan import TIMING_SECONDS, Confirming, SearchPlan
 from nasyolo.search.task import Task
 from nasyolo.search.yours import unscored_models
 from nasyolo.study import Trial
 from nasyolo.study.exports import write_architectures
+from nasyolo.study.intervals import MOST_SEEDS
 
 # On the time that is set aside for later phases.
 SAFETY, MOST_SLOWDOWN = 1.1, 1.3
+# Candidates that turn out too slow for the time left wait for the next run.
+MOST_WAITING = 3
 
 
 class Search(Runner):
@@ -44,12 +48,15 @@ class Search(Runner):
         self._enter("screening", unscored_models(self.plan, self.ledger, self.observer))
         cut_short = self._screen()
         cut_short |= self._promote()
-        confirming = self.plan.confirming_within(self.time_left() / self.slowdown)
+        confirming = self.plan.confirming_within(self.time_left() / self.slowdown, self.ledger.study)
         self.report("timing the finalists")
         finalists.settle(confirming, self.time_left)
         self._require_a_score()
         tried = {task.key for task in left_over}
         self._enter("confirming", [task for task in finalists.missing_runs(confirming) if task.key not in tried])
+        if math.isinf(self.plan.trials):  # --time alone sets its length, so the estimates' slack is still to use
+            self._add_seeds(finalists, confirming)
+            self._add_trials(finalists, confirming)
         if cut_short or self.time_left() <= 0:
             self.observer.notice("The time is up. The same command goes on from here.")
 
@@ -58,6 +65,8 @@ class Search(Runner):
         return f"{self.ledger.study.candidates - self._pending_candidates()}{total} candidates"
 
     def seconds_to_come(self) -> float:
+        if math.isinf(self.plan.trials) and not self.intake.is_exhausted:
+            return self.time_left()
         if self._phase != "screening":
             return self._confirming_seconds() if self._phase == "finishing" else 0
         wanted = max(0, self.plan.most_candidates - self.ledger.study.candidates)
@@ -94,6 +103,52 @@ class Search(Runner):
         self.abandon()
         self.legs.remove_checkpoints(keep_promising=bool(trials))
         return bool(trials)
+
+    def _add_seeds(self, finalists: Finalists, confirming: Confirming) -> None:
+        """The clock decides how many, and never the scores, so the intervals hold."""
+        seeds = confirming.seeds
+        while self.plan.options.confirm is None and seeds and (each := finalists.seed_seconds()):
+            seeds = max(seeds, len(self.ledger.study.finals.seeds))
+            more = range(MOST_SEEDS - seeds, 0, -1)
+            if not (
+                count := next((n for n in more if SAFETY * self.plan.wall_seconds(each * n) < self.time_left()), 0)
+            ):
+                return
+            seeds += math.ceil(count / 2)  # and then again, with a fresher estimate
+            self._enter("confirming", finalists.missing_runs(replace(confirming, seeds=seeds)))
+
+    def _add_trials(self, finalists: Finalists, confirming: Confirming) -> None:
+        self._phase = "filling"
+        if not (is_confirmed := bool(self.ledger.study.finals.seeds)):  # the best may change, and be timed again
+            self._fill(self.plan.confirming_seconds(replace(confirming, seeds=0), self.ledger.study), finishing=True)
+            finalists.settle(confirming, self.time_left)
+        if self.ledger.study.in_state("complete"):  # or a screening could change the best too
+            self._fill(0, finishing=is_confirmed)
+        self.legs.remove_checkpoints(keep_promising=bool(self.legs.to_finish()))
+
+    def _fill(self, spared: float, *, finishing: bool) -> None:
+        """With whatever can still end in time: promising trials train on, and new ones are screened."""
+        while (left := self.time_left() - spared) > 0:
+            self._start_within(left, self.legs.to_finish() if finishing else [], self.legs.finishing)
+            self._start_within(left, pending := self.ledger.study.in_state("pending"), self.legs.screening)
+            pacing = self._pacing
+            has_time = pacing.intake_seconds + pacing.screening_seconds < left and not self.intake.is_exhausted
+            if self.idle_workers > 0 and has_time and len(pending) - len(self.open) < MOST_WAITING:
+                self._add_candidates(min(self.idle_workers, MOST_BATCH))
+            elif self.open:
+                self.attend("using the time that is left")
+            else:
+                break
+        self.abandon()
+
+    def _start_within(self, seconds: float, trials: Sequence[Trial], leg: Callable[[Trial], Task]) -> None:
+        def fits(trial: Trial) -> bool:
+            return self.slowdown * self.plan.expected_seconds(trial.cost, leg(trial).epochs_to_run) < seconds
+
+        if (idle := self.idle_workers) > 0:
+            self._start_legs(
+                [trial for trial in trials if not self.is_taken_up(trial.number) and fits(trial)][:idle], leg
+            )
 
     def _add_candidates(self, count: int) -> None:
         self.report("timing candidates")

@@ -1,5 +1,6 @@
 """The end of a search: the finalists are timed again, and trained on fresh seeds."""
 
+import statistics
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -24,13 +25,15 @@ class Finalists:
 
         One with fresh seeds stays a finalist, so that searching on never hides how many were compared.
         """
-        timed = {trial.number for trial in self._named()}
+        # Those of the last timing. All that the report compares must be in one.
+        is_whole = all(model.cost.latency_noise is not None for model in self.ledger.study.yours)
+        timed = {trial.number for trial in self._named()} if is_whole or time_left() <= 0 else set()
         while True:
             chosen = {t.number for t in choose(self.ledger.study, confirming.finalists, confirming.baselines)}
             if chosen <= timed or time_left() <= 0:
                 break
             timed |= chosen
-            self._time_again([trial for trial in self.ledger.study.trials if trial.runs or trial.number in chosen])
+            self._time_again([trial for trial in self.ledger.study.trials if trial.runs or trial.number in timed])
         for trial in self.ledger.study.trials:
             if trial.finalist != (finalist := bool(trial.runs) or trial.number in chosen & timed):
                 self.ledger.update(trial.number, finalist=finalist)
@@ -60,6 +63,11 @@ class Finalists:
             if not any(run.metrics and (run.seed, run.epochs) == (seed, confirming.epochs) for run in trial.runs)
         ]
 
+    def seed_seconds(self) -> list[float]:
+        """What one more seed would take of each confirmed model, going by its runs so far."""
+        rows = self.ledger.study.confirmation.rows.values()
+        return [statistics.median(run.seconds for run in row.trials) for row in rows]
+
     def _publish(self, confirming: Confirming) -> None:
         """Lets the runs count, once all finalists have ended enough seeds to replace what counted before."""
         finalists, before = self._named(), self.ledger.study.finals
@@ -82,12 +90,17 @@ class Finalists:
         return [trial for trial in study.trials if trial.finalist and study.fits(trial.cost)]
 
     def _time_again(self, trials: list[Trial]) -> None:
-        costs, timing = self.plan.meter.measure_again([trial.architecture for trial in trials], self.plan.reference)
+        """Together with the user's own models."""
+        yours = self.ledger.study.yours
+        together = [*(trial.architecture for trial in trials), *(model.architecture for model in yours)]
+        costs, timing = self.plan.meter.measure_again(together, self.plan.reference)
+        for model, timed in zip(yours, costs[len(trials) :], strict=True):
+            self.ledger.set_yours(replace(model, cost=replace(timed, latency_noise=timed.latency_noise or 0.0)))
         graphs = {
             trial.architecture.deployed_identity: replace(
                 cost, around_ms=self.plan.meter.around_ms(trial.architecture, self.plan.inputs.typical)
             )
-            for trial, cost in zip(trials, costs, strict=True)
+            for trial, cost in zip(trials, costs, strict=False)
         }
         for trial in self.ledger.study.trials:
             if cost := graphs.get(trial.architecture.deployed_identity):

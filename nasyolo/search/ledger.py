@@ -18,7 +18,7 @@ from nasyolo.files import held, read_text, remove_drafts, staged, write_text
 from nasyolo.search.drawing import Proposal
 from nasyolo.space import Space
 from nasyolo.study import Study, Trial
-from nasyolo.study.locate import BUSY, check_usable, mark_latest
+from nasyolo.study.locate import BUSY, CREATING, check_usable, mark_latest
 from nasyolo.study.records import YourModel
 from nasyolo.study.study import DATABASE, FINALS, LATER, MANIFEST, RECORD, SPACE, YOURS
 
@@ -27,8 +27,8 @@ DIRECTIONS = (StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE)  # mAP, latency
 
 
 class Ledger:
-    def __init__(self, study: Study, storage: optuna.storages.BaseStorage) -> None:
-        self.study, self._storage = study, storage
+    def __init__(self, study: Study, storage: optuna.storages.BaseStorage, space: Space) -> None:
+        self.study, self._storage, self._space = study, storage, space
         self._optuna = optuna.create_study(storage=storage, study_name=NAME, directions=DIRECTIONS, load_if_exists=True)
         for frozen in self._optuna.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
             self._tell(study.trials[frozen.number])  # in case a run was killed between its two writes
@@ -43,7 +43,9 @@ class Ledger:
             number=len(self.study.trials),
             state="pending" if to_train else "over_budget",
             architecture=proposal.architecture,
-            variant=proposal.variant,
+            variant=proposal.variant if self.study.is_ablation else self._space.label(proposal.variant),
+            # Stock that no variant offers is there as the control for a candidate's recipe, and stays stock.
+            tuned=proposal.variant is not None and self._space.is_tuned(proposal.architecture.recipe),
             cost=cost,
             seed=settings.seed if seed is None else seed,
         )
@@ -81,9 +83,10 @@ class Ledger:
         self.study = replace(self.study, finals=replace(self.study.finals, **changes))
         self._optuna.set_user_attr(FINALS, vars(self.study.finals))
 
-    def add_yours(self, model: YourModel) -> None:
+    def set_yours(self, model: YourModel) -> None:
+        others = [other for other in self.study.yours if other.architecture.model != model.architecture.model]
         self._optuna.set_user_attr(f"{YOURS}.{model.architecture.model}", model.to_dict())
-        self.study = replace(self.study, yours=[*self.study.yours, model])
+        self.study = replace(self.study, yours=[*others, model])
 
     def _tell(self, trial: Trial) -> None:
         """The sampler learns from each trial's first score, so that all it sees are of one fidelity."""
@@ -101,16 +104,19 @@ def open_ledger(planned: Study, space: Space, space_file: Path) -> Iterator[Ledg
     with held(folder, BUSY.format(folder)):
         check_usable(folder, space, planned.settings)
         remove_drafts(folder)
+        if is_new := not (folder / MANIFEST).exists():
+            (folder / CREATING).touch()
         if not database.exists():
             # Optuna takes many steps to make one, and cannot open one that is half made.
             with staged(database) as draft, _storage(draft) as storage:
                 optuna.create_study(storage=storage, study_name=NAME, directions=DIRECTIONS)
-        if not (folder / MANIFEST).exists():
+        if is_new:
             write_text(folder / SPACE, read_text(space_file))
         planned.write_manifest()  # last, because it is what makes the folder a study
+        (folder / CREATING).unlink(missing_ok=True)
         mark_latest(folder)
         with _storage(database) as storage:
-            yield Ledger(Study.open(folder), storage)
+            yield Ledger(Study.open(folder), storage, space)
 
 
 def history_of(folder: Path) -> list[FrozenTrial]:

@@ -2,11 +2,13 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from nasyolo.files import HIDDEN
 from nasyolo.models.shape import STOCK
 from nasyolo.search.ladder import PROMOTED_SHARE, RESHAPED_CREDIT, Ladder, promoted, shortfalls
 from nasyolo.search.ledger import Ledger
@@ -22,10 +24,12 @@ from nasyolo.training.schedule import Leg
 
 # Later trials may still lift one just outside the promoted share into it.
 KEPT_SHARE = 0.5
+# A trial's checkpoint, or a draft of it.
+TRIAL_FILE = re.compile(rf"(?:{re.escape(HIDDEN)}\w+-)?trial(\d+)\.safetensors")
 
 
 def name_of(trial: Trial) -> str:
-    return f"trial {trial.number}: {headline(trial.architecture)}"
+    return f"trial {trial.number}: {trial.headline}"
 
 
 class Legs:
@@ -83,10 +87,10 @@ class Legs:
         planned = 0 if math.isinf(self.plan.trials) else math.ceil(KEPT_SHARE * self.plan.trials)
         kept = [t for t in self._nearest(planned, KEPT_SHARE) if t.state == "stopped"] if keep_promising else []
         kept += [trial for trial in self.ledger.study.trials if trial.number in in_use]
-        # A draft's name is its file's with a prefix.
-        names = tuple(self._own_file(trial).name for trial in kept)
-        for file in [file for file in self.folder.glob("*trial*") if not file.name.endswith(names)]:
-            file.unlink()
+        numbers = {trial.number for trial in kept}
+        for file in list(self.folder.glob("*trial*")):
+            if (match := TRIAL_FILE.fullmatch(file.name)) and int(match[1]) not in numbers:
+                file.unlink()
 
     def _nearest(self, least: int = 0, share: float = PROMOTED_SHARE) -> list[Trial]:
         """By first timings and first scores, so that the answer changes only when there are new trials."""

@@ -8,9 +8,13 @@ from dataclasses import replace
 
 from nasyolo.cost import Cost
 from nasyolo.cost.meters import meter_for, meter_like
+from nasyolo.data import Dataset
+from nasyolo.data.leaks import LEAKS
+from nasyolo.data.mirroring import mirroring_in_words
 from nasyolo.errors import InputError
 from nasyolo.files import is_held, shown
-from nasyolo.inference.metrics import check_metric
+from nasyolo.inference import COCO_DETECTIONS
+from nasyolo.inference.metrics import check_metric, scored_detections
 from nasyolo.models.build import bare_network, kept_class_width, takes_whole
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.observer import Observer
@@ -27,6 +31,7 @@ from nasyolo.training.inputs import Inputs
 PROBED_PIXELS = 500_000
 # Building and loading a network, and what scoring an image takes beside training on one.
 BUILD_SECONDS, SCORING_SHARE = 0.3, 0.7
+QUANTISING_SECONDS = 4
 
 
 class Plan(ABC):
@@ -42,10 +47,13 @@ class Plan(ABC):
         proxy_images: int | None = None,
     ) -> None:
         self.options, self.written_space, self.machines = options, space, machines
+        space = self.usable(space, observer)
         _refuse_erasing_a_choice(space, options.training)
         inputs = Inputs.resolve(options.training, space.models, machines.device, observer).limited_to(proxy_images)
         self.inputs = inputs
         self.space = space.fitted(inputs.aspect)
+        for sentence in self.space.repeats_in_words:
+            observer.notice(sentence)
         check_metric(options.metric, inputs.dataset)
         if caution := few_boxes(inputs.dataset.val_boxes):
             observer.notice(caution)
@@ -65,6 +73,9 @@ class Plan(ABC):
             images=inputs.all_images,
             val_boxes=inputs.dataset.val_boxes,
             held_out=inputs.dataset.held_out,
+            leaked_images=len(inputs.dataset.findings.flaws[LEAKS["val"]]),
+            handling=_handling(inputs.dataset),
+            scored_in=timing.scored_in if isinstance(timing, Settings) else self.meter.target.precision,
             demo=inputs.demo,
             data_fingerprint=inputs.dataset.fingerprint,
             weights_digests=inputs.weights_digests,
@@ -90,6 +101,7 @@ class Plan(ABC):
         if is_held(folder):  # now, as measuring anything would disturb the other's timings
             raise InputError(BUSY.format(folder))
         self.meter.keep_in(folder)
+        self.meter.deadline = options.deadline or math.inf
         # The study as it stands before this run. It may not be on disk yet.
         if (folder / MANIFEST).exists():
             stored = Study.open(folder)
@@ -118,6 +130,9 @@ class Plan(ABC):
     @abstractmethod
     def most_trainings(self) -> float: ...
 
+    def usable(self, space: Space, observer: Observer) -> Space:
+        return space
+
     @property
     def baseline(self) -> int | None:
         return None
@@ -133,7 +148,8 @@ class Plan(ABC):
     def expected_seconds(self, cost: Cost, epochs: float) -> float:
         """For one training and its scoring, taking its time to grow as its latency does."""
         images = epochs * self.inputs.images + SCORING_SHARE * len(self.inputs.dataset.splits["val"])
-        return BUILD_SECONDS + images * self._seconds_per_image * cost.latency_ms / self.typical_cost.latency_ms
+        fixed = BUILD_SECONDS + QUANTISING_SECONDS * (self.study.settings.scored_in == "int8")
+        return fixed + images * self._seconds_per_image * cost.latency_ms / self.typical_cost.latency_ms
 
     def longest_silence(self, cost: Cost, architecture: Architecture) -> float:
         """Between two reports of a training: building, a step, or scoring."""
@@ -169,6 +185,16 @@ def _refuse_erasing_a_choice(space: Space, options: TrainingOptions) -> None:
     for key in ("epochs", "batch"):
         if getattr(options, key) and len({getattr(form.recipe, key) for form in space.stock_forms()}) > 1:
             raise InputError(f"The space makes `{key}` a choice, and --{key} would fix it. Drop one of the two.")
+
+
+def _handling(dataset: Dataset) -> list[str]:
+    """Scores with and without any of these cannot be compared."""
+    special = {
+        "more detections": scored_detections(dataset.splits["val"]) != COCO_DETECTIONS,
+        "stretched images": dataset.has_deep_images,
+        "sided classes": mirroring_in_words(dataset.classes),
+    }
+    return [name for name, applies in special.items() if applies]
 
 
 def span(values: Iterable[int]) -> str:

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import optuna
 from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from nasyolo.models.shape import STOCK
 from nasyolo.search.drawing import Proposal, asking, draw, near, sparse
@@ -42,7 +42,7 @@ class Proposer:
         draws = random.Random(f"{study.settings.seed}/{len(history)}")
         if self.sampler in OPTUNAS:
             sampler = OPTUNAS[self.sampler](seed=draws.getrandbits(32))
-            asked = self._asked(_copy_of(history, sampler), count * OPTUNA_ATTEMPTS)
+            asked = self._asked(_copy_of(_with_failures_as_worst(history), sampler), count * OPTUNA_ATTEMPTS)
             return list(islice(self._new(study, chain(asked, self._drawn(draws), self._listed())), count))
         surveyed = (Proposal(each) for each, _ in study.survey if not each.is_stock)
         new = list(self._new(study, chain(self._drawn(draws), self._neighbours(draws, study, history), surveyed)))
@@ -52,7 +52,10 @@ class Proposer:
             return []
         pool = _hopeful(study, new, count)
         budget = study.settings.budget_ms or 0
-        earlier = {t.number: Candidate({}, traits(t.architecture), t.cost.latency_ms) for t in study.trials}
+        earlier = {
+            t.number: Candidate({}, traits(t.architecture), t.cost.latency_ms, failed=t.state == "failed")
+            for t in study.trials
+        }
         ours = FrontSampler([each for _, each in pool], FLOOR_SHARE * budget, budget, draws.getrandbits(32), earlier)
         copy = _copy_of(history, ours)
         return [pool[ours.places[copy.ask().number]][0] for _ in range(min(count, len(pool)))]
@@ -97,6 +100,19 @@ def _hopeful(study: Study, proposals: Sequence[Proposal], least: int) -> list[tu
         (proposal, Candidate(proposal.params, traits(proposal.architecture), latency, doubt))
         for proposal, latency, doubt, hope in zip(proposals, latencies, doubts, hopes, strict=True)
         if hope <= limit
+    ]
+
+
+def _with_failures_as_worst(history: Sequence[FrozenTrial]) -> list[FrozenTrial]:
+    """Optuna's samplers pass over failed trials."""
+    if not (values := [trial.values for trial in history if trial.values]):
+        return list(history)
+    worst = [min(score for score, _ in values), max(latency for _, latency in values)]
+    return [
+        create_trial(params=trial.params, distributions=trial.distributions, values=worst)
+        if trial.state == TrialState.FAIL
+        else trial
+        for trial in history
     ]
 
 

@@ -10,6 +10,7 @@ from functools import partial
 
 from nasyolo.cost import Cost
 from nasyolo.data.cache import TrainingData
+from nasyolo.files import HIDDEN
 from nasyolo.models.shape import STOCK
 from nasyolo.observer import Observer
 from nasyolo.search.failures import Failures
@@ -24,7 +25,7 @@ from nasyolo.training.job import Job, Outcome
 from nasyolo.workers import Failure, Progress
 from nasyolo.workers.pool import POLL_SECONDS, Order, Workers
 
-IMAGE_CACHE = ".images"
+IMAGE_CACHE = f"{HIDDEN}images"
 KEPT_IMAGE_BYTES = 8e9
 # A training has hung once it is silent for this long, plus this many times what a step and scoring should take.
 PATIENCE_SECONDS, PATIENCE_FACTOR = 180, 20
@@ -53,9 +54,11 @@ class Runner(ABC):
     def carry_out(cls, plan: Plan, observer: Observer) -> Study:
         with open_ledger(plan.study, plan.written_space, plan.options.space) as ledger:
             shutil.rmtree(plan.study.folder / IMAGE_CACHE, ignore_errors=True)  # a killed run's, never checked
+            ledger.update_finals(unfinished=True)
             try:
                 with plan.machines.at_work() as workers:
                     cls(plan, ledger, workers, observer).run()
+                ledger.update_finals(unfinished=False)
             finally:
                 shutil.rmtree(plan.study.folder / IMAGE_CACHE, ignore_errors=True)  # first, in case the disk is full
                 write_architectures(ledger.study)
@@ -162,13 +165,14 @@ class Runner(ABC):
 
     def _job(self, task: Task, sizes_in_use: Collection[Size]) -> Job:
         inputs, size, folder = self.plan.inputs, task.architecture.imgsz, self.plan.study.folder / IMAGE_CACHE
-        if task.epochs_to_run and size not in self._data:
+        precision = self.plan.study.settings.scored_in
+        if (task.epochs_to_run or precision == "int8") and size not in self._data:
             self.report("decoding images")
             self._make_room(sizes_in_use)
             self._data[size] = TrainingData.decoded(inputs.sampled, size, folder)
             inputs.dataset.images.require_unchanged()
         data = self._data.get(size) or TrainingData.to_score(inputs.dataset, size, folder)
-        return replace(inputs.job(task.architecture, data, task.epochs, task.seed), leg=task.leg)
+        return replace(inputs.job(task.architecture, data, task.epochs, task.seed), leg=task.leg, precision=precision)
 
     def _make_room(self, in_use: Collection[Size]) -> None:
         """Later trials come back to the same sizes, so their images stay while that takes little disk."""

@@ -16,6 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
+from nasyolo.search.blame import chances
 from nasyolo.search.surrogate import Posterior, Traits, coordinates, score_model
 
 LIMITS = 20
@@ -28,6 +29,8 @@ OPTIMISM = 1.5
 FIRST_SHARE, LATER_SHARE = 0.6, 0.8
 # Steps of this size around a circle cover it evenly, however many there are.
 GOLDEN_STEP = 0.618
+# Failures leave their region unknown, and so attractive by orders of magnitude. The chance to train must outweigh that.
+CAUTION = 8
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Candidate:
     traits: Traits
     cost: float
     doubt: float = 0.0  # the deviation of the cost's logarithm, where it is predicted
+    failed: bool = False  # of an earlier trial
 
 
 class FrontSampler(BaseSampler):
@@ -54,6 +58,7 @@ class FrontSampler(BaseSampler):
         self._limits = np.geomspace(floor, budget, LIMITS)
         doubts = np.array([each.doubt for each in self.candidates]) + 1e-12
         self._fits = ndtr((np.log(self._limits / self._costs[:, None]) + 1e-9) / doubts[:, None])
+        self._failed = [place for place, each in enumerate(self.candidates) if each.failed]
         self._model: tuple[int, Posterior] | None = None  # with the number of scores behind it
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
@@ -70,6 +75,9 @@ class FrontSampler(BaseSampler):
         scores = {self.places[t.number]: t.values[0] for t in trials if t.state == TrialState.COMPLETE}
         pending = [self.places[t.number] for t in trials if t.state == TrialState.RUNNING]
         merit = self._improvement(scores, pending) if len(scores) >= LEAST_SCORES else self._spread([*scores, *pending])
+        if self._failed:
+            sound = [place for place in scores if place not in self._failed]
+            merit *= chances([each.traits for each in self.candidates], sound, self._failed) ** CAUTION
         merit[list(self.places.values())] = -np.inf
         self.places[trial.number] = int(merit.argmax())
 
@@ -86,7 +94,7 @@ class FrontSampler(BaseSampler):
         if self._model is None or self._model[0] != len(scores):
             self._model = len(scores), score_model(self._points, scores)
         model, taken = self._model[1], [*scores, *pending]
-        mean, deviation = model.mean, model.deviation(pending) * (1 if pending else OPTIMISM)
+        mean, deviation = model.mean, model.deviation([*pending, *self._failed]) * (1 if pending else OPTIMISM)
         # By the model and not by raw scores, or one lucky seed would set a bar that nothing can reach.
         under = self._costs[taken, None] <= self._limits
         leaders = np.where(under, mean[taken, None], min(mean[taken].min(), mean.min())).max(0)

@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nasyolo.cost import Cost
+from nasyolo.models.weights import models_held
 from nasyolo.observer import Observer, duration
 from nasyolo.search import SearchOptions
+from nasyolo.search.choosing import choose
 from nasyolo.search.ladder import PROMOTED_SHARE, RESHAPED_CREDIT, Ladder
 from nasyolo.search.machines import Machines
 from nasyolo.search.pacing import most_in_flight
 from nasyolo.search.plan import Plan, span
 from nasyolo.search.survey import take_survey
-from nasyolo.space import Architecture, Size, read_space
+from nasyolo.space import Architecture, Size, Space, read_space
 from nasyolo.space.counting import count_candidates
+from nasyolo.study import Study
 from nasyolo.study.metric import title
 from nasyolo.study.study import Survey
 from nasyolo.training import length
@@ -53,6 +56,14 @@ class SearchPlan(Plan):
             proxy_images=options.proxy_images,
         )
 
+    def usable(self, space: Space, observer: Observer) -> Space:
+        """All models must start alike, so the user's files decide which are searched."""
+        if len(space.models) == 1 or not (held := models_held(self.options.training.weights, space.models)):
+            return space
+        if (limited := space.limited_to(held)).models != space.models:
+            observer.notice(f"Only {' and '.join(limited.models)} is searched, since --weights holds no other model.")
+        return limited
+
     def take_survey(self) -> Survey:
         return take_survey(self.space, self.meter, self.options.budget_ms)
 
@@ -88,7 +99,7 @@ class SearchPlan(Plan):
 
     @property
     def most_trainings(self) -> float:
-        return max(self.trials + len(self.open_stock), 2 * self.options.confirm)
+        return max(self.trials + len(self.open_stock), 2 * self.options.seeds)
 
     @property
     def most_finalists(self) -> int:
@@ -104,9 +115,9 @@ class SearchPlan(Plan):
         usual = self.confirming_within(CONFIRMING_SHARE * left)
         return usual if usual.seeds else self.confirming_within(UTMOST_SHARE * left)
 
-    def confirming_within(self, seconds: float) -> Confirming:
+    def confirming_within(self, seconds: float, study: Study | None = None) -> Confirming:
         """As much of it as fits: first with fewer models, then shorter, and at last with no seeds."""
-        proxy, demo, seeds = max(map(self.epochs, self.open_stock)), self.inputs.demo, self.options.confirm
+        proxy, demo, seeds = max(map(self.epochs, self.open_stock)), self.inputs.demo, self.options.seeds
         full = max(self.inputs.full_epochs(form.recipe) for form in self.open_stock)
         usual = self._fixed_epochs or length.confirm_epochs(proxy, full, demo=demo)
         forms = (
@@ -116,14 +127,17 @@ class SearchPlan(Plan):
             Confirming(1, FEW_BASELINES, seeds, self._fixed_epochs or proxy),
             Confirming(1, FEW_BASELINES, seeds, self._fixed_epochs or math.ceil(proxy / 2)),
         )
-        fitting = (form for form in forms if self.confirming_seconds(form) < seconds)
+        fitting = (form for form in forms if self.confirming_seconds(form, study) < seconds)
         return next(fitting, Confirming(1, FEW_BASELINES, 0, usual))
 
-    def confirming_seconds(self, confirming: Confirming) -> float:
+    def confirming_seconds(self, confirming: Confirming, study: Study | None = None) -> float:
+        """Of the finalists that this study would name or, before there is one, of typical ones."""
         models = min(confirming.finalists, self.most_candidates) + min(confirming.baselines, len(self.open_stock))
-        each = self.expected_seconds(self.typical_cost, confirming.epochs)
-        timing = TIMING_SECONDS + RETIMING_CALLS * self.typical_cost.latency_ms / 1000
-        return self.phase_seconds([each] * int(models * confirming.seeds)) + models * timing
+        chosen = choose(study, confirming.finalists, confirming.baselines) if study else []
+        costs = [trial.cost for trial in chosen] or [self.typical_cost] * int(models)
+        trainings = [self.expected_seconds(cost, confirming.epochs) for cost in costs] * confirming.seeds
+        timed = [*costs, *(model.cost for model in (study or self.study).yours)]
+        return self.phase_seconds(trainings) + sum(TIMING_SECONDS + RETIMING_CALLS * c.latency_ms / 1000 for c in timed)
 
     def leg_seconds(self, cost: Cost) -> tuple[float, float, float]:
         """For a parent, a screening and a finishing."""
@@ -187,7 +201,7 @@ class SearchPlan(Plan):
     def _confirming_in_words(self) -> str:
         confirming = self.confirming
         if not confirming.seeds:
-            return f"none{', for which --time is too short' * bool(self.options.confirm)}: the best may be seed noise"
+            return f"none{', for which --time is too short' * bool(self.options.seeds)}: the best may be seed noise"
         return (
             f"up to {confirming.finalists} finalists and {confirming.baselines} stock, on {confirming.seeds} fresh "
             f"seeds of {confirming.epochs} epochs; about {duration(self.confirming_seconds(confirming))}"

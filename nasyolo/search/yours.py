@@ -17,7 +17,7 @@ from nasyolo.training.schedule import Leg
 def unscored_models(plan: Plan, ledger: Ledger, observer: Observer) -> list[Task]:
     def record(name: str, architecture: Architecture, cost: Cost, run: Run) -> None:
         if run.metrics:
-            ledger.add_yours(YourModel(name=name, architecture=architecture, cost=cost, metrics=run.metrics))
+            ledger.set_yours(YourModel(name=name, architecture=architecture, cost=cost, metrics=run.metrics))
 
     tasks, scored = [], {yours.architecture.model for yours in ledger.study.yours}
     for model, file in plan.inputs.weights.items():

@@ -17,6 +17,7 @@ from nasyolo.space.size import Size
 
 # Given a decision's name and its options, returns the index of one.
 Chooser = Callable[[str, Sequence[Any]], int]
+FEW_COMBINATIONS = 256
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,13 @@ class Variant:
         for levels in self.levels:
             yield from (self._assemble(levels, picks) for picks in product(*self._decisions(levels).values()))
 
+    def offer(self) -> Hashable:
+        """Equal for two variants with the same candidates. Where they have many, their choices must be alike too."""
+        if self.combinations <= FEW_COMBINATIONS:
+            return frozenset(architecture.identity for architecture in self)
+        forms = frozenset(layout_of(model, shape).form for model, shape in product(self.models, self.shapes))
+        return forms, frozenset(self.inputs), frozenset(self.recipes), frozenset(self.starts), self.choices
+
     def lean_candidates(self, size: Size) -> Iterator[Architecture]:
         """Those likely to be fastest: narrow and shallow, with a block only where the space insists on one."""
         for model, levels in product(self.models, self.levels):
@@ -126,6 +134,19 @@ class Variant:
 @dataclass(frozen=True)
 class Space:
     variants: tuple[Variant, ...]
+    top_recipes: tuple[Recipe, ...] = ()  # as the top of the file has them
+
+    def is_tuned(self, recipe: Recipe) -> bool:
+        """Whether it is a variant's own, beside the usual recipe of another. A model trained with it is not stock."""
+        has_usual = any(own in self.top_recipes for variant in self.variants for own in variant.recipes)
+        return has_usual and recipe not in self.top_recipes
+
+    def limited_to(self, models: Sequence[str]) -> Space:
+        """Where it chooses among several models and has none of these, they take the place of those."""
+        if not set(models) & set(self.models) and all(len(variant.models) > 1 for variant in self.variants):
+            return replace(self, variants=tuple(replace(variant, models=tuple(models)) for variant in self.variants))
+        kept = (replace(v, models=tuple(model for model in v.models if model in models)) for v in self.variants)
+        return replace(self, variants=tuple(variant for variant in kept if variant.models) or self.variants)
 
     @property
     def models(self) -> list[str]:
@@ -142,7 +163,7 @@ class Space:
 
     def fitted(self, aspect: float) -> Space:
         """With `rect` settled for images of that width over height: the fitted sizes become plain ones."""
-        return Space(tuple(variant.fitted(aspect) for variant in self.variants))
+        return replace(self, variants=tuple(variant.fitted(aspect) for variant in self.variants))
 
     def pick(self, choose: Chooser) -> tuple[Variant, Architecture]:
         def decide(name: str, options: Sequence[Any]) -> Any:
@@ -155,7 +176,10 @@ class Space:
         return self.pick(lambda name, options: 0)[1]
 
     def __iter__(self) -> Iterator[tuple[Variant, Architecture]]:
-        return ((variant, self._least_reshaped(each)) for variant in self.variants for each in variant)
+        return ((variant, each) for variant in self.variants for each in self.candidates_of(variant))
+
+    def candidates_of(self, variant: Variant) -> Iterator[Architecture]:
+        return map(self._least_reshaped, variant)
 
     def stock_forms(self) -> list[Architecture]:
         """Each model of the space, unchanged, at each of its sizes and with each of its recipes."""
@@ -170,6 +194,27 @@ class Space:
         """At each variant's smallest size."""
         smallest = ((variant, min(variant.sizes, key=lambda size: size.pixels)) for variant in self.variants)
         return list(dict.fromkeys(lean for variant, size in smallest for lean in variant.lean_candidates(size)))
+
+    @cached_property
+    def repeats(self) -> dict[str, str]:
+        """The variants that offer just what an earlier one does, each with that one's name."""
+        first, repeats = dict[Hashable, str](), dict[str, str]()
+        for variant in self.variants:
+            if variant.name and (earlier := first.setdefault(variant.offer(), variant.name)) != variant.name:
+                repeats[variant.name] = earlier
+        return repeats
+
+    def label(self, variant: str | None) -> str | None:
+        """A variant's name, with those of the variants that are the same."""
+        name = self.repeats.get(variant or "", variant)
+        return name and " = ".join([name, *(later for later, earlier in self.repeats.items() if earlier == name)])
+
+    @property
+    def repeats_in_words(self) -> list[str]:
+        return [
+            f"Variant '{later}' builds the same network as '{earlier}', so the two are trained once and share a row."
+            for later, earlier in self.repeats.items()
+        ]
 
     def _least_reshaped(self, architecture: Architecture) -> Architecture:
         """Half of yolo11s is yolo11n. Where the space has both, it is the one that keeps more of its weights."""

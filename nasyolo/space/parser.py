@@ -51,6 +51,13 @@ def read_architecture(path: Path) -> Architecture:
     return space.first()
 
 
+def stated_settings(path: Path) -> set[str]:
+    """Those that a sound file gives under `train`. A recipe does not know which of its defaults were spelled out."""
+    base, variants = _layers(read_document(path))
+    recipes = (item for layer in (base, *variants.values()) if "train" in layer for item in layer["train"].items())
+    return {name for recipe in recipes for name in recipe.entries(RECIPE_OPTIONS)}
+
+
 def architecture_from_dict(content: Mapping[str, Any]) -> Architecture:
     """Of `Architecture.to_dict`. Trials share most of their parts, so each is parsed once."""
     frame = {key: value for key, value in content.items() if key not in ("attention", "repvgg", "start")}
@@ -72,18 +79,25 @@ def _stored_block(text: str) -> Block:
     return next(filter(None, _blocks(document_of(json.loads(text), STORED))))
 
 
-def _space(document: Place) -> Space:
+def _layers(document: Place) -> tuple[Layer, dict[str, Layer]]:
+    """The keys at the top of the file, and each variant's own."""
     base = document.entries((*VARIANT_KEYS, "variants"))
-    partial = base["variants"].entries() if "variants" in base else {}
-    _limit(document, len(partial))
-    layers: dict[str | None, list[Layer]] = {name: [base, own.entries(VARIANT_KEYS)] for name, own in partial.items()}
+    variants = base["variants"].entries() if "variants" in base else {}
+    _limit(document, len(variants))
+    return base, {name: place.entries(VARIANT_KEYS) for name, place in variants.items()}
+
+
+def _space(document: Place) -> Space:
+    base, partial = _layers(document)
+    places = base["variants"].entries() if partial else {}
+    layers: dict[str | None, list[Layer]] = {name: [base, own] for name, own in partial.items()}
     layers = layers or {None: [base]}
     variants: list[Variant] = []
     for name, own in layers.items():
-        variants.append(_variant(name, own, partial.get(name or "", document)))
+        variants.append(_variant(name, own, places.get(name or "", document)))
         if sum(len(variant.shapes) * len(variant.models) for variant in variants) > MAX_FORMS:
             document.fail(f"its variants, models and shapes make more than {MAX_FORMS:,} networks. List fewer.")
-    space = Space(tuple(variants))
+    space = Space(tuple(variants), _recipes([base]))
     _require_matches(list(zip(space.variants, layers.values(), strict=True)))
     used = {choice.name for variant in space.variants for choice in variant.choices}
     for pattern in (pattern for own in layers.values() for pattern in _tied(own)):

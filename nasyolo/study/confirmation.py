@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from nasyolo.cost import TIE
 from nasyolo.study.intervals import Estimate, Interval, Paired, pooled_reach
 from nasyolo.study.records import Finals, Trial
 from nasyolo.study.rows import Row
@@ -25,10 +24,6 @@ class Hope(NamedTuple):
 def verdict_of(interval: Interval) -> Verdict:
     low, high = interval
     return "better" if low > 0 else "no_worse" if low > -MARGIN else "worse" if high < 0 else "unclear"
-
-
-def is_faster(latency_ms: float, than_ms: float) -> bool:
-    return latency_ms <= than_ms * (1 - TIE)
 
 
 @dataclass(frozen=True)
@@ -56,7 +51,7 @@ class Confirmation:
 
     @cached_property
     def baseline(self) -> Row | None:
-        return next((row for row in self.within_budget if row.architecture.is_stock), None)
+        return next((row for row in self.within_budget if row.is_stock), None)
 
     @cached_property
     def paired(self) -> Paired | None:
@@ -75,7 +70,7 @@ class Confirmation:
         if (stock := self.baseline) is None:
             return next(iter(self.within_budget), None)
         if better := [row for row in self.within_budget if self.verdict(row.number) == "better"]:
-            return better[0]
+            return next(row for row in better if not any(self._owes_to_its_recipe(row, other) for other in better))
         faster = [row for row in self._faster() if self.verdict(row.number) == "no_worse"]
         return min(faster, key=lambda row: row.cost.latency_ms, default=stock)
 
@@ -103,6 +98,13 @@ class Confirmation:
         reach = pooled_reach([self.estimate(number).values for number in self.rows])
         return [row for row in self.within_budget if self.estimate(row.number).mean - reach > score]
 
+    def _owes_to_its_recipe(self, row: Row, plain: Row) -> bool:
+        """Whether a changed network fails to beat the unchanged one that has its recipe."""
+        if row.architecture.is_stock or plain.architecture != row.architecture.stock() or self.paired is None:
+            return False
+        verdict = verdict_of(replace(self.paired, control=plain.number).interval(row.number))
+        return verdict != "better" and not (verdict == "no_worse" and row.cost.is_faster_than(plain.cost))
+
     def _faster(self) -> list[Row]:
         stock = self.baseline
-        return [row for row in self.within_budget if stock and is_faster(row.cost.latency_ms, stock.cost.latency_ms)]
+        return [row for row in self.within_budget if stock and row.cost.is_faster_than(stock.cost)]

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from nasyolo.cost import Cost, Target, Typical
 from nasyolo.space import Architecture, architecture_from_dict
+from nasyolo.space.words import describe, headline
 
 TIMING = "latency device, runtime, precision or threads"
 
@@ -25,11 +26,15 @@ class Settings:
     images: int | None = None  # in the training split
     val_boxes: dict[str, int] = field(default_factory=dict)
     held_out: bool = False  # the validation split was drawn from the training images
+    leaked_images: int = 0  # of the validation split, from format 5 on
     demo: bool = _must_match("data")
     data_fingerprint: str = _must_match("data")
     weights_digests: dict[str, str] = _must_match("--weights")
     # The weights' class branch is wider than the data needs, and is narrowed. Before format 3 it started afresh.
     narrows_weights: bool = _must_match("how --weights are loaded", default=False)
+    # What the data needs that releases before format 5 did not do, and what their scores were always taken in.
+    handling: list[str] = _must_match("how such data is read and scored", default_factory=list)
+    scored_in: str = _must_match("the precision of its scores", default="fp32")
     budget_ms: float | None = _must_match("--budget-ms")  # an ablation has none
     metric: str = _must_match("--metric")
     epochs: int | None = _must_match("--epochs")
@@ -84,6 +89,22 @@ class Trial:
     first_ms: float | None = None  # its latency before it was timed again
     finalist: bool = False  # stock baselines too
     runs: tuple[Run, ...] = ()  # on fresh seeds
+    tuned: bool = False  # its recipe is a variant's own
+
+    @property
+    def is_stock(self) -> bool:
+        return self.architecture.is_stock and not self.tuned
+
+    @property
+    def headline(self) -> str:
+        return self._unless_stock(headline(self.architecture)) + f", trained as '{self.variant}'" * self.tuned
+
+    @property
+    def description(self) -> str:
+        return self._unless_stock(describe(self.architecture))
+
+    def _unless_stock(self, words: str) -> str:
+        return words if self.is_stock else words.removeprefix("stock ")
 
     @property
     def is_scored(self) -> bool:
@@ -112,6 +133,7 @@ class Finals:
     members: Sequence[int] = ()
     unsteadiness: float = 0.0  # of their timing: the spread among its rounds
     drift: float = 0.0  # how much slower the reference then ran than when the study began
+    unfinished: bool = False  # a run has begun on the study, and has not reached its end
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,6 @@ from typing import Any
 
 from nasyolo.errors import InputError
 from nasyolo.files import shown
-from nasyolo.study.records import Finals
 from nasyolo.study.study import Study
 
 
@@ -31,7 +30,7 @@ def repicked(study: Study, **changes: Any) -> Study:
         )
     if _leaders(changed) <= {*study.finals.members, *_leaders(study)} and not changed.untrained_stock:
         return changed
-    finals = Finals(unsteadiness=changed.finals.unsteadiness, drift=changed.finals.drift)
+    finals = replace(changed.finals, epochs=0, seeds=(), members=())
     return replace(changed, finals=finals, trials=[replace(trial, finalist=False) for trial in changed.trials])
 
 
@@ -39,4 +38,4 @@ def _leaders(study: Study) -> set[int]:
     """Within the budget, by the search's own scores: the top stock model and the top candidate."""
     fitting = (trial for trial in study.scored if study.fits(trial.cost))
     ranked = sorted(fitting, key=lambda trial: (trial.state == "complete", study.score_of(trial)))
-    return set({trial.architecture.is_stock: trial.number for trial in ranked}.values())
+    return set({trial.is_stock: trial.number for trial in ranked}.values())

@@ -22,6 +22,10 @@ class Row:
     def of(cls, trial: Trial) -> Row:
         return cls(trial.number, trial.architecture, trial.variant, trial.cost, [trial])
 
+    @property
+    def is_stock(self) -> bool:
+        return self.trials[0].is_stock
+
     def by_seed(self, metric: str) -> dict[int, float]:
         scores = {t.seed: every_score(t.metrics or {}).get(metric) for t in self.trials if t.state != "failed"}
         return {seed: score for seed, score in scores.items() if score is not None}

@@ -11,14 +11,14 @@ from typing import Any
 
 from nasyolo.cost import Cost
 from nasyolo.errors import InputError
-from nasyolo.files import read_text, write_text
+from nasyolo.files import is_held, read_text, write_text
 from nasyolo.space import Architecture, architecture_from_dict
 from nasyolo.study.confirmation import Confirmation
 from nasyolo.study.metric import every_score
 from nasyolo.study.records import Finals, Run, Settings, Trial, YourModel
 from nasyolo.study.rows import Row, gather_rows
 
-FORMAT = 4
+FORMAT = 5
 MANIFEST, DATABASE, SPACE, CHECKPOINTS = "study.json", "optuna.db", "space.yaml", ".checkpoints"
 # The user attribute of an Optuna trial that holds our whole record of it.
 RECORD = "nasyolo"
@@ -32,6 +32,8 @@ STANDINGS = {
     "no_stock": "the top score within the budget, with no stock model to compare",
     "unconfirmed": "the top score within the budget, not confirmed",
 }
+
+STATUSES = {"running": "is still running", "interrupted": "was stopped before its end"}
 
 Survey = Sequence[tuple[Architecture, Cost]]
 
@@ -66,6 +68,12 @@ class Study:
         survey = [(architecture.to_dict(), asdict(cost)) for architecture, cost in self.survey]
         manifest = {"format": FORMAT, "settings": asdict(self.settings), "survey": survey}
         write_text(self.folder / MANIFEST, json.dumps(manifest, indent=2))
+
+    @cached_property
+    def status(self) -> str:
+        if not self.finals.unfinished:
+            return "finished"
+        return "running" if is_held(self.folder) else "interrupted"
 
     def in_state(self, *states: str) -> list[Trial]:
         return [trial for trial in self.trials if trial.state in states]
@@ -130,7 +138,7 @@ class Study:
         """Fastest first: the trials within the budget that nothing as fast outscores. Stock wins an exact tie."""
         eligible = [trial for trial in self.compared if self.fits(trial.cost) and not self.is_ablation]
         front: list[Trial] = []
-        for trial in sorted(eligible, key=lambda t: (t.cost.latency_ms, -self.score(t), not t.architecture.is_stock)):
+        for trial in sorted(eligible, key=lambda t: (t.cost.latency_ms, -self.score(t), not t.is_stock)):
             if not front or self.score(trial) > self.score(front[-1]):
                 front.append(trial)
         return front
@@ -165,7 +173,7 @@ class Study:
         """The best stock model within the budget or, where none fits, the one trained for reference."""
         if confirmed := self.confirmation.baseline:
             return self.trials[confirmed.number]
-        stock = [trial for trial in self.scored if trial.architecture.is_stock]
+        stock = [trial for trial in self.scored if trial.is_stock]
         scores = self.like_scores(stock)
         return max(stock, key=lambda trial: (self.fits(trial.cost), scores[trial.number]), default=None)
 

@@ -14,8 +14,9 @@ import torch
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.hardware import CPU, Site
+from nasyolo.script import MAIN, Script, main_hidden
 from nasyolo.workers import ENVIRONMENT, Signal, Work, Worker
-from nasyolo.workers.serving import serve
+from nasyolo.workers.serving import Line, serve
 
 # One at a time, since starting a process borrows this one's environment.
 STARTING = threading.Lock()
@@ -27,7 +28,7 @@ class ProcessWorker(Worker):
         # Spawned, because CUDA cannot be forked, and macOS and Windows do not fork safely or at all.
         context = multiprocessing.get_context("spawn")
         self._line, self._theirs = context.Pipe()
-        self._process = context.Process(target=_main, args=(self._theirs, work, BLOCKS, device), daemon=True)
+        self._process = context.Process(target=_main, args=(self._theirs, work, device, _blocks()), daemon=True)
 
     def give(self, job: Any, shares: int) -> None:
         self._send((job, shares * self.threads))
@@ -56,7 +57,7 @@ class ProcessWorker(Worker):
 
     def _start(self) -> None:
         if not self._theirs.closed:
-            with STARTING, _interrupts_held(), _workers_environment():
+            with STARTING, _interrupts_held(), _workers_environment(), main_hidden():
                 if not self._theirs.closed:  # as it is once killed
                     self._process.start()
                 self._theirs.close()
@@ -101,10 +102,20 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
-def _main(*arguments: Any) -> None:
+def _blocks() -> tuple[Script | None, bytes]:
+    """The registry, and the script if that defines a block. It is unpickled only once the script has run."""
+    pickled = pickle.dumps(BLOCKS)
+    with STARTING:  # or the script may be hidden
+        return Script.running() if MAIN.encode() in pickled else None, pickled
+
+
+def _main(line: Line, work: Work, device: torch.device, blocks: tuple[Script | None, bytes]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    serve(*arguments)
+    script, pickled = blocks
+    if script:
+        script.define()
+    serve(line, work, pickle.loads(pickled), device)
 
 
 def _exit_with_parent() -> None:

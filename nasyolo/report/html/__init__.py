@@ -16,7 +16,6 @@ from nasyolo.report.html.markup import Markup, tag
 from nasyolo.report.method import method
 from nasyolo.report.sections import Section, cost_columns
 from nasyolo.report.sheet import heading, sheet
-from nasyolo.space.words import describe
 from nasyolo.study import Study
 from nasyolo.study.metric import title
 
@@ -43,7 +42,7 @@ def render(study: Study, console: Console) -> None:
 
 def _parts(study: Study) -> Iterator[Markup]:
     content = sheet(study)
-    following = {"Next": train_command(study, "best")} if study.best else {}
+    following = {"Next": train_command(study, "best")} if study.best and study.status == "finished" else {}
     yield _facts(findings(study) | heading(study) | following)
     yield from (tag("p", note, class_=None if study.is_ablation else "caution") for note in content.notes)
     if study.best:
@@ -74,7 +73,7 @@ def _all_trials(study: Study) -> Section:
     states = ["confirmed" if study.is_confirmed(trial) else trial.state.replace("_", " ") for trial in trials]
     columns = [
         Column("trial", [str(trial.number) for trial in trials]),
-        Column("architecture", [describe(trial.architecture) for trial in trials], numeric=False),
+        Column("architecture", [trial.description for trial in trials], numeric=False),
         Column("state", [f"{s}: {t.error}" if t.error else s for s, t in zip(states, trials, strict=True)], False),
         Column(title(study.settings.metric), [f"{study.score(t):.1f}" if t else NOTHING for t in scored]),
         Column("epochs", [f"{study.row(t).trials[0].epochs:g}" if t else NOTHING for t in scored]),

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from nasyolo.report.html.markup import Markup, tag
 from nasyolo.report.plot import MARKS, role, ticks
-from nasyolo.space.words import describe
 from nasyolo.study import Study, Trial
 from nasyolo.study.intervals import Interval
 from nasyolo.study.metric import title
@@ -44,7 +43,7 @@ class Chart:
         study = self.study
         yield self._line([(trial, study.score(trial)) for trial in study.front], "front")
         for model in dict.fromkeys(trial.architecture.model for trial in self.trials):
-            stock = [t for t in study.compared if t.architecture.is_stock and t.architecture.model == model]
+            stock = [t for t in study.compared if t.is_stock and t.architecture.model == model]
             yield self._line([(trial, study.score_of(trial)) for trial in stock], "stock")
             yield self._line([(t, study.score(t)) for t in stock if study.is_confirmed(t)], "stock confirmed")
 
@@ -57,7 +56,7 @@ class Chart:
         x, score, runs = self.x(trial.cost.latency_ms), study.score(trial), study.row(trial).trials
         verdict = (study.confirmation.verdict(trial.number) or "").replace("_", " ")
         lines = [
-            f"Trial {trial.number}: {describe(trial.architecture)}",
+            f"Trial {trial.number}: {trial.description}",
             f"{score:.1f} {title(study.settings.metric)}" + (f" ({span[0]:.1f} to {span[1]:.1f})" if span else ""),
             f"{len(runs)} seed{'s' * (len(runs) > 1)} of {runs[0].epochs:g} epochs" + f"; {verdict}" * bool(verdict),
             f"{trial.cost.latency_ms:.2f} ms",
