@@ -16,14 +16,14 @@ from front_plot import Panel, draw
 from front_runs import Bench, Run
 from front_search import search
 
-from nasyolo.cost.meter import Meter
-from nasyolo.cost.runtimes.base import runtime_for
-from nasyolo.files import cache_folder, write_text
-from nasyolo.observer import Observer
+from nasyolo.latency.meter import Meter
+from nasyolo.latency.runtimes.base import runtime_for
 from nasyolo.report.columns import signed
 from nasyolo.space import Architecture, architecture_from_dict
 from nasyolo.space.words import describe, headline
 from nasyolo.study.intervals import Estimate
+from nasyolo.utils.files import cache_folder, write_text
+from nasyolo.utils.observer import Observer
 
 HERE = Path(__file__).parent
 # A square input of one of these datasets holds the same image with more padding, except where the images differ.

@@ -15,13 +15,13 @@ from pools import local_workers, outcomes
 
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import CachedImages, TrainingData
-from nasyolo.hardware import CPU
 from nasyolo.models.folder import TrainedModel
-from nasyolo.observer import Observer
 from nasyolo.space import Architecture, architecture_from_dict
 from nasyolo.training import TrainingOptions
 from nasyolo.training.inputs import Inputs
-from nasyolo.training.job import Job, OnProgress, Outcome, fit, score
+from nasyolo.training.job import Job, JobResult, OnProgress, fit, score
+from nasyolo.utils.hardware import CPU
+from nasyolo.utils.observer import Observer
 
 STEPS = 600
 
@@ -92,7 +92,7 @@ class Bench:
             TrainedModel(job.architecture, job.data.classes, network).save(folder, demo=False)
         return TrainedModel.load(folder)
 
-    def _append(self, run: Run, steps: int, outcome: Outcome) -> None:
+    def _append(self, run: Run, steps: int, outcome: JobResult) -> None:
         row = {
             "architecture": json.dumps(run.architecture.to_dict()),
             "length": run.length,
@@ -107,10 +107,10 @@ class Bench:
             csv.writer(stream, lineterminator="\n").writerows([list(row)] * is_new + [list(row.values())])
 
 
-def _scored(data: Path, job: Job, on_progress: OnProgress) -> Outcome:
+def _scored(data: Path, job: Job, on_progress: OnProgress) -> JobResult:
     start = time.process_time()
     network = fit(job, on_progress)
     seconds, size = time.process_time() - start, job.architecture.imgsz
     test = CachedImages(read_dataset(data).splits["test"], size, job.data.val.file.with_name(f"test-{size}.rgb"))
     on_test = replace(job, data=replace(job.data, val=test))
-    return Outcome({"val": score(network, job)["map"], "test": score(network, on_test)["map"]}, seconds)
+    return JobResult({"val": score(network, job)["map"], "test": score(network, on_test)["map"]}, seconds)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from front_runs import Bench
 
-from nasyolo.files import write_text
+from nasyolo.utils.files import write_text
 
 TRIALS = {"bccd": 16, "hit-uav": 24, "aquarium": 16}
 PROXY_STEPS = 200

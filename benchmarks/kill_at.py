@@ -26,16 +26,16 @@ def _in_commit(dialect: object, connection: Any) -> bool:
 
 # In the order of a search. Each has a function, which of its calls count, and how many of those pass first.
 PLACES: dict[str, tuple[str, Callable[..., object], int]] = {
-    "first timing": ("nasyolo.cost.meter:Meter.calibrate", lambda *_: True, 0),
+    "first timing": ("nasyolo.latency.meter:Meter.calibrate", lambda *_: True, 0),
     "making the study": ("sqlalchemy.engine.default:DefaultDialect.do_commit", _in_commit, 0),
     "timing candidates": ("nasyolo.search.ledger:Ledger.add", lambda *_: True, 2),
     "decoding images": ("nasyolo.data.cache:CachedImages._decode", lambda *_: True, 9),
-    "screening": ("nasyolo.training.stepper:Stepper.step", lambda self, *_: self.schedule.first, 1),
+    "screening": ("nasyolo.training.trainer:Stepper.step", lambda self, *_: self.schedule.first, 1),
     "writing a checkpoint": ("pathlib:Path.write_bytes", _half_written, 2),
     "recording a trial": ("sqlalchemy.engine.default:DefaultDialect.do_commit", _in_commit, 1),
-    "finishing": ("nasyolo.training.job:recalibrate", lambda _, job, *rest: job.leg.resume, 0),
-    "timing the finalists": ("nasyolo.cost.meter:Meter.measure_again", lambda *_: True, 0),
-    "confirming": ("nasyolo.training.job:score", lambda _, job: job.leg is None, 2),
+    "finishing": ("nasyolo.training.job:recalibrate", lambda _, job, *rest: job.segment.resume, 0),
+    "timing the finalists": ("nasyolo.latency.meter:Meter.measure_again", lambda *_: True, 0),
+    "confirming": ("nasyolo.training.job:score", lambda _, job: job.segment is None, 2),
 }
 
 

@@ -12,10 +12,10 @@ import sys
 
 import torch
 
-from nasyolo.cost.meter import Meter
-from nasyolo.cost.runtimes.base import runtime_for
-from nasyolo.observer import Observer
+from nasyolo.latency.meter import Meter
+from nasyolo.latency.runtimes.base import runtime_for
 from nasyolo.space import parse_space
+from nasyolo.utils.observer import Observer
 
 TIMINGS = 10
 STOCK = "model: yolo11n\nimgsz: 128\n"

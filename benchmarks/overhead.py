@@ -17,20 +17,20 @@ import click
 import peer
 import psutil
 
-from nasyolo.cost import Cost
 from nasyolo.data import read_dataset
 from nasyolo.data.demo import write_shapes
-from nasyolo.errors import InputError
-from nasyolo.hardware import CPU
-from nasyolo.observer import Observer
+from nasyolo.executors.local import ThisMachine
+from nasyolo.latency import Cost
 from nasyolo.search import SearchOptions
-from nasyolo.search.drawing import draw, sparse
 from nasyolo.search.ledger import open_ledger
-from nasyolo.search.machines import ThisMachine
-from nasyolo.search.proposer import Proposer
+from nasyolo.search.sampling.choosers import draw, sparse
+from nasyolo.search.sampling.proposer import Proposer
 from nasyolo.search.search_plan import SearchPlan
 from nasyolo.study import Study
 from nasyolo.study.records import Run
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.hardware import CPU
+from nasyolo.utils.observer import Observer
 
 NASYOLO = [sys.executable, "-m", "nasyolo"]
 EDGE = Path(__file__).resolve().parents[1] / "spaces/edge.yaml"

@@ -18,10 +18,11 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from ultralytics.models.yolo.detect import DetectionTrainer
 
 from nasyolo.blocks.layers import folded
-from nasyolo.inference.ort import INPUT, open_session
+from nasyolo.inference.ort import open_session
+from nasyolo.models import INPUT
 from nasyolo.models.build import build
 from nasyolo.models.onnx import to_onnx
-from nasyolo.search.drawing import asking, draw
+from nasyolo.search.sampling.choosers import asking, draw
 from nasyolo.space import Architecture, read_space
 
 

@@ -20,7 +20,7 @@ import peer
 
 from nasyolo.data import images
 from nasyolo.data.lookup import files_in
-from nasyolo.deploy.model import OnnxModel
+from nasyolo.inference.model import OnnxModel
 from nasyolo.inference.ort import onnxruntime
 
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)

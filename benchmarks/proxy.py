@@ -13,12 +13,12 @@ from proxy_runs import VARIANTS, run_variant
 from proxy_truth import SETS, Trialset, draw, train_missing
 from scipy.stats import rankdata
 
-from nasyolo.hardware import CPU
-from nasyolo.observer import Observer
-from nasyolo.parallel import usable_cores
 from nasyolo.study.intervals import Paired
 from nasyolo.training import TrainingOptions
 from nasyolo.training.inputs import Inputs
+from nasyolo.utils.hardware import CPU
+from nasyolo.utils.observer import Observer
+from nasyolo.utils.parallel import usable_cores
 
 RESAMPLES = 4000
 # The defaults were chosen on this set alone, so only here are the alternatives run.

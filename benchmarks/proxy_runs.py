@@ -13,18 +13,18 @@ from proxy_truth import Trialset, full_epochs
 
 from nasyolo.data.augment import UNAUGMENTED, Batches
 from nasyolo.data.cache import TrainingData
-from nasyolo.models.detector import Detector
-from nasyolo.search.ladder import Ladder, promoted, shortfalls
+from nasyolo.families.detector import Detector
+from nasyolo.search.rungs import Rungs, promoted, shortfalls
 from nasyolo.space import Architecture, Recipe
 from nasyolo.training import length
 from nasyolo.training.inputs import Inputs
-from nasyolo.training.job import Job, OnProgress, Outcome, fit, recalibrate, score
-from nasyolo.training.stepper import Stepper
+from nasyolo.training.job import Job, JobResult, OnProgress, fit, recalibrate, score
+from nasyolo.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
 class Variant:
-    ladder: Ladder = field(default_factory=Ladder)
+    ladder: Rungs = field(default_factory=Rungs)
     promotes: bool = False
     # The truth's seeds run from 1, so no proxy shares one with it.
     seeds: tuple[int, ...] = (11,)
@@ -33,21 +33,21 @@ class Variant:
 VARIANTS = {
     "default": Variant(promotes=True, seeds=(11, 12)),
     # About the default's steps, spent evenly and with no parent.
-    "no-parent": Variant(Ladder(inherited=0, screened=0.23, decay=0.11)),
+    "no-parent": Variant(Rungs(inherited=0, screened=0.23, decay=0.11)),
 }
 
 
-def scored_every_way(job: Job, on_progress: OnProgress) -> Outcome:
+def scored_every_way(job: Job, on_progress: OnProgress) -> JobResult:
     """As the product scores it, and from the same training in the ways that were tried beside that."""
-    start, kept, finish = time.process_time(), {}, Stepper.finish
+    start, kept, finish = time.process_time(), {}, Trainer.finish
 
-    def keeping_copies(stepper: Stepper) -> Detector:
-        stepper.unfuse()
-        kept["last"] = copy.deepcopy(stepper.network)
-        kept["averaged"] = copy.deepcopy(finish(stepper))
-        return stepper.network
+    def keeping_copies(trainer: Trainer) -> Detector:
+        trainer.unfuse()
+        kept["last"] = copy.deepcopy(trainer.network)
+        kept["averaged"] = copy.deepcopy(finish(trainer))
+        return trainer.network
 
-    with mock.patch.object(Stepper, "finish", keeping_copies):
+    with mock.patch.object(Trainer, "finish", keeping_copies):
         network = fit(job, on_progress)
     trained = time.process_time()
     # This takes as long as the product's own recalibration, which counts as scoring.
@@ -56,7 +56,7 @@ def scored_every_way(job: Job, on_progress: OnProgress) -> Outcome:
     metrics = {"map": score(network, job)["map"], "scoring_seconds": time.process_time() - trained}
     metrics["map_unaveraged"] = score(unaveraged, job)["map"]
     metrics["map_uncalibrated"] = score(kept["averaged"], job)["map"]
-    return Outcome(metrics | {"val_loss": val_loss(network, job)}, trained - start - recalibrating)
+    return JobResult(metrics | {"val_loss": val_loss(network, job)}, trained - start - recalibrating)
 
 
 @torch.no_grad()
@@ -92,12 +92,12 @@ def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, worker
         run(
             "parent",
             {
-                n: replace(job(architectures[n].stock()), leg=ladder.parent(*shape, parents[model]))
+                n: replace(job(architectures[n].stock()), segment=ladder.parent(*shape, parents[model]))
                 for model, n in largest.items()
             },
         )
         first_legs = {
-            n: replace(job(each), leg=ladder.screening(*shape, parents.get(each.model), folder / str(n)))
+            n: replace(job(each), segment=ladder.screening(*shape, parents.get(each.model), folder / str(n)))
             for n, each in enumerate(architectures)
         }
         scores = list(run("screening", first_legs).values())
@@ -106,7 +106,7 @@ def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, worker
             run(
                 "finishing",
                 {
-                    n: replace(first_legs[n], leg=ladder.finishing(*shape, None, folder / str(n)))
+                    n: replace(first_legs[n], segment=ladder.finishing(*shape, None, folder / str(n)))
                     for n in promoted(shortfalls(latencies, scores), scores, least=1)
                 },
             )

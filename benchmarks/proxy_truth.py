@@ -10,12 +10,12 @@ from pathlib import Path
 
 from pools import local_workers, outcomes
 
-from nasyolo.cost.meter import Meter
-from nasyolo.cost.runtimes.base import runtime_for
 from nasyolo.data.cache import TrainingData
-from nasyolo.observer import Observer
+from nasyolo.latency.meter import Meter
+from nasyolo.latency.runtimes.base import runtime_for
 from nasyolo.space import Architecture, Space, architecture_from_dict, read_space
 from nasyolo.training.inputs import Inputs
+from nasyolo.utils.observer import Observer
 
 TABLES = Path(__file__).with_name("proxy_tables")
 FULL_STEPS = 600

@@ -17,8 +17,8 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from nasyolo.search.sampler import Candidate, FrontSampler
-from nasyolo.search.surrogate import traits_of
+from nasyolo.search.sampling.front_sampler import Candidate, FrontSampler
+from nasyolo.search.sampling.gaussian_process import encode
 
 TRAININGS = (10, 25, 100)
 BUDGET_QUANTILE, FLOOR_QUANTILE, LIMITS = 0.4, 0.02, 20
@@ -47,7 +47,7 @@ class Table:
     def candidate(self, row: int) -> Candidate:
         own = self.choices[row]
         typed = {name: float(v) if all(map(_is_size, self.options[name])) else v for name, v in own.items()}
-        return Candidate(own, traits_of(typed), self.costs[row])
+        return Candidate(own, encode(typed), self.costs[row])
 
     def regret(self, trained: list[int], seed: int) -> float:
         seen, gaps = self.seen(seed), []

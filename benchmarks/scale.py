@@ -26,7 +26,7 @@ from scale_cost import show_cost
 from scale_regret import show_regret
 from scipy import stats
 
-from nasyolo.search.pacing import OPENING_TRIALS
+from nasyolo.search.prefetch import OPENING_TRIALS
 from nasyolo.search.search_plan import DEFAULT_TRIALS
 
 FOLDER = click.Path(exists=True, resolve_path=True, path_type=Path)

@@ -8,17 +8,17 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nasyolo.files import write_text
-from nasyolo.hardware import CPU, Site, on_threads
-from nasyolo.observer import Observer
+from nasyolo.executors import Progress, Signal, Worker
+from nasyolo.executors.local import ThisMachine
+from nasyolo.executors.pool import WorkerPool
 from nasyolo.search import SearchOptions
 from nasyolo.search.driver import Search
-from nasyolo.search.machines import ThisMachine
 from nasyolo.search.search_plan import SearchPlan
 from nasyolo.space import Architecture
-from nasyolo.training.job import REPORT_SECONDS, Job, Outcome
-from nasyolo.workers import Progress, Signal, Worker
-from nasyolo.workers.pool import Workers
+from nasyolo.training.job import REPORT_SECONDS, Job, JobResult
+from nasyolo.utils.files import write_text
+from nasyolo.utils.hardware import CPU, DeviceId, on_threads
+from nasyolo.utils.observer import Observer
 
 SPACE, BUDGET_MS = Path(__file__).parents[1] / "spaces/edge.yaml", 3
 
@@ -38,13 +38,19 @@ def made_up_score(architecture: Architecture) -> float:
 
 
 def kind_of(job: Job) -> str:
-    if job.leg is None:
+    if job.segment is None:
         return "confirming"
-    return "finishing" if job.leg.last == job.leg.whole else "screening" if job.leg.last > job.leg.fork else "parent"
+    return (
+        "finishing"
+        if job.segment.last == job.segment.whole
+        else "screening"
+        if job.segment.last > job.segment.fork
+        else "parent"
+    )
 
 
 class StandIn(Worker):
-    site = Site("elsewhere", None)
+    site = DeviceId("elsewhere", None)
 
     def __init__(self, log: Log) -> None:
         self.log, self.job, self.start, self.is_killed = log, None, 0.0, False
@@ -60,11 +66,11 @@ class StandIn(Worker):
         if (left := self.start + self.log.seconds - time.monotonic()) > 0:
             time.sleep(min(left, REPORT_SECONDS))
             return Progress(int(job.steps * (1 - left / self.log.seconds)), 0)
-        if job.leg and job.leg.save:
-            write_text(job.leg.save, "")
+        if job.segment and job.segment.save:
+            write_text(job.segment.save, "")
         self.log.spells.append((kind_of(job), self.start, self.start + self.log.seconds))
         self.job = None
-        return Outcome(dict.fromkeys(["map", "map50"], made_up_score(job.architecture)), self.log.seconds)
+        return JobResult(dict.fromkeys(["map", "map50"], made_up_score(job.architecture)), self.log.seconds)
 
     def tell(self, signal: Signal) -> None:
         raise AssertionError("only workers on the timed device are paused")
@@ -81,7 +87,7 @@ class StandIn(Worker):
 
 def show_busy(workers: int, seconds: float, trials: int) -> None:
     log, machines = Log(seconds), ThisMachine([CPU])
-    machines.at_work = lambda: Workers(StandIn(log) for _ in range(workers))
+    machines.at_work = lambda: WorkerPool(StandIn(log) for _ in range(workers))
     machines.shares_among = lambda trainings: 1
     with tempfile.TemporaryDirectory() as scratch, on_threads(1):
         options = SearchOptions(space=SPACE, budget_ms=BUDGET_MS, trials=trials, workers=workers, study=Path(scratch))

@@ -2,16 +2,16 @@
 
 import math
 
-from nasyolo.hardware import choose_device, trains_as
-from nasyolo.parallel import usable_cores
 from nasyolo.search import SEEDS, SearchOptions
-from nasyolo.search.ladder import PROMOTED_SHARE, Ladder
-from nasyolo.search.pacing import most_in_flight
 from nasyolo.search.plan import SCORING_SHARE
+from nasyolo.search.prefetch import most_in_flight
+from nasyolo.search.rungs import PROMOTED_SHARE, Rungs
 from nasyolo.search.search_plan import DEFAULT_TRIALS, FINALISTS
 from nasyolo.space import parse_space
 from nasyolo.training import length
 from nasyolo.training.probe import seconds_per_step
+from nasyolo.utils.hardware import choose_device, trains_as
+from nasyolo.utils.parallel import usable_cores
 
 MODEL = parse_space("model: yolo11n\nimgsz: 640").first()
 CLASSES, TRAIN, VAL = 80, 118_287, 5000
@@ -21,7 +21,7 @@ SEARCHES = ((DEFAULT_TRIALS, SearchOptions.proxy_images), (200, SearchOptions.pr
 
 def steps_in_turn(trials: int, images: int, devices: int) -> float:
     """Those that no other device can take over, with one stock model and one training on a device at a time."""
-    recipe, ladder = MODEL.recipe, Ladder()
+    recipe, ladder = MODEL.recipe, Rungs()
     epochs = length.proxy_epochs(recipe, images, demo=False)
     proxy, scoring = length.steps_in(epochs, recipe, images), SCORING_SHARE * VAL / recipe.batch
     confirming = length.confirm_epochs(epochs, length.full_epochs(recipe, TRAIN, demo=False), demo=False) / epochs

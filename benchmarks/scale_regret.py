@@ -11,8 +11,8 @@ import numpy as np
 import optuna
 from replay import Table
 
-from nasyolo.search.pacing import Pacing
-from nasyolo.search.sampler import FrontSampler
+from nasyolo.search.prefetch import Prefetch
+from nasyolo.search.sampling.front_sampler import FrontSampler
 from nasyolo.search.search_plan import TIMING_SECONDS
 
 MARKS, LONGEST = (10, 25, 50), 100
@@ -23,9 +23,9 @@ def finished(table: Table, seed: int, workers: int) -> Iterator[int]:
     """Rows as their trainings end, which take 30 to 90 s. Proposals run ahead of them as in a search."""
     sampler = FrontSampler([table.candidate(row) for row in table.within], table.floor, table.budget, seed)
     study, draws = optuna.create_study(directions=["maximize", "minimize"], sampler=sampler), random.Random(seed)
-    pacing, waiting, running, now = Pacing(workers, SECONDS, TIMING_SECONDS), deque(), [], 0.0
+    prefetch, waiting, running, now = Prefetch(workers, SECONDS, TIMING_SECONDS), deque(), [], 0.0
     while True:
-        while count := pacing.batch(pacing.shortage(len(waiting) + len(running))):
+        while count := prefetch.batch(prefetch.shortage(len(waiting) + len(running))):
             waiting.extend((trial.number, table.ask(trial)) for trial in (study.ask() for _ in range(count)))
         while waiting and len(running) < workers:
             heapq.heappush(running, (now + SECONDS * draws.uniform(0.5, 1.5), *waiting.popleft()))

@@ -19,17 +19,17 @@ import peer
 import torch
 from pools import local_workers, outcomes
 
-from nasyolo.cost.meter import Meter
-from nasyolo.cost.runtimes.base import runtime_for
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
-from nasyolo.observer import Observer
-from nasyolo.parallel import usable_cores
+from nasyolo.latency.meter import Meter
+from nasyolo.latency.runtimes.base import runtime_for
 from nasyolo.space import Architecture, Recipe, architecture_from_dict
 from nasyolo.space.words import headline
 from nasyolo.study import Study
 from nasyolo.training.job import Job
 from nasyolo.training.length import proxy_epochs
+from nasyolo.utils.observer import Observer
+from nasyolo.utils.parallel import usable_cores
 
 CPU = torch.device("cpu")
 SPACE = Path(__file__).with_name("search_space.yaml").resolve()
@@ -89,8 +89,8 @@ def main(data: Path, work: Path, budget_ms: float, minutes: float, epochs: int, 
 
     torch.set_num_threads(1)
     meter, everything = Meter(runtime_for(CPU), len(dataset.classes), Observer()), [*theirs, *searches["nasyolo"]]
-    meter.remember(study.survey[:1])  # so that the limits mean what they did in our search
-    ms = {each: meter.measure([each], study.survey[0][0])[0].latency_ms for each in everything}
+    meter.remember(study.baseline_costs[:1])  # so that the limits mean what they did in our search
+    ms = {each: meter.measure([each], study.baseline_costs[0][0])[0].latency_ms for each in everything}
     picks = {
         (limit, name): max((each for each in found if ms[each] <= limit), key=found.__getitem__, default=None)
         for limit in (share * budget_ms for share in BUDGET_SHARES)

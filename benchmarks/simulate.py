@@ -16,23 +16,23 @@ from unittest import mock
 import click
 import optuna
 
-from nasyolo.cost import Cost
-from nasyolo.cost.meter import Meter
-from nasyolo.cost.timing import Timing
 from nasyolo.data.demo import write_shapes
-from nasyolo.files import write_text
-from nasyolo.hardware import CPU
-from nasyolo.observer import Observer
+from nasyolo.executors.local import ThisMachine
+from nasyolo.executors.pool import WorkerPool
+from nasyolo.latency import Cost
+from nasyolo.latency.meter import Meter
+from nasyolo.latency.timing import Timing
 from nasyolo.search import SearchOptions
 from nasyolo.search.driver import Search
 from nasyolo.search.ledger import Ledger
-from nasyolo.search.machines import ThisMachine
 from nasyolo.search.search_plan import DEFAULT_TRIALS, SearchPlan
 from nasyolo.space import Architecture
 from nasyolo.study import Study
 from nasyolo.training import TrainingOptions
-from nasyolo.training.job import Outcome
-from nasyolo.workers.pool import Workers
+from nasyolo.training.job import JobResult
+from nasyolo.utils.files import write_text
+from nasyolo.utils.hardware import CPU
+from nasyolo.utils.observer import Observer
 
 SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.*: [none, se, eca, ca, lka, cot, cbam, triplet]}"
 STOCK_SCORE, STOCK_MS = 40.0, 2.0
@@ -77,19 +77,19 @@ class World:
         return NoisyMeter
 
 
-class InstantWorkers(Workers):
+class InstantWorkers(WorkerPool):
     count = 8
 
     def __init__(self, world: World) -> None:
         super().__init__()
         self.world = world
 
-    def news(self, seconds: float = 0) -> Iterator[tuple[object, Outcome]]:
+    def news(self, seconds: float = 0) -> Iterator[tuple[object, JobResult]]:
         while self._waiting:
             order = self._waiting.popleft()
-            if order.job.leg and order.job.leg.save:
-                write_text(order.job.leg.save, "")
-            yield order.key, Outcome({"map": self.world.training(order.job)}, 1.0)
+            if order.job.segment and order.job.segment.save:
+                write_text(order.job.segment.save, "")
+            yield order.key, JobResult({"map": self.world.training(order.job)}, 1.0)
 
 
 def prepare(folder: Path) -> SearchOptions:
@@ -109,8 +109,8 @@ def search(world: World, options: SearchOptions) -> Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch("nasyolo.cost.meters.Meter", world.meter()),
-        mock.patch("nasyolo.search.machines.seconds_per_step", return_value=0.001),
+        mock.patch("nasyolo.latency.meters.Meter", world.meter()),
+        mock.patch("nasyolo.executors.local.seconds_per_step", return_value=0.001),
         mock.patch("nasyolo.search.runner.write_architectures"),
         mock.patch("nasyolo.search.driver.write_architectures"),
     ):

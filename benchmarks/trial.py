@@ -23,12 +23,12 @@ from pools import local_workers, outcomes
 
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
-from nasyolo.hardware import choose_device, device_name, precision_name, training_dtype
-from nasyolo.parallel import usable_cores
+from nasyolo.executors.pool import WorkerPool
 from nasyolo.search.plan import MOST_WORKERS
 from nasyolo.space import Architecture, Size
-from nasyolo.training.job import Job, OnProgress, Outcome, run_job
-from nasyolo.workers.pool import Workers
+from nasyolo.training.job import Job, JobResult, OnProgress, run_job
+from nasyolo.utils.hardware import choose_device, device_name, precision_name, training_dtype
+from nasyolo.utils.parallel import usable_cores
 
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 
@@ -39,14 +39,14 @@ class Pace:
     scores: list[float]
 
 
-def _work(dtype: torch.dtype, job: Job | None, on_progress: OnProgress) -> Outcome:
+def _work(dtype: torch.dtype, job: Job | None, on_progress: OnProgress) -> JobResult:
     if job is None:  # only starts the worker
-        return Outcome({}, 0)
-    with mock.patch("nasyolo.training.stepper.training_dtype", return_value=dtype):
+        return JobResult({}, 0)
+    with mock.patch("nasyolo.training.trainer.training_dtype", return_value=dtype):
         return run_job(job, on_progress)
 
 
-def run_ours(workers: Workers, dataset: Dataset, job: Job, rounds: int, folder: Path) -> Pace:
+def run_ours(workers: WorkerPool, dataset: Dataset, job: Job, rounds: int, folder: Path) -> Pace:
     start, trials = time.perf_counter(), rounds * workers.count
     job = replace(job, data=TrainingData.decoded(dataset, job.architecture.imgsz, folder))
     ends = dict(outcomes(workers, [replace(job, seed=seed) for seed in range(trials)])).values()

@@ -19,16 +19,16 @@ from yolox_reference import Reference, reference_labels
 from nasyolo.data import read_dataset
 from nasyolo.data.augment import Batches
 from nasyolo.data.cache import TrainingData
-from nasyolo.hardware import claim_cpu
+from nasyolo.families.detector import Targets
+from nasyolo.families.yolox.loss import corner_boxes
+from nasyolo.families.yolox.simota import assign
 from nasyolo.models.build import build
-from nasyolo.models.detector import Targets
-from nasyolo.models.yolox.loss import corner_boxes
-from nasyolo.models.yolox.simota import assign
-from nasyolo.parallel import usable_cores
 from nasyolo.space import Architecture, Size
-from nasyolo.training.job import Job, Outcome, fit_network, run_job, score
+from nasyolo.training.job import Job, JobResult, fit_network, run_job, score
 from nasyolo.training.schedule import Cosine
-from nasyolo.training.stepper import Stepper
+from nasyolo.training.trainer import Trainer
+from nasyolo.utils.hardware import claim_cpu
+from nasyolo.utils.parallel import usable_cores
 
 warnings.filterwarnings("ignore", category=FutureWarning)
 CPU, MODEL, BATCH = torch.device("cpu"), "yolox-nano", 16
@@ -50,7 +50,7 @@ def time_step(dataset, side, folder, rounds):
     train = TrainingData.decoded(dataset, stock.imgsz, folder).train
     batch = Batches(train, stock.recipe, BATCH, 0, CPU).draw(mixing=True)
     networks = Reference(MODEL, classes), build(stock, classes)
-    theirs, ours = (Stepper(network, Cosine(stock.recipe, 1000), CPU, pretrained=False) for network in networks)
+    theirs, ours = (Trainer(network, Cosine(stock.recipe, 1000), CPU, pretrained=False) for network in networks)
     compare(f"step, {side} px", lambda: theirs.step(*batch), lambda: ours.step(*batch), rounds)
 
 
@@ -79,7 +79,7 @@ def run_reference(job, on_progress):
     start = time.perf_counter()
     torch.manual_seed(job.seed)
     network = fit_network(Reference(MODEL, len(job.data.classes)), job, on_progress)
-    return Outcome(score(network, job), time.perf_counter() - start)
+    return JobResult(score(network, job), time.perf_counter() - start)
 
 
 def learn(dataset, folder, epochs, seeds):

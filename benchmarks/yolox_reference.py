@@ -3,8 +3,8 @@
 import torch
 from yolox.models import YoloPafpn, YoloxHead, YoloxModule
 
-from nasyolo.models import layout_of
-from nasyolo.models.detector import Detector
+from nasyolo.families import layout_of
+from nasyolo.families.detector import Detector
 
 DEPTH_AND_WIDTH = {
     "yolox-nano": (0.33, 0.25),

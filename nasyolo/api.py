@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.blocks.kind import BlockKind
-from nasyolo.cost import TimingOptions
-from nasyolo.errors import InputError, RunError
-from nasyolo.observer import Observer
-from nasyolo.options import Flag, Number, Option, Whole, Word
-from nasyolo.script import leave_if_worker
+from nasyolo.latency import TimingOptions
 from nasyolo.search import SearchOptions
 from nasyolo.space.bundled import find_space
 from nasyolo.study import Study, Trial
 from nasyolo.study.locate import latest_study
 from nasyolo.training import TrainingOptions
+from nasyolo.utils.errors import InputError, RunError
+from nasyolo.utils.observer import Observer
+from nasyolo.utils.options import Flag, Number, Option, Whole, Word
+from nasyolo.utils.script import leave_if_worker
 
 if TYPE_CHECKING:
-    from nasyolo.deploy.model import Model
+    from nasyolo.inference.model import Model
 
 __all__ = [
     "Flag",
@@ -55,8 +55,8 @@ def search(
     **options: Any,
 ) -> Study:
     """As `nasyolo search`. `options` are its other options, such as `trials` and `confirm`; `--time` is `seconds`."""
+    from nasyolo.executors.local import machines_for
     from nasyolo.search.driver import Search
-    from nasyolo.search.machines import machines_for
     from nasyolo.search.search_plan import SearchPlan
 
     leave_if_worker()
@@ -89,18 +89,18 @@ def train(
     observer: Observer | None = None,
 ) -> dict[str, Any]:
     """As `nasyolo train`. Returns the metrics, with the model's place under `folder`."""
-    from nasyolo.training.final import FullTraining
-    from nasyolo.training.subject import find_subject
+    from nasyolo.commands.train import FullTraining
+    from nasyolo.commands.train_source import find_source
 
     leave_if_worker()
-    observer, subject = observer or Observer(), find_subject(str(what), _path(study))
+    observer, source = observer or Observer(), find_source(str(what), _path(study))
     taught_by = None if teacher is None else str(teacher)
-    return FullTraining.prepare(subject, training or TrainingOptions(), _path(out), observer, taught_by).run(observer)
+    return FullTraining.prepare(source, training or TrainingOptions(), _path(out), observer, taught_by).run(observer)
 
 
 def load_model(path: Place, device: str | None = None) -> Model:
     """A model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt."""
-    from nasyolo.deploy import model
+    from nasyolo.inference import model
 
     return model.load_model(Path(path), device)
 

@@ -51,7 +51,7 @@ def model(request, shapes, tmp_path_factory):
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"model-{request.param}"
     text = "model: yolox-nano\nimgsz: 96\nattention: {neck.out.p3: {triplet: {warmup_epochs: 10}}}\ntrain: {batch: 8}"
     with FileLock(folder.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nasyolo.training.final.usable_cores", lambda: threads)
+        patch.setattr("nasyolo.commands.train.usable_cores", lambda: threads)
         patch.setenv("NASYOLO_CACHE", str(base / "cache"))
         if not (folder / "metrics.json").exists():
             options = api.TrainingOptions(data=shapes, weights=["none"], epochs=25, device=request.param)
@@ -105,16 +105,16 @@ def as_read(nasyolo, tmp_path_factory):
 @pytest.fixture
 def trained(monkeypatch):
     """Puts stand-ins in place of timing and training, and lists the architectures that were trained."""
-    monkeypatch.setattr("nasyolo.cost.meters.Meter", standins.FormulaMeter)
-    monkeypatch.setattr("nasyolo.search.machines.seconds_per_step", lambda *arguments: 0.001)
-    monkeypatch.setattr("nasyolo.search.machines.Workers", standins.InlineWorkers)
+    monkeypatch.setattr("nasyolo.latency.meters.Meter", standins.FormulaMeter)
+    monkeypatch.setattr("nasyolo.executors.local.seconds_per_step", lambda *arguments: 0.001)
+    monkeypatch.setattr("nasyolo.executors.local.WorkerPool", standins.InlinePool)
     # So that the clock has no say in what is proposed, and proposals are quick.
     monkeypatch.setattr("nasyolo.search.intake.Intake.seconds_each", 2.0)
-    monkeypatch.setattr("nasyolo.search.proposer.DRAWN", 250)
-    monkeypatch.setattr("nasyolo.search.proposer.NEIGHBOURS", 80)
-    monkeypatch.setattr(standins.InlineWorkers, "trained", [])
-    monkeypatch.setattr(standins.InlineWorkers, "jobs", [])
-    return standins.InlineWorkers.trained
+    monkeypatch.setattr("nasyolo.search.sampling.proposer.DRAWN", 250)
+    monkeypatch.setattr("nasyolo.search.sampling.proposer.NEIGHBOURS", 80)
+    monkeypatch.setattr(standins.InlinePool, "trained", [])
+    monkeypatch.setattr(standins.InlinePool, "jobs", [])
+    return standins.InlinePool.trained
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import torch
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.data.images import read_rgb
-from nasyolo.deploy.model import load_model
-from nasyolo.models import FAMILIES
-from nasyolo.models.yolo11 import upstream  # noqa: F401  (imports Ultralytics offline, before anything else can)
+from nasyolo.families import FAMILIES
+from nasyolo.families.yolo11 import upstream  # noqa: F401  (imports Ultralytics offline, before anything else can)
+from nasyolo.inference.model import load_model
 from nasyolo.space import parse_space
 
 ROOT = Path(__file__).parents[1]

@@ -11,18 +11,18 @@ from unittest import mock
 import torch
 from torch.nn.utils import get_total_norm
 
-from nasyolo.cost import Cost
-from nasyolo.cost.meter import Meter
-from nasyolo.cost.timing import Timing
-from nasyolo.files import write_text
-from nasyolo.hardware import CPU
+from nasyolo.executors.pool import WorkerPool
+from nasyolo.families.detector import Targets
+from nasyolo.latency import Cost
+from nasyolo.latency.meter import Meter
+from nasyolo.latency.timing import Timing
 from nasyolo.models.build import build
-from nasyolo.models.detector import Targets
 from nasyolo.space import Recipe, parse_space
-from nasyolo.training import stepper
-from nasyolo.training.job import Outcome
+from nasyolo.training import trainer
+from nasyolo.training.job import JobResult
 from nasyolo.training.schedule import Cosine
-from nasyolo.workers.pool import Workers
+from nasyolo.utils.files import write_text
+from nasyolo.utils.hardware import CPU
 
 SPACE = "model: yolo11n\nimgsz: [64, 96, 128, 160]\nattention: {neck.out.*: [none, se, lka, cot]}\n"
 
@@ -54,7 +54,7 @@ class FormulaMeter(Meter):
         return self.calibrate(architectures), Timing([])
 
 
-class InlineWorkers(Workers):
+class InlinePool(WorkerPool):
     # A test puts lists here: for the architectures that were screened or trained whole, and for every job.
     trained = jobs = ()
     interrupt_after = None
@@ -69,15 +69,15 @@ class InlineWorkers(Workers):
             if len(self.trained) == self.interrupt_after:
                 raise KeyboardInterrupt
             self.jobs.append(job)
-            if job.leg is None or (job.leg.save and "trial" in job.leg.save.name):
+            if job.segment is None or (job.segment.save and "trial" in job.segment.save.name):
                 recipe = replace(job.architecture.recipe, epochs=None)  # as it stands in the space
                 self.trained.append(replace(job.architecture, recipe=recipe))
-            if isinstance(news := self.outcome(job), Outcome) and job.leg and job.leg.save:
-                write_text(job.leg.save, "")
+            if isinstance(news := self.outcome(job), JobResult) and job.segment and job.segment.save:
+                write_text(job.segment.save, "")
             yield key, news
 
     def outcome(self, job):
-        return Outcome(dict.fromkeys(["map", "map50"], score(job.architecture)), 1.0)
+        return JobResult(dict.fromkeys(["map", "map50"], score(job.architecture)), 1.0)
 
 
 def misbehave(job, on_progress):
@@ -98,7 +98,7 @@ def misbehave(job, on_progress):
         time.sleep(0.02)
         on_progress(step, 0.0)
     seconds = time.perf_counter() - start
-    return Outcome({"pid": os.getpid(), "threads": torch.get_num_threads(), "clock": round(seconds, 1)}, seconds)
+    return JobResult({"pid": os.getpid(), "threads": torch.get_num_threads(), "clock": round(seconds, 1)}, seconds)
 
 
 def one_step(job, on_progress):
@@ -110,8 +110,10 @@ def one_step(job, on_progress):
     targets = Targets(torch.tensor([8.0, 8, 70, 60]).expand(count, 1, 4), present.long(), present, ~present)
     with (
         rank.joined(meeting, CPU) if meeting else nullcontext(),
-        mock.patch.multiple(stepper, training_dtype=lambda device: torch.float32, MAX_GRADIENT_NORM=1e9),
+        mock.patch.multiple(trainer, training_dtype=lambda device: torch.float32, MAX_GRADIENT_NORM=1e9),
     ):
-        own = stepper.Stepper(network, Cosine(Recipe(), 1), CPU, pretrained=False, share=rank.share_of(5))
+        own = trainer.Trainer(network, Cosine(Recipe(), 1), CPU, pretrained=False, share=rank.share_of(5))
         loss = own.step(images, targets)
-    return Outcome({"gradient": get_total_norm([each.grad for each in own.parameters]).item(), "loss": loss.item()}, 0)
+    return JobResult(
+        {"gradient": get_total_norm([each.grad for each in own.parameters]).item(), "loss": loss.item()}, 0
+    )

@@ -12,7 +12,7 @@ from nasyolo.blocks.kind import (
     Reduction,
     Replace,
 )
-from nasyolo.options import Whole, Word
+from nasyolo.utils.options import Whole, Word
 
 BLOCKS = {
     "se": BlockKind("SE", "nasyolo.blocks.se:SqueezeExcite", {"reduction": Reduction(16)}),

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nasyolo.document import Place
-from nasyolo.options import Flag, Number, Option, Whole
+from nasyolo.utils.options import Flag, Number, Option, Whole
+from nasyolo.utils.yaml_nodes import YamlNode
 
 # Coordinate Attention keeps at least this many channels.
 CA_NARROWEST = 8
@@ -81,7 +81,7 @@ class Branches(Option):
 
     default: str
 
-    def parse(self, place: Place) -> str:
+    def parse(self, place: YamlNode) -> str:
         letters = place.text.lower()
         if not letters or len(set(letters)) < len(letters) or not set(letters) <= set(self.default):
             place.fail(f"expected some of the letters {self.default}, such as hw, found '{place.text}'.")

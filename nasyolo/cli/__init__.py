@@ -23,8 +23,8 @@ from nasyolo.cli.schema import schema
 from nasyolo.cli.search import search
 from nasyolo.cli.train import train
 from nasyolo.cli.val import val
-from nasyolo.errors import InputError, RunError
-from nasyolo.script import leave_if_worker
+from nasyolo.utils.errors import InputError, RunError
+from nasyolo.utils.script import leave_if_worker
 
 
 class Commands(click.Group):

@@ -10,13 +10,13 @@ import click
 
 from nasyolo.cli.console import console
 from nasyolo.cli.options import PATH, data_option, examples, json_option, space_argument
-from nasyolo.errors import InputError
-from nasyolo.files import require_new
 from nasyolo.report.facts import facts
 from nasyolo.space import Architecture, read_space
 from nasyolo.space.counting import count_candidates
 from nasyolo.space.size import DEFAULT_SIZE
 from nasyolo.space.words import describe
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import require_new
 
 COCO_CLASSES = 80
 # Of each kind of flaw. Errors are all shown.
@@ -56,8 +56,8 @@ def check(space: Path | None, data: Path | None, sheet: Path | None, coco: Path 
 
 
 def _model(architecture: Architecture, classes: int) -> dict[str, Any]:
-    from nasyolo.cost.counts import count
     from nasyolo.models.build import build
+    from nasyolo.models.counts import count
 
     counts = count(build(architecture, classes), architecture.imgsz)
     return {"description": describe(architecture), "classes": classes, **asdict(counts)}

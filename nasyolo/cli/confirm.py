@@ -19,7 +19,7 @@ from nasyolo.cli.options import (
 )
 from nasyolo.search import SEEDS
 from nasyolo.study.confirmation import LEAST_SEEDS
-from nasyolo.study.repick import under
+from nasyolo.study.rebudget import under
 from nasyolo.training import TrainingOptions
 
 
@@ -47,7 +47,7 @@ def confirm(
     """
     source = open_study(study)
     is_tighter = under(source, budget_ms or source.settings.budget_ms or 0) is not source
-    from nasyolo.search import derived
+    from nasyolo.commands import retime as derived
     from nasyolo.search.driver import Search
     from nasyolo.search.search_plan import SearchPlan
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from nasyolo.observer import Observer, duration
 from nasyolo.report import render
 from nasyolo.report.facts import facts
 from nasyolo.search import StudyOptions
+from nasyolo.utils.observer import Observer, duration
 
 if TYPE_CHECKING:
-    from nasyolo.search.machines import Machines
+    from nasyolo.executors.local import Machines
     from nasyolo.search.plan import Plan
     from nasyolo.search.runner import Runner
 
@@ -72,7 +72,7 @@ def run_study[Options: StudyOptions](
     format_name: str = "table",
 ) -> None:
     """Prints the plan, carries it out, and prints the report."""
-    from nasyolo.search.machines import machines_for
+    from nasyolo.executors.local import machines_for
 
     with Display() as display, machines_for(options, display) as machines:
         plan = make_plan(options, machines, display)

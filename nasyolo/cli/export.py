@@ -8,8 +8,8 @@ import click
 
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import PATH, data_option, examples, json_option
-from nasyolo.cost import PRECISIONS
-from nasyolo.deploy import EXPORT_FORMATS
+from nasyolo.commands import EXPORT_FORMATS
+from nasyolo.latency import PRECISIONS
 from nasyolo.report.facts import facts
 from nasyolo.study.confirmation import MARGIN
 
@@ -27,7 +27,7 @@ def export(model: Path, as_json: bool, **given: Any) -> None:
 
     int8 is calibrated on training images. The data is the model's own unless you give another.
     """
-    from nasyolo.deploy import export
+    from nasyolo.commands import export
 
     with Display() as display:
         result = export.export(model, display, **given)

@@ -7,10 +7,10 @@ import click
 
 from nasyolo.cli.console import Display
 from nasyolo.cli.options import PATH, budget_option, examples, timing_options, timing_words
-from nasyolo.cost import TimingOptions
-from nasyolo.errors import InputError
-from nasyolo.files import command_line, first_free, require_new, shown, write_text
-from nasyolo.models import MODELS
+from nasyolo.families import MODELS
+from nasyolo.latency import TimingOptions
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import command_line, first_free, require_new, shown, write_text
 
 SPACES = Path("spaces")
 
@@ -39,12 +39,12 @@ def init(
 ) -> None:
     """Write a short space that suits a dataset's images and objects, and this device."""
     require_new(out)
-    from nasyolo.cost.meters import meter_for
+    from nasyolo.commands.init import Draft
     from nasyolo.data import read_dataset
     from nasyolo.data.statistics import Statistics
-    from nasyolo.hardware import choose_device, on_threads
+    from nasyolo.latency.meters import meter_for
     from nasyolo.models.weights import models_held
-    from nasyolo.search.draft import Draft
+    from nasyolo.utils.hardware import choose_device, on_threads
 
     if held := models_held(weights):
         if set(models) - set(held):

@@ -11,11 +11,11 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from nasyolo.cost import PRECISIONS, TimingOptions
-from nasyolo.cost.runtimes import RUNTIMES
+from nasyolo.inference.metrics import TITLES
+from nasyolo.latency import PRECISIONS, TimingOptions
+from nasyolo.latency.runtimes import RUNTIMES
 from nasyolo.report import FORMATS
 from nasyolo.space.bundled import bundled, find_space
-from nasyolo.study.metric import TITLES
 from nasyolo.training import TrainingOptions
 
 PATH = click.Path(path_type=Path)

@@ -8,9 +8,10 @@ import click
 
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import COUNT, PATH, device_option, examples, json_option
-from nasyolo.deploy import CONFIDENCE, OUTPUTS
-from nasyolo.errors import InputError
+from nasyolo.commands import OUTPUTS
+from nasyolo.inference import CONFIDENCE
 from nasyolo.report.facts import facts
+from nasyolo.utils.errors import InputError
 
 
 @click.command(
@@ -37,7 +38,7 @@ def predict(
 
     MODEL is a model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt.
     """
-    from nasyolo.deploy import predict
+    from nasyolo.commands import predict
 
     with Display() as display:
         result = predict.predict(model, sources, display, out=out, device=device, **settings)

@@ -8,7 +8,7 @@ from nasyolo.api import open_study
 from nasyolo.cli.console import console
 from nasyolo.cli.options import PATH, examples, format_option, milliseconds
 from nasyolo.report import render
-from nasyolo.study.repick import under
+from nasyolo.study.rebudget import under
 
 
 @click.command(epilog=examples("report --format html > report.html", "report studies/edge-pets --budget-ms 2"))

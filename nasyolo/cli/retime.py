@@ -7,7 +7,7 @@ import click
 from nasyolo.api import open_study
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import PATH, examples, format_option, milliseconds, timing_options
-from nasyolo.cost import TimingOptions
+from nasyolo.latency import TimingOptions
 from nasyolo.report import render
 
 
@@ -25,7 +25,7 @@ def retime(
     The result is a new study, which becomes the latest.
     """
     source = open_study(study)
-    from nasyolo.search import derived
+    from nasyolo.commands import retime as derived
 
     with Display() as display:
         copy = derived.retime(source, timing, display, budget_ms, out)

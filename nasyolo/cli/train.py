@@ -9,11 +9,11 @@ import click
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import PATH, examples, json_option, training_options
 from nasyolo.cli.scores import main_scores, score_lines
-from nasyolo.inference import CURVES, SAMPLES
+from nasyolo.commands.train_source import find_source
+from nasyolo.inference.metrics import few_boxes
+from nasyolo.models import CURVES, SAMPLES
 from nasyolo.report.facts import facts
-from nasyolo.study.metric import few_boxes
 from nasyolo.training import TrainingOptions
-from nasyolo.training.subject import find_subject
 
 
 @click.command(epilog=examples("train best", "train my_model.yaml --data pets/ --epochs 200"))
@@ -34,11 +34,11 @@ def train(
 
     The study supplies the data and the weights unless you give others.
     """
-    subject = find_subject(what, study)
-    from nasyolo.training.final import FullTraining
+    source = find_source(what, study)
+    from nasyolo.commands.train import FullTraining
 
     with Display() as display:
-        job = FullTraining.prepare(subject, training, out, display, teacher)
+        job = FullTraining.prepare(source, training, out, display, teacher)
         display.console.print(facts(job.describe()), "")
         metrics = job.run(display)
     if as_json:

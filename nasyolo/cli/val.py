@@ -9,9 +9,9 @@ import click
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import COUNT, PATH, data_option, device_option, examples, json_option
 from nasyolo.cli.scores import score_lines
+from nasyolo.inference.metrics import TITLES
 from nasyolo.report.columns import Column, fitted
 from nasyolo.report.facts import facts
-from nasyolo.study.metric import TITLES
 
 
 @click.command(epilog=examples("val models/pets --split test", "val best.pt --data pets/"))
@@ -30,7 +30,7 @@ def val(model: Path, as_json: bool, **given: Any) -> None:
 
     MODEL is a model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt.
     """
-    from nasyolo.deploy.validate import validate
+    from nasyolo.commands.val import validate
 
     with Display() as display:
         result = validate(model, display, **given)

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 from nasyolo.data.assemble import assemble
 from nasyolo.data.dataset import Dataset, Sample
-from nasyolo.errors import InputError
+from nasyolo.utils.errors import InputError
 
 __all__ = ["FORMATS", "Dataset", "Sample", "inspect_dataset", "read_dataset"]
 

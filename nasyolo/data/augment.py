@@ -12,9 +12,9 @@ from torch import Tensor
 from nasyolo.data import paint
 from nasyolo.data.cache import CachedImages, Pixels
 from nasyolo.data.mirroring import OPPOSITES, mirrored_labels
-from nasyolo.hardware import sent
-from nasyolo.models.detector import Targets
+from nasyolo.families.detector import Targets
 from nasyolo.space import Recipe
+from nasyolo.utils.hardware import sent
 
 LEAST_VISIBLE = 0.2
 UNAUGMENTED = Recipe(mosaic=0, fliplr=0, scale=0, translate=0, hue=0, saturation=0, brightness=0)

@@ -14,11 +14,11 @@ import torch
 from nasyolo.data.dataset import Dataset, Sample
 from nasyolo.data.images import read_rgb, room_for
 from nasyolo.data.letterbox import PADDING, fitted_shapes, resized
-from nasyolo.errors import RunError
-from nasyolo.files import staged
-from nasyolo.hardware import free_memory
-from nasyolo.parallel import in_threads
 from nasyolo.space import Size
+from nasyolo.utils.errors import RunError
+from nasyolo.utils.files import staged
+from nasyolo.utils.hardware import free_memory
+from nasyolo.utils.parallel import in_threads
 
 # Of a GPU's free memory, the most that one worker gives to images.
 HELD_SHARE = 0.15

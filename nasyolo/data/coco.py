@@ -20,8 +20,8 @@ from nasyolo.data.listing import (
     split_named,
 )
 from nasyolo.data.lookup import MOST_PARTS, Finder, files_in, portable
-from nasyolo.errors import InputError
-from nasyolo.files import read_text
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import read_text
 
 # The official dataset keeps other tasks' files in the same folder.
 OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nasyolo.data.dataset import ANY_CLASS, Dataset, Sample
-from nasyolo.files import staged
+from nasyolo.utils.files import staged
 
 
 def write_coco(dataset: Dataset, folder: Path) -> None:

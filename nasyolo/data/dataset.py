@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from nasyolo.data.findings import Findings
-from nasyolo.files import refuse_inside
-from nasyolo.watched import Watched
+from nasyolo.utils.file_watcher import FileWatcher
+from nasyolo.utils.files import refuse_inside
 
 # The label of a region that is ignored for every class.
 ANY_CLASS = -1
@@ -61,8 +61,8 @@ class Dataset:
         return digest.hexdigest()
 
     @cached_property
-    def images(self) -> Watched:
-        return Watched(sample.image for split in ("train", "val") for sample in self.splits[split])
+    def images(self) -> FileWatcher:
+        return FileWatcher(sample.image for split in ("train", "val") for sample in self.splits[split])
 
     def refuse_writing_in(self, output: Path, option: str) -> None:
         refuse_inside(self.folders, output, option)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from filelock import FileLock
 
-from nasyolo.files import cache_folder, staged
+from nasyolo.utils.files import cache_folder, staged
 
 CLASSES = ("disc", "square", "triangle")
 COLOURS = ((60, 60, 220), (70, 200, 70), (230, 130, 50))

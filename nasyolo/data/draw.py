@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from nasyolo.data.dataset import ANY_CLASS, Sample
 from nasyolo.data.images import read_rgb
-from nasyolo.files import staged
+from nasyolo.utils.files import staged
 
 TILE, CAPTION, COLUMNS = 480, 20, 4
 GOLDEN_TURN = 0.618

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from types import TracebackType
 
-from nasyolo.errors import InputError
+from nasyolo.utils.errors import InputError
 
 # Reading on past so many would only keep the user waiting.
 MOST_ERRORS = 10_000

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageSequence
 from PIL.TiffImagePlugin import TiffImageFile
 
-from nasyolo.errors import InputError
-from nasyolo.files import require_file
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import require_file
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".pgm", ".ppm"}
 # Images that we cannot read. Passing over one that has labels would lose it in silence.

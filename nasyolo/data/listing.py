@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from nasyolo.data.findings import Findings
 from nasyolo.data.lookup import Finder
-from nasyolo.errors import InputError
-from nasyolo.files import read_text
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import read_text
 
 MOST_BOXES, MOST_LABEL_BYTES, MOST_LIST_BYTES = 50_000, 8 << 20, 256 << 20
 MOST_LINES = 3_000_000

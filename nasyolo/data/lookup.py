@@ -8,7 +8,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from nasyolo.errors import InputError
+from nasyolo.utils.errors import InputError
 
 # How the names begin of what file systems, archivers and editors leave about.
 LITTER = (".", "__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")

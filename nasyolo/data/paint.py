@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
 from nasyolo.data.letterbox import PADDING
-from nasyolo.hardware import sent
 from nasyolo.space import Size
+from nasyolo.utils.hardware import sent
 
 
 def on_host(canvases: np.ndarray, views: np.ndarray, colours: np.ndarray, size: Size) -> Tensor:

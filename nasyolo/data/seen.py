@@ -9,9 +9,9 @@ from pathlib import Path
 
 from nasyolo.data.dataset import Sample
 from nasyolo.data.sources import Hashes, are_alike, original_stem, perceptual_hashes, roboflow_photo
-from nasyolo.errors import InputError
-from nasyolo.files import file_digest, read_text, write_text
-from nasyolo.parallel import in_threads
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import file_digest, read_text, write_text
+from nasyolo.utils.parallel import in_threads
 
 # Test images from the same source as another. An image with several roles has the last of them.
 ROLES = LEAKED, TRAIN, VAL = "leaked", "train", "val"

@@ -5,8 +5,8 @@ from pathlib import Path
 from nasyolo.data.dataset import Dataset
 from nasyolo.data.draw import COLUMNS, is_our_sheet, save_tiles, tile_of
 from nasyolo.data.sampling import balanced
-from nasyolo.errors import InputError
-from nasyolo.files import require_new
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import require_new
 
 ROWS = {"train": 2, "val": 1, "test": 1}
 

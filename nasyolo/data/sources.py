@@ -15,9 +15,9 @@ import numpy as np
 from nasyolo.data.dataset import Sample
 from nasyolo.data.findings import Findings
 from nasyolo.data.images import read_preview, read_rgb, room_for
-from nasyolo.errors import InputError
-from nasyolo.files import file_digest
-from nasyolo.parallel import in_threads
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import file_digest
+from nasyolo.utils.parallel import in_threads
 
 # Roboflow names each version of a photo NAME_jpg.rf.HASH.
 ROBOFLOW = re.compile(r"(.+?)(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.[0-9a-z]+", re.IGNORECASE)

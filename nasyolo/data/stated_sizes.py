@@ -8,7 +8,7 @@ import numpy as np
 from nasyolo.data.findings import Findings
 from nasyolo.data.images import QUARTER_TURNS, Header
 from nasyolo.data.listing import Entry
-from nasyolo.errors import InputError
+from nasyolo.utils.errors import InputError
 
 OVERHANG = 1.05
 # So many boxes would not all lie in one corner of a larger image by chance.

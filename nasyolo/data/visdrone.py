@@ -7,7 +7,7 @@ from nasyolo.data import images
 from nasyolo.data.dataset import ANY_CLASS
 from nasyolo.data.listing import Box, Entry, Listing, label_rows, numbers, split_named
 from nasyolo.data.lookup import Finder, files_in
-from nasyolo.errors import InputError
+from nasyolo.utils.errors import InputError
 
 # Categories 1 to 10. Category 0 is an ignored region, and 11, "others", is not scored either.
 CLASSES = "pedestrian people bicycle car van truck tricycle awning-tricycle bus motor".split()  # noqa: SIM905

@@ -27,8 +27,8 @@ from nasyolo.data.listing import (
     split_named,
 )
 from nasyolo.data.lookup import files_in, portable, spelling
-from nasyolo.errors import InputError
-from nasyolo.files import require_file
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import require_file
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 OWN_FOLDERS = ("annotations", "imagesets")

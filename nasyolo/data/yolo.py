@@ -23,10 +23,10 @@ from nasyolo.data.listing import (
 from nasyolo.data.lookup import Finder, files_in, portable
 from nasyolo.data.yolo_paths import SplitPaths
 from nasyolo.data.yolo_rows import Row, add_boxes
-from nasyolo.document import MAX_BYTES, Place, read_document
-from nasyolo.errors import InputError
-from nasyolo.files import read_text
-from nasyolo.options import Whole
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import read_text
+from nasyolo.utils.options import Whole
+from nasyolo.utils.yaml_nodes import MAX_BYTES, YamlNode, read_document
 
 YAML_SUFFIXES = {".yaml", ".yml"}
 NAME_SUFFIXES = {".txt", ".names", ".labels"}
@@ -106,7 +106,7 @@ def _read_folders(folder: Path, with_test: bool) -> Listing | None:
     return listing
 
 
-def _may_be_subset(key: str, place: Place) -> bool:
+def _may_be_subset(key: str, place: YamlNode) -> bool:
     """CVAT names each subset's list after it. A further validation or test set is left out on purpose."""
     is_named = not (place.is_list or place.is_mapping) and portable(place.text).name.lower() == f"{key}.txt"
     return is_named and key not in ("names", "minival", *SPLIT_NAMES["train"]) and split_named(key) in (None, "train")
@@ -154,7 +154,7 @@ def _label_studio_names(notes: Path, listed: list[str]) -> dict[int, str] | None
     return dict(sorted(by_id.items()))
 
 
-def _classes(file: Path, document: Place, keys: dict[str, Place]) -> dict[int, str]:
+def _classes(file: Path, document: YamlNode, keys: dict[str, YamlNode]) -> dict[int, str]:
     """By id."""
     count = Whole(1, high=100_000).parse(keys["nc"]) if "nc" in keys else None
     if (names := keys.get("names")) is None:

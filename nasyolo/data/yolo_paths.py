@@ -6,16 +6,16 @@ from nasyolo.data import images
 from nasyolo.data.findings import Findings
 from nasyolo.data.listing import MOST_LIST_BYTES, rows_of, split_among, split_named
 from nasyolo.data.lookup import MOST_PARTS, Finder, files_in, portable
-from nasyolo.document import Place
-from nasyolo.errors import InputError
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.yaml_nodes import YamlNode
 
 
 class SplitPaths:
-    def __init__(self, base: Path, root: Place | None) -> None:
+    def __init__(self, base: Path, root: YamlNode | None) -> None:
         self.base, self.root = base, portable(root.text) if root else PurePosixPath()
         self.find, self.used_lists = Finder(), False
 
-    def readings(self, item: Place) -> list[Path]:
+    def readings(self, item: YamlNode) -> list[Path]:
         written = self.root / portable(item.text)
         literal = self.find(self.base / (Path(written).expanduser() if written.parts[:1] == ("~",) else written))
         # A path that leaves the dataset may lead to the original of this copy.
@@ -26,7 +26,7 @@ class SplitPaths:
             found = [self.find(folder / written) for folder in (self.base / "datasets", *self.base.parents)]
         return list({path.resolve(): path for path in reversed(found) if path}.values())
 
-    def locate(self, item: Place) -> Path:
+    def locate(self, item: YamlNode) -> Path:
         readings = self.readings(item)
         if not readings:
             item.fail(f"'{self.root / item.text}' was not found. Give it relative to {self.base}.")
@@ -35,7 +35,7 @@ class SplitPaths:
             item.fail(f"'{item.text}' could be {places}. Make it, and `path`, relative to {self.base}.")
         return readings[0]
 
-    def images(self, item: Place, findings: Findings) -> list[Path]:
+    def images(self, item: YamlNode, findings: Findings) -> list[Path]:
         """Of a folder, or of a text file that lists images or folders."""
         path = self.locate(item)
         is_list = not path.is_dir() and path.suffix.lower() not in images.SUFFIXES

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nasyolo.data.findings import Findings
 from nasyolo.data.listing import Box, Entry, numbers
-from nasyolo.errors import InputError
+from nasyolo.utils.errors import InputError
 
 # Exporters let boxes overhang a little. Anything beyond this is in pixels.
 LARGEST_COORDINATE = 1.5

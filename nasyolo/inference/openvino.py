@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nasyolo.extras import extra
+from nasyolo.utils.extras import extra
 
 
 def compile_openvino(model: Any, threads: int) -> Any:

@@ -9,8 +9,6 @@ import onnxruntime
 
 onnxruntime.disable_telemetry_events()
 
-INPUT, OUTPUT = "images", "output0"
-
 
 def open_session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from nasyolo.inference import ort
+from nasyolo.models import INPUT, OUTPUT
 
 
 def in_precision(graph: bytes, precision: str, examples: Iterable[np.ndarray]) -> bytes:
@@ -35,7 +36,7 @@ def _fp16(model: onnx.ModelProto) -> bytes:
 
 
 def _int8(model: onnx.ModelProto, examples: Iterable[np.ndarray]) -> bytes:
-    quantization, feeds = ort.quantization(), ({ort.INPUT: each} for each in examples)
+    quantization, feeds = ort.quantization(), ({INPUT: each} for each in examples)
     with tempfile.TemporaryDirectory() as scratch:
         quantization.quantize_static(
             model,
@@ -52,7 +53,7 @@ def _int8(model: onnx.ModelProto, examples: Iterable[np.ndarray]) -> bytes:
 def _decoding(model: onnx.ModelProto) -> list[str]:
     """The nodes after the head's last convs. YOLO11 also decodes with one, which follows a softmax."""
     makers = {name: node for node in model.graph.node for name in node.output}
-    found, waiting = dict[str, None](), [ort.OUTPUT]
+    found, waiting = dict[str, None](), [OUTPUT]
     while waiting:
         if (node := makers.get(waiting.pop())) is None or node.name in found:
             continue

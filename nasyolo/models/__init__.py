@@ -1,16 +1,23 @@
-"""The detectors that a space can name. Their networks, and torch, load only when one is built."""
+"""Builds networks, and reads and writes them. This file names the parts of a model folder, and imports no torch."""
 
-from functools import cache
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
 
-from nasyolo.models import yolo11, yolox
-from nasyolo.models.layout import Layout
-from nasyolo.models.shape import STOCK, Shape
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import read_text
 
-# Each from its smallest scale up.
-FAMILIES = (yolo11.MODELS, yolox.MODELS)
-MODELS = {name: model for family in FAMILIES for name, model in family.items()}
+# The files of a model folder.
+WEIGHTS, ARCHITECTURE, ONNX, METRICS = "model.safetensors", "architecture.yaml", "model.onnx", "metrics.json"
+CURVES, SAMPLES, SEEN_IMAGES, FLOAT_ONNX = "curves.png", "predictions.jpg", "images.json", "model-fp32.onnx"
+# The tensors of an ONNX file, named as in Ultralytics' exports.
+INPUT, OUTPUT = "images", "output0"
 
 
-@cache
-def layout_of(model: str, shape: Shape = STOCK) -> Layout:
-    return MODELS[model].layout(shape)
+def stored_metrics(folder: Path) -> dict[str, Any]:
+    """Empty unless it is a finished model's folder."""
+    with contextlib.suppress(InputError, ValueError):
+        if isinstance(metrics := json.loads(read_text(folder / METRICS)), dict):
+            return metrics
+    return {}

@@ -7,14 +7,14 @@ from pkgutil import resolve_name
 from torch import Tensor
 
 from nasyolo.blocks import BLOCKS
-from nasyolo.errors import InputError
-from nasyolo.models import MODELS, layout_of
-from nasyolo.models.carry import carry
+from nasyolo.families import MODELS, layout_of
+from nasyolo.families.detector import Detector
+from nasyolo.families.shape import STOCK, Shape
 from nasyolo.models.checkpoint import Checkpoint
-from nasyolo.models.detector import Detector
 from nasyolo.models.refit import refit
-from nasyolo.models.shape import STOCK, Shape
+from nasyolo.models.transfer import transfer_weights
 from nasyolo.space import Architecture, Block
+from nasyolo.utils.errors import InputError
 
 # Gives a batch of training images. It is called only where weights have to be fitted to another shape.
 Examples = Callable[[], Tensor]
@@ -106,7 +106,7 @@ def _load(network: Detector, pretrained: Mapping[str, Tensor], examples: Example
     if is_alike:
         network.loaded = sum(p.numel() for name, p in network.named_parameters() if name in tensors and p.requires_grad)
         return
-    outputs = carry(stock, network, tensors.keys())
+    outputs = transfer_weights(stock, network, tensors.keys())
     if examples:
         refit(stock, network, outputs, examples())
 

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nasyolo.errors import InputError
-from nasyolo.files import require_file
 from nasyolo.space import Size
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import require_file
 
 ACTIVATIONS = "torch.nn.modules.activation."
 SILU = f"{ACTIVATIONS}SiLU"

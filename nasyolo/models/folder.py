@@ -10,16 +10,16 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from nasyolo.blocks.layers import folded
-from nasyolo.errors import InputError
-from nasyolo.files import staged, write_text
-from nasyolo.inference import ARCHITECTURE, WEIGHTS
-from nasyolo.models import MODELS
+from nasyolo.families import MODELS
+from nasyolo.families.detector import Detector
+from nasyolo.models import ARCHITECTURE, WEIGHTS
 from nasyolo.models.build import build_from, restore
 from nasyolo.models.checkpoint import read_checkpoint
-from nasyolo.models.detector import Detector
 from nasyolo.models.onnx import to_onnx, with_metadata
 from nasyolo.models.weights import model_of
 from nasyolo.space import Architecture, Size, read_architecture
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import staged, write_text
 
 FORMAT = 2
 

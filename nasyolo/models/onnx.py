@@ -8,8 +8,8 @@ from typing import Any
 import onnx
 import torch
 
-from nasyolo.inference.ort import INPUT, OUTPUT
-from nasyolo.models.detector import Detector
+from nasyolo.families.detector import Detector
+from nasyolo.models import INPUT, OUTPUT
 from nasyolo.space import Size
 
 

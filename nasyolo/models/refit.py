@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.optim.swa_utils import update_bn
 
-from nasyolo.hardware import without_tf32
-from nasyolo.models.carry import Matched
-from nasyolo.models.detector import Detector
-from nasyolo.models.wiring import Layer, layers_of
+from nasyolo.families.detector import Detector
+from nasyolo.models.channel_graph import Layer, layers_of
+from nasyolo.models.transfer import Matched
+from nasyolo.utils.hardware import without_tf32
 
 POSITIONS = 4096
 # The pull towards the carried weights: a floor, and a part that grows with the unknowns for each position.

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from torch import Tensor
 
-from nasyolo.errors import InputError
-from nasyolo.files import cache_folder, staged
-from nasyolo.models import MODELS
+from nasyolo.families import MODELS
 from nasyolo.models.build import bare_network, fitting_tensors
 from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import cache_folder, staged
 
 # To connect, and for each part of the file.
 TIMEOUT_SECONDS, RETRIES = (5, 30), 2

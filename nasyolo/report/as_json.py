@@ -11,7 +11,7 @@ from nasyolo.report.findings import beaten_by, cautions, confirm_command
 from nasyolo.study import Study
 from nasyolo.study.effects import effects
 from nasyolo.study.intervals import Estimate
-from nasyolo.study.records import Run, Trial, YourModel
+from nasyolo.study.records import Run, Trial, UserModel
 from nasyolo.study.rows import Row
 
 
@@ -40,7 +40,7 @@ def summary(study: Study) -> dict[str, Any]:
         "baseline": baseline.number if (baseline := study.baseline_row or study.baseline) else None,
         "pending": len(study.in_state("pending")),
         "cautions": cautions(study),
-        "your_models": [_yours(study, yours) for yours in study.yours],
+        "your_models": [_yours(study, user_models) for user_models in study.user_models],
         "trials": [_entry(study, row) for row in entries if any(trial.state != "pending" for trial in row.trials)],
         "effects": [asdict(effect) for effect in effects(study)],
     }
@@ -84,14 +84,14 @@ def _difference(study: Study, row: Row) -> dict[str, Any]:
     return _estimate("difference", row.gain_over(baseline, study.settings.metric) if baseline else None)
 
 
-def _yours(study: Study, yours: YourModel) -> dict[str, Any]:
+def _yours(study: Study, user_models: UserModel) -> dict[str, Any]:
     return {
-        "file": yours.name,
-        "architecture": yours.architecture.to_dict(),
-        "score": study.score_of(yours),
-        "beaten_by": beaten_by(study, yours),
-        **yours.metrics,
-        **asdict(yours.cost),
+        "file": user_models.name,
+        "architecture": user_models.architecture.to_dict(),
+        "score": study.score_of(user_models),
+        "beaten_by": beaten_by(study, user_models),
+        **user_models.metrics,
+        **asdict(user_models.cost),
     }
 
 

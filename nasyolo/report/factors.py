@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from nasyolo.blocks import BLOCKS
-from nasyolo.models.shape import FACTORS
+from nasyolo.families.shape import FACTORS
 from nasyolo.space.block import Block, in_words
 from nasyolo.space.sites import sites_at
 from nasyolo.space.words import sites_in_words

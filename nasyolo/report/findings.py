@@ -2,18 +2,18 @@
 
 from contextlib import suppress
 
-from nasyolo.cost import NOISY, Cost
-from nasyolo.errors import InputError
-from nasyolo.files import command_line, shown
+from nasyolo.inference.metrics import few_boxes, title
+from nasyolo.latency import NOISY, Cost
 from nasyolo.space.words import headline
 from nasyolo.study import Study, Trial
 from nasyolo.study.confirmation import Hope
 from nasyolo.study.exports import BEST, is_edited
 from nasyolo.study.intervals import MOST_SEEDS
 from nasyolo.study.locate import latest_study
-from nasyolo.study.metric import few_boxes, title
-from nasyolo.study.records import YourModel
+from nasyolo.study.records import UserModel
 from nasyolo.study.study import STANDINGS, STATUSES
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import command_line, shown
 
 # Below this score, a margin of one point means nothing.
 BARELY_LEARNT = 5
@@ -24,7 +24,7 @@ def findings(study: Study) -> dict[str, str]:
     if (best := study.best) is None:
         return unfinished
     lines = {
-        "Your model": " ".join(_on_yours(study, yours, best) for yours in study.yours),
+        "Your model": " ".join(_on_yours(study, user_models, best) for user_models in study.user_models),
         "Best so far" if unfinished else "Best": _on_best(study, best),
         "Undecided": " ".join(_on_promising(study, *entry) for entry in study.confirmation.promising.items()),
     }
@@ -44,7 +44,7 @@ def cautions(study: Study) -> list[str]:
             f"{settings.leaked_images:,} validation images share a photo or video with training images, which flatters "
             "every score. `nasyolo check --data` lists them."
         )
-    if study.yours and settings.held_out:
+    if study.user_models and settings.held_out:
         found.append(
             "The validation images were drawn from the training split, so your model has likely trained on them. "
             "That flatters it and every trial that starts from it. Give the data a validation split that it never saw."
@@ -59,8 +59,8 @@ def cautions(study: Study) -> list[str]:
             "rounds. All latencies are scaled to that timing, and it decided which sizes fit. "
             "Start a new study (--study DIR) on a quiet machine."
         )
-    if finals.unsteadiness > NOISY:
-        found.append(f"The machine was noisy: the finalists' latency varied by {finals.unsteadiness:.0%} among rounds.")
+    if finals.spread > NOISY:
+        found.append(f"The machine was noisy: the finalists' latency varied by {finals.spread:.0%} among rounds.")
     if abs(finals.drift) > NOISY:
         found.append(
             f"When the finalists were timed, the reference model took {_more_or_less(finals.drift)} time than at "
@@ -93,8 +93,8 @@ def confirm_command(study: Study) -> str:
     return command_line("confirm", shown(study.folder), *budget)
 
 
-def beaten_by(study: Study, yours: YourModel) -> list[int]:
-    return [row.number for row in study.confirmation.above(study.score_of(yours))]
+def beaten_by(study: Study, user_models: UserModel) -> list[int]:
+    return [row.number for row in study.confirmation.above(study.score_of(user_models))]
 
 
 def _on_status(study: Study) -> str:
@@ -143,15 +143,17 @@ def _on_promising(study: Study, number: int, hope: Hope) -> str:
     return f"Trial {number} may be {claim}. {needed}; `{train_command(study, number)}` trains it anyway."
 
 
-def _on_yours(study: Study, yours: YourModel, best: Trial) -> str:
-    metric, winners = title(study.settings.metric), beaten_by(study, yours)
-    over = "" if study.fits(yours.cost) else ", over the budget"
-    theirs = f"{yours.name} ({study.score_of(yours):.1f} {metric}, {yours.cost.latency_ms:.2f} ms{over})"
+def _on_yours(study: Study, user_models: UserModel, best: Trial) -> str:
+    metric, winners = title(study.settings.metric), beaten_by(study, user_models)
+    over = "" if study.fits(user_models.cost) else ", over the budget"
+    theirs = (
+        f"{user_models.name} ({study.score_of(user_models):.1f} {metric}, {user_models.cost.latency_ms:.2f} ms{over})"
+    )
     shown = best if best.number in winners or not winners else study.trials[winners[0]]
     epochs = study.row(shown).trials[0].epochs
     ours = f"{study.score(shown):.1f} at {shown.cost.latency_ms:.2f} ms after {epochs:g} epochs"
-    if shown.finalist and yours.cost.latency_noise is not None and _differ(shown.cost, yours.cost):
-        ours += f", and is {yours.cost.latency_ms / shown.cost.latency_ms:.2g}× as fast"
+    if shown.finalist and user_models.cost.latency_noise is not None and _differ(shown.cost, user_models.cost):
+        ours += f", and is {user_models.cost.latency_ms / shown.cost.latency_ms:.2g}× as fast"
     if winners:
         return f"Trial {shown.number} beat {theirs}, with {ours}."
     return f"Nothing was shown to beat {theirs}. The best trial has {ours}."

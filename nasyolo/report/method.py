@@ -1,10 +1,10 @@
 """How a study's figures were measured, for a reader who was not there."""
 
 from nasyolo import __version__
-from nasyolo.cost import TIE
+from nasyolo.inference.metrics import title
+from nasyolo.latency import TIE
 from nasyolo.study import Study
 from nasyolo.study.confirmation import MARGIN
-from nasyolo.study.metric import title
 
 
 def method(study: Study) -> dict[str, str]:

@@ -4,8 +4,8 @@ import math
 
 from rich.text import Text
 
+from nasyolo.inference.metrics import title
 from nasyolo.study import Study, Trial
-from nasyolo.study.metric import title
 
 HEIGHT, MARGIN, WIDEST = 12, 7, 80
 # Later ones are drawn over earlier ones.

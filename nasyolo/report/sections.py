@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from nasyolo.cost import Cost
+from nasyolo.inference.metrics import title
+from nasyolo.latency import Cost
 from nasyolo.report.columns import NOTHING, Column, signed
 from nasyolo.study import Study, Trial
 from nasyolo.study.effects import effects
 from nasyolo.study.intervals import CONFIDENCE
-from nasyolo.study.metric import title
 
 # The columns that name some trials, which each format words in its own way.
 Naming = Callable[[Sequence[Trial]], list[Column]]
@@ -55,7 +55,7 @@ def cost_columns(costs: Sequence[Cost]) -> list[Column]:
 
 
 def _yours(study: Study) -> Section | None:
-    if not (models := study.yours):
+    if not (models := study.user_models):
         return None
     columns = [
         Column("file", [each.name for each in models], numeric=False),
@@ -119,8 +119,8 @@ def _searched(study: Study, naming: Naming) -> Section | None:
         _latencies(study, [trial.cost for trial in trials]),
         *cost_columns([trial.cost for trial in trials]),
     ]
-    subject = "The rest of the front and of" if study.confirmation.rows else "The front and"
-    caption = f"{subject} the stock models, on one seed and {_data(study)}, against stock on that seed."
+    source = "The rest of the front and of" if study.confirmation.rows else "The front and"
+    caption = f"{source} the stock models, on one seed and {_data(study)}, against stock on that seed."
     return Section("Not confirmed", caption, columns, trials)
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nasyolo.files import shown
+from nasyolo.inference.metrics import CLASS, RECALL_TITLES, TITLES, every_score, title
 from nasyolo.report.columns import NOTHING, Column, signed
 from nasyolo.report.factors import factor_columns
 from nasyolo.report.findings import cautions
 from nasyolo.report.sections import Section, cost_columns, effects_section, score_sections
 from nasyolo.study import Study, Trial
 from nasyolo.study.intervals import CONFIDENCE, Estimate
-from nasyolo.study.metric import CLASS, RECALL_TITLES, TITLES, every_score, title
+from nasyolo.utils.files import shown
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nasyolo.cost import TimingOptions
-from nasyolo.errors import require_among, require_at_least
+from nasyolo.latency import TimingOptions
 from nasyolo.study import Settings
 from nasyolo.training import TrainingOptions
+from nasyolo.utils.errors import require_among, require_at_least
 
 # Ours, and then Optuna's own.
 SAMPLERS = ("nasyolo", "tpe", "gp", "random")

@@ -4,19 +4,19 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 
-from nasyolo.errors import InputError, suggest
-from nasyolo.observer import Observer, duration
+from nasyolo.executors.local import Machines
 from nasyolo.search import AblationOptions
-from nasyolo.search.drawing import Proposal
-from nasyolo.search.machines import Machines
 from nasyolo.search.plan import Plan, span
 from nasyolo.search.runner import Runner
+from nasyolo.search.sampling.choosers import Proposal
 from nasyolo.search.task import Task
 from nasyolo.space import Architecture, Space, read_space
 from nasyolo.space.counting import count_candidates
 from nasyolo.space.words import headline
 from nasyolo.study import Trial
-from nasyolo.study.study import Survey
+from nasyolo.study.study import BaselineCosts
+from nasyolo.utils.errors import InputError, suggest
+from nasyolo.utils.observer import Observer, duration
 
 MOST_ROWS = 256
 
@@ -43,7 +43,7 @@ class AblationPlan(Plan):
     def baseline(self) -> int:
         return _baseline(self.space, self.rows, self.options.baseline)
 
-    def take_survey(self) -> Survey:
+    def time_baselines(self) -> BaselineCosts:
         architectures = [row.architecture for row in self.rows]
         self.meter.calibrate(architectures[:1])
         return list(zip(architectures, self.meter.measure(architectures, architectures[0]), strict=True))
@@ -59,7 +59,7 @@ class AblationPlan(Plan):
         done = {(trial.architecture, trial.seed) for trial in self.study.in_state("complete")}
         to_do = [
             self.expected_seconds(cost, self.epochs(each))
-            for each, cost in self.study.survey
+            for each, cost in self.study.baseline_costs
             for seed in self.seeds
             if (each, seed) not in done
         ]
@@ -80,7 +80,7 @@ class Ablation(Runner):
         planned = {(trial.architecture, trial.seed) for trial in self.ledger.study.trials if trial.state != "failed"}
         # Seed by seed, so that an ablation cut short still compares its rows in pairs.
         for seed in self.plan.seeds:
-            for row, (_, cost) in zip(self.plan.rows, self.ledger.study.survey, strict=True):
+            for row, (_, cost) in zip(self.plan.rows, self.ledger.study.baseline_costs, strict=True):
                 if (row.architecture, seed) not in planned:
                     self.ledger.add(row, cost, to_train=True, seed=seed)
         pending = [trial for trial in self.ledger.study.in_state("pending") if trial.seed in self.plan.seeds]

@@ -6,20 +6,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from nasyolo.errors import InputError, RunError
-from nasyolo.models.shape import STOCK
-from nasyolo.observer import duration
+from nasyolo.families.shape import STOCK
 from nasyolo.search.finalists import Finalists
 from nasyolo.search.intake import Intake
 from nasyolo.search.legs import Legs, name_of
-from nasyolo.search.pacing import MOST_BATCH, OPENING_TRIALS, Pacing
+from nasyolo.search.prefetch import MOST_BATCH, OPENING_TRIALS, Prefetch
 from nasyolo.search.runner import Runner
-from nasyolo.search.search_plan import TIMING_SECONDS, Confirming, SearchPlan
+from nasyolo.search.search_plan import TIMING_SECONDS, ConfirmationPlan, SearchPlan
 from nasyolo.search.task import Task
 from nasyolo.search.yours import unscored_models
 from nasyolo.study import Trial
 from nasyolo.study.exports import write_architectures
 from nasyolo.study.intervals import MOST_SEEDS
+from nasyolo.utils.errors import InputError, RunError
+from nasyolo.utils.observer import duration
 
 # On the time that is set aside for later phases.
 SAFETY, MOST_SLOWDOWN = 1.1, 1.3
@@ -104,7 +104,7 @@ class Search(Runner):
         self.legs.remove_checkpoints(keep_promising=bool(trials))
         return bool(trials)
 
-    def _add_seeds(self, finalists: Finalists, confirming: Confirming) -> None:
+    def _add_seeds(self, finalists: Finalists, confirming: ConfirmationPlan) -> None:
         """The clock decides how many, and never the scores, so the intervals hold."""
         seeds = confirming.seeds
         while self.plan.options.confirm is None and seeds and (each := finalists.seed_seconds()):
@@ -117,7 +117,7 @@ class Search(Runner):
             seeds += math.ceil(count / 2)  # and then again, with a fresher estimate
             self._enter("confirming", finalists.missing_runs(replace(confirming, seeds=seeds)))
 
-    def _add_trials(self, finalists: Finalists, confirming: Confirming) -> None:
+    def _add_trials(self, finalists: Finalists, confirming: ConfirmationPlan) -> None:
         self._phase = "filling"
         if not (is_confirmed := bool(self.ledger.study.finals.seeds)):  # the best may change, and be timed again
             self._fill(self.plan.confirming_seconds(replace(confirming, seeds=0), self.ledger.study), finishing=True)
@@ -131,8 +131,8 @@ class Search(Runner):
         while (left := self.time_left() - spared) > 0:
             self._start_within(left, self.legs.to_finish() if finishing else [], self.legs.finishing)
             self._start_within(left, pending := self.ledger.study.in_state("pending"), self.legs.screening)
-            pacing = self._pacing
-            has_time = pacing.intake_seconds + pacing.screening_seconds < left and not self.intake.is_exhausted
+            prefetch = self._pacing
+            has_time = prefetch.intake_seconds + prefetch.screening_seconds < left and not self.intake.is_exhausted
             if self.idle_workers > 0 and has_time and len(pending) - len(self.open) < MOST_WAITING:
                 self._add_candidates(min(self.idle_workers, MOST_BATCH))
             elif self.open:
@@ -141,13 +141,13 @@ class Search(Runner):
                 break
         self.abandon()
 
-    def _start_within(self, seconds: float, trials: Sequence[Trial], leg: Callable[[Trial], Task]) -> None:
+    def _start_within(self, seconds: float, trials: Sequence[Trial], segment: Callable[[Trial], Task]) -> None:
         def fits(trial: Trial) -> bool:
-            return self.slowdown * self.plan.expected_seconds(trial.cost, leg(trial).epochs_to_run) < seconds
+            return self.slowdown * self.plan.expected_seconds(trial.cost, segment(trial).epochs_to_run) < seconds
 
         if (idle := self.idle_workers) > 0:
             self._start_legs(
-                [trial for trial in trials if not self.is_taken_up(trial.number) and fits(trial)][:idle], leg
+                [trial for trial in trials if not self.is_taken_up(trial.number) and fits(trial)][:idle], segment
             )
 
     def _add_candidates(self, count: int) -> None:
@@ -158,11 +158,11 @@ class Search(Runner):
         self.legs.remove_checkpoints(keep_promising=True, in_use=self.open)
         write_architectures(self.ledger.study)
 
-    def _start_legs(self, trials: Sequence[Trial], leg: Callable[[Trial], Task]) -> None:
+    def _start_legs(self, trials: Sequence[Trial], segment: Callable[[Trial], Task]) -> None:
         """Or first their parents."""
         trials = [trial for trial in trials if not self.is_taken_up(trial.number)]
         ready = [trial for trial in trials if self.legs.can_start(trial, self.is_taken_up)]
-        self.start([*self.legs.parents(trials), *map(leg, ready)])
+        self.start([*self.legs.parents(trials), *map(segment, ready)])
 
     def _occupy_idle_workers(self, room: int) -> None:
         """While candidates are lacking, the most promising so far train on. Most of them would have done so later."""
@@ -172,10 +172,10 @@ class Search(Runner):
             self._start_legs(waiting[:idle], self.legs.finishing)
 
     @property
-    def _pacing(self) -> Pacing:
+    def _pacing(self) -> Prefetch:
         lengths = [trial.screening.seconds for trial in self.ledger.study.scored[-50:] if trial.screening]
         seconds = statistics.fmean(lengths) if lengths else self.plan.screening_seconds
-        return Pacing(max(1, self.workers.count), seconds, self.intake.seconds_each, self.plan.trials)
+        return Prefetch(max(1, self.workers.count), seconds, self.intake.seconds_each, self.plan.trials)
 
     def _room(self) -> int:
         """How many more candidates should be under way."""

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Hashable
 
-from nasyolo.errors import RunError
 from nasyolo.search.task import Task
 from nasyolo.study.records import Run
+from nasyolo.utils.errors import RunError
 
 # In a row and for one reason: before any training has succeeded, and after.
 MOST_FAILURES, MOST_ALIKE = 4, 8

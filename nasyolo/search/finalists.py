@@ -9,7 +9,7 @@ from itertools import count, takewhile
 from nasyolo.search.choosing import choose
 from nasyolo.search.ledger import Ledger
 from nasyolo.search.legs import name_of
-from nasyolo.search.search_plan import Confirming, SearchPlan
+from nasyolo.search.search_plan import ConfirmationPlan, SearchPlan
 from nasyolo.search.task import Task
 from nasyolo.study import Trial
 from nasyolo.study.confirmation import LEAST_SEEDS
@@ -20,13 +20,13 @@ class Finalists:
     def __init__(self, plan: SearchPlan, ledger: Ledger) -> None:
         self.plan, self.ledger = plan, ledger
 
-    def settle(self, confirming: Confirming, time_left: Callable[[], float]) -> None:
+    def settle(self, confirming: ConfirmationPlan, time_left: Callable[[], float]) -> None:
         """Names the finalists. One that misses the budget on its second timing gives way to the next.
 
         One with fresh seeds stays a finalist, so that searching on never hides how many were compared.
         """
         # Those of the last timing. All that the report compares must be in one.
-        is_whole = all(model.cost.latency_noise is not None for model in self.ledger.study.yours)
+        is_whole = all(model.cost.latency_noise is not None for model in self.ledger.study.user_models)
         timed = {trial.number for trial in self._named()} if is_whole or time_left() <= 0 else set()
         while True:
             chosen = {t.number for t in choose(self.ledger.study, confirming.finalists, confirming.baselines)}
@@ -38,7 +38,7 @@ class Finalists:
             if trial.finalist != (finalist := bool(trial.runs) or trial.number in chosen & timed):
                 self.ledger.update(trial.number, finalist=finalist)
 
-    def missing_runs(self, confirming: Confirming) -> list[Task]:
+    def missing_runs(self, confirming: ConfirmationPlan) -> list[Task]:
         """Seed by seed, so that a confirmation cut short still has its pairs. A failed run is tried again."""
         finalists, finals = self._named(), self.ledger.study.finals
         if len(finalists) < 2 or not confirming.seeds:
@@ -68,7 +68,7 @@ class Finalists:
         rows = self.ledger.study.confirmation.rows.values()
         return [statistics.median(run.seconds for run in row.trials) for row in rows]
 
-    def _publish(self, confirming: Confirming) -> None:
+    def _publish(self, confirming: ConfirmationPlan) -> None:
         """Lets the runs count, once all finalists have ended enough seeds to replace what counted before."""
         finalists, before = self._named(), self.ledger.study.finals
         sound = {t.number: {r.seed: not r.error for r in t.runs if r.epochs == confirming.epochs} for t in finalists}
@@ -91,10 +91,10 @@ class Finalists:
 
     def _time_again(self, trials: list[Trial]) -> None:
         """Together with the user's own models."""
-        yours = self.ledger.study.yours
-        together = [*(trial.architecture for trial in trials), *(model.architecture for model in yours)]
+        user_models = self.ledger.study.user_models
+        together = [*(trial.architecture for trial in trials), *(model.architecture for model in user_models)]
         costs, timing = self.plan.meter.measure_again(together, self.plan.reference)
-        for model, timed in zip(yours, costs[len(trials) :], strict=True):
+        for model, timed in zip(user_models, costs[len(trials) :], strict=True):
             self.ledger.set_yours(replace(model, cost=replace(timed, latency_noise=timed.latency_noise or 0.0)))
         graphs = {
             trial.architecture.deployed_identity: replace(
@@ -105,9 +105,9 @@ class Finalists:
         for trial in self.ledger.study.trials:
             if cost := graphs.get(trial.architecture.deployed_identity):
                 self.ledger.update(trial.number, cost=cost, first_ms=trial.first_ms or trial.cost.latency_ms)
-        self.ledger.update_finals(unsteadiness=timing.unsteadiness, drift=timing.drift)
+        self.ledger.update_finals(spread=timing.spread, drift=timing.drift)
 
-    def _record(self, number: int, confirming: Confirming, run: Run) -> None:
+    def _record(self, number: int, confirming: ConfirmationPlan, run: Run) -> None:
         runs = {(each.seed, each.epochs): each for each in (*self.ledger.study.trials[number].runs, run)}
         self.ledger.update(number, runs=tuple(runs.values()))
         self._publish(confirming)

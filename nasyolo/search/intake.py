@@ -3,14 +3,14 @@
 import time
 from collections.abc import Sequence
 
-from nasyolo.models.shape import STOCK
-from nasyolo.observer import Observer
-from nasyolo.search.drawing import Proposal, as_stock
+from nasyolo.families.shape import STOCK
 from nasyolo.search.ledger import Ledger
-from nasyolo.search.proposer import Proposer
+from nasyolo.search.sampling.choosers import Proposal, as_stock
+from nasyolo.search.sampling.proposer import Proposer
 from nasyolo.search.search_plan import TIMING_SECONDS, SearchPlan
 from nasyolo.space import Architecture
 from nasyolo.study import Trial
+from nasyolo.utils.observer import Observer
 
 # Give up on a space once this many candidates in a row have missed the budget.
 MOST_MISSES = 60
@@ -35,7 +35,7 @@ class Intake:
             if trial.architecture.is_stock:  # a passing fault must not take a baseline away for good
                 self.ledger.update(trial.number, state="stopped" if trial.screening else "pending", error=None)
         for model in plan.space.models:
-            timed = [(form, cost) for form, cost in study.survey if form.model == model and form.is_stock]
+            timed = [(form, cost) for form, cost in study.baseline_costs if form.model == model and form.is_stock]
             missing = [form for form, cost in timed if not study.fits(cost)]
             for surveyed in [form for form, _ in timed if form not in missing[1:]]:
                 for form in plan.space.stock_forms():

@@ -13,14 +13,14 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import URL
 from sqlalchemy.exc import OperationalError
 
-from nasyolo.cost import Cost
-from nasyolo.files import held, read_text, remove_drafts, staged, write_text
-from nasyolo.search.drawing import Proposal
+from nasyolo.latency import Cost
+from nasyolo.search.sampling.choosers import Proposal
 from nasyolo.space import Space
 from nasyolo.study import Study, Trial
 from nasyolo.study.locate import BUSY, CREATING, check_usable, mark_latest
-from nasyolo.study.records import YourModel
+from nasyolo.study.records import UserModel
 from nasyolo.study.study import DATABASE, FINALS, LATER, MANIFEST, RECORD, SPACE, YOURS
+from nasyolo.utils.files import held, read_text, remove_drafts, staged, write_text
 
 NAME = "nasyolo"
 DIRECTIONS = (StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE)  # mAP, latency
@@ -83,10 +83,10 @@ class Ledger:
         self.study = replace(self.study, finals=replace(self.study.finals, **changes))
         self._optuna.set_user_attr(FINALS, vars(self.study.finals))
 
-    def set_yours(self, model: YourModel) -> None:
-        others = [other for other in self.study.yours if other.architecture.model != model.architecture.model]
+    def set_yours(self, model: UserModel) -> None:
+        others = [other for other in self.study.user_models if other.architecture.model != model.architecture.model]
         self._optuna.set_user_attr(f"{YOURS}.{model.architecture.model}", model.to_dict())
-        self.study = replace(self.study, yours=[*others, model])
+        self.study = replace(self.study, user_models=[*others, model])
 
     def _tell(self, trial: Trial) -> None:
         """The sampler learns from each trial's first score, so that all it sees are of one fidelity."""

@@ -8,10 +8,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from nasyolo.files import HIDDEN
-from nasyolo.models.shape import STOCK
-from nasyolo.search.ladder import PROMOTED_SHARE, RESHAPED_CREDIT, Ladder, promoted, shortfalls
+from nasyolo.families.shape import STOCK
 from nasyolo.search.ledger import Ledger
+from nasyolo.search.rungs import PROMOTED_SHARE, RESHAPED_CREDIT, Rungs, promoted, shortfalls
 from nasyolo.search.search_plan import SearchPlan
 from nasyolo.search.task import Task
 from nasyolo.space import Architecture, Recipe
@@ -20,7 +19,8 @@ from nasyolo.study import Study, Trial
 from nasyolo.study.records import Run
 from nasyolo.study.study import CHECKPOINTS
 from nasyolo.training import length
-from nasyolo.training.schedule import Leg
+from nasyolo.training.schedule import Segment
+from nasyolo.utils.files import HIDDEN
 
 # Later trials may still lift one just outside the promoted share into it.
 KEPT_SHARE = 0.5
@@ -34,7 +34,7 @@ def name_of(trial: Trial) -> str:
 
 class Legs:
     def __init__(self, plan: SearchPlan, ledger: Ledger) -> None:
-        self.plan, self.ledger, self.ladder = plan, ledger, Ladder()
+        self.plan, self.ledger, self.ladder = plan, ledger, Rungs()
         self.folder = plan.study.folder / CHECKPOINTS
         self._ranked: tuple[Study | None, list[Trial]] = None, []  # it is asked far more often than it changes
 
@@ -51,7 +51,7 @@ class Legs:
                 cost=self.plan.stock_cost(parent),
                 epochs=self.plan.epochs(parent),
                 seed=self.plan.inputs.seed,
-                leg=self.ladder.parent(*self._length(parent), self._parent_file(parent)),
+                segment=self.ladder.parent(*self._length(parent), self._parent_file(parent)),
                 record=partial(self._record_parent, parent),
             )
             for parent in parents
@@ -60,13 +60,15 @@ class Legs:
 
     def screening(self, trial: Trial) -> Task:
         each = trial.architecture
-        leg = self._ladder(each).screening(*self._length(each), self._inherited(each), self._own_file(trial))
-        return self._task(trial, leg, "stopped")
+        segment = self._ladder(each).screening(*self._length(each), self._inherited(each), self._own_file(trial))
+        return self._task(trial, segment, "stopped")
 
     def finishing(self, trial: Trial) -> Task:
         each, own = trial.architecture, self._own_file(trial)
-        leg = self._ladder(each).finishing(*self._length(each), self._inherited(each), own if own.exists() else None)
-        return self._task(trial, leg, "complete")
+        segment = self._ladder(each).finishing(
+            *self._length(each), self._inherited(each), own if own.exists() else None
+        )
+        return self._task(trial, segment, "complete")
 
     def can_start(self, trial: Trial, is_unsettled: Callable[[Hashable], bool]) -> bool:
         parent = self._inherited(trial.architecture)
@@ -102,7 +104,7 @@ class Legs:
         chosen = promoted([gaps[i] for i in own], [scores[i] for i in own], max(least, self.plan.most_finalists), share)
         return [trial for trial in trials if trial.architecture.is_stock] + [trials[own[index]] for index in chosen]
 
-    def _task(self, trial: Trial, leg: Leg, state: str) -> Task:
+    def _task(self, trial: Trial, segment: Segment, state: str) -> Task:
         return Task(
             key=trial.number,
             name=name_of(trial),
@@ -110,7 +112,7 @@ class Legs:
             cost=trial.cost,
             epochs=self.plan.epochs(trial.architecture),
             seed=trial.seed,
-            leg=leg,
+            segment=segment,
             record=partial(self._record, trial, state),
         )
 
@@ -138,7 +140,7 @@ class Legs:
         suits = architecture.blocks_start_idle and architecture.shape.levels.low >= STOCK.levels.low
         return self._parent_file(architecture) if suits else None
 
-    def _ladder(self, architecture: Architecture) -> Ladder:
+    def _ladder(self, architecture: Architecture) -> Rungs:
         return self.ladder if architecture.shape == STOCK else replace(self.ladder, credited=RESHAPED_CREDIT)
 
     def _own_file(self, trial: Trial) -> Path:

@@ -6,27 +6,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from nasyolo.cost import Cost
-from nasyolo.cost.meters import meter_for, meter_like
 from nasyolo.data import Dataset
 from nasyolo.data.leaks import LEAKS
 from nasyolo.data.mirroring import mirroring_in_words
-from nasyolo.errors import InputError
-from nasyolo.files import is_held, shown
+from nasyolo.executors.local import Demand, Machines
 from nasyolo.inference import COCO_DETECTIONS
-from nasyolo.inference.metrics import check_metric, scored_detections
+from nasyolo.inference.evaluator import check_metric, scored_detections
+from nasyolo.inference.metrics import few_boxes
+from nasyolo.latency import Cost
+from nasyolo.latency.meters import meter_for, meter_like
 from nasyolo.models.build import bare_network, kept_class_width, takes_whole
 from nasyolo.models.checkpoint import read_checkpoint
-from nasyolo.observer import Observer
 from nasyolo.search import StudyOptions
-from nasyolo.search.machines import Demand, Machines
 from nasyolo.space import Architecture, Space
 from nasyolo.study import Settings, Study
 from nasyolo.study.locate import BUSY, folder_for
-from nasyolo.study.metric import few_boxes
-from nasyolo.study.study import MANIFEST, Survey
+from nasyolo.study.study import MANIFEST, BaselineCosts
 from nasyolo.training import TrainingOptions, length
 from nasyolo.training.inputs import Inputs
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import is_held, shown
+from nasyolo.utils.observer import Observer
 
 PROBED_PIXELS = 500_000
 # Building and loading a network, and what scoring an image takes beside training on one.
@@ -110,18 +110,20 @@ class Plan(ABC):
             )
         else:
             observer.notice("Measuring latency.")
-            survey = self.take_survey()
+            baseline_costs = self.time_baselines()
             self.study = Study(
-                folder, replace(settings, survey_unsteadiness=self.meter.calibration_unsteadiness), survey
+                folder, replace(settings, survey_unsteadiness=self.meter.calibration_spread), baseline_costs
             )
-        self.meter.remember([*self.study.survey, *((trial.architecture, trial.cost) for trial in self.study.trials)])
+        self.meter.remember(
+            [*self.study.baseline_costs, *((trial.architecture, trial.cost) for trial in self.study.trials)]
+        )
         batch = max(inputs.full_recipe(form.recipe).batch for form in self.space.stock_forms())
-        gflops = max(cost.gflops for _, cost in self.study.survey if self.study.fits(cost))
+        gflops = max(cost.gflops for _, cost in self.study.baseline_costs if self.study.fits(cost))
         machines.demand = Demand(batch * gflops, self.most_trainings, options.workers)
         self._seconds_per_image = self._probe()  # now, before the workers take the devices
 
     @abstractmethod
-    def take_survey(self) -> Survey: ...
+    def time_baselines(self) -> BaselineCosts: ...
 
     @abstractmethod
     def epochs(self, architecture: Architecture) -> int: ...
@@ -139,11 +141,11 @@ class Plan(ABC):
 
     @property
     def reference(self) -> Architecture:
-        return self.study.survey[0][0]
+        return self.study.baseline_costs[0][0]
 
     @property
     def typical_cost(self) -> Cost:
-        return self.study.survey[0][1]
+        return self.study.baseline_costs[0][1]
 
     def expected_seconds(self, cost: Cost, epochs: float) -> float:
         """For one training and its scoring, taking its time to grow as its latency does."""

@@ -8,11 +8,12 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from nasyolo.cost import Cost
 from nasyolo.data.cache import TrainingData
-from nasyolo.files import HIDDEN
-from nasyolo.models.shape import STOCK
-from nasyolo.observer import Observer
+from nasyolo.executors import Failure, Progress
+from nasyolo.executors.pool import POLL_SECONDS, Order, WorkerPool
+from nasyolo.families.shape import STOCK
+from nasyolo.inference.metrics import every_score, title
+from nasyolo.latency import Cost
 from nasyolo.search.failures import Failures
 from nasyolo.search.ledger import Ledger, open_ledger
 from nasyolo.search.plan import Plan
@@ -20,10 +21,9 @@ from nasyolo.search.task import Task
 from nasyolo.space import Size
 from nasyolo.study import Study
 from nasyolo.study.exports import write_architectures
-from nasyolo.study.metric import every_score, title
-from nasyolo.training.job import Job, Outcome
-from nasyolo.workers import Failure, Progress
-from nasyolo.workers.pool import POLL_SECONDS, Order, Workers
+from nasyolo.training.job import Job, JobResult
+from nasyolo.utils.files import HIDDEN
+from nasyolo.utils.observer import Observer
 
 IMAGE_CACHE = f"{HIDDEN}images"
 KEPT_IMAGE_BYTES = 8e9
@@ -40,7 +40,7 @@ class Training:
 
 
 class Runner(ABC):
-    def __init__(self, plan: Plan, ledger: Ledger, workers: Workers, observer: Observer) -> None:
+    def __init__(self, plan: Plan, ledger: Ledger, workers: WorkerPool, observer: Observer) -> None:
         self.plan, self.ledger, self.workers, self.observer = plan, ledger, workers, observer
         self.open: dict[Hashable, Training] = {}  # running, or waiting for a worker
         self._failures = Failures(machine_works=bool(ledger.study.scored))
@@ -144,7 +144,7 @@ class Runner(ABC):
         left = max(0, min(self.time_left(), self.slowdown * running + self.seconds_to_come()))
         self.observer.progress(f"{self.tally()}, {activity}", elapsed / (elapsed + left + 1e-9), left)
 
-    def _end(self, training: Training, news: Outcome | Failure) -> None:
+    def _end(self, training: Training, news: JobResult | Failure) -> None:
         task = training.task
         self.plan.inputs.weights_files.require_unchanged()
         self._failures.record(task, run := task.ending(news))
@@ -159,7 +159,7 @@ class Runner(ABC):
         words = f"{every_score(news.metrics)[metric]:.1f} {title(metric)}"
         words += f" after {run.epochs:g} epochs" * bool(run.epochs)
         if task.architecture.shape != STOCK and news.loaded_share:
-            source = "its parent" if task.leg and task.leg.inherit else "--weights"
+            source = "its parent" if task.segment and task.segment.inherit else "--weights"
             words += f", with {news.loaded_share:.0%} of its parameters from {source}"
         self.announce(task.name, task.cost, words + f", on {news.node}" * bool(news.node))
 
@@ -172,7 +172,9 @@ class Runner(ABC):
             self._data[size] = TrainingData.decoded(inputs.sampled, size, folder)
             inputs.dataset.images.require_unchanged()
         data = self._data.get(size) or TrainingData.to_score(inputs.dataset, size, folder)
-        return replace(inputs.job(task.architecture, data, task.epochs, task.seed), leg=task.leg, precision=precision)
+        return replace(
+            inputs.job(task.architecture, data, task.epochs, task.seed), segment=task.segment, precision=precision
+        )
 
     def _make_room(self, in_use: Collection[Size]) -> None:
         """Later trials come back to the same sizes, so their images stay while that takes little disk."""

@@ -5,22 +5,22 @@ import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from nasyolo.cost import Cost
+from nasyolo.executors.local import Machines
+from nasyolo.inference.metrics import title
+from nasyolo.latency import Cost
 from nasyolo.models.weights import models_held
-from nasyolo.observer import Observer, duration
 from nasyolo.search import SearchOptions
+from nasyolo.search.baselines import time_baselines
 from nasyolo.search.choosing import choose
-from nasyolo.search.ladder import PROMOTED_SHARE, RESHAPED_CREDIT, Ladder
-from nasyolo.search.machines import Machines
-from nasyolo.search.pacing import most_in_flight
 from nasyolo.search.plan import Plan, span
-from nasyolo.search.survey import take_survey
+from nasyolo.search.prefetch import most_in_flight
+from nasyolo.search.rungs import PROMOTED_SHARE, RESHAPED_CREDIT, Rungs
 from nasyolo.space import Architecture, Size, Space, read_space
 from nasyolo.space.counting import count_candidates
 from nasyolo.study import Study
-from nasyolo.study.metric import title
-from nasyolo.study.study import Survey
+from nasyolo.study.study import BaselineCosts
 from nasyolo.training import length
+from nasyolo.utils.observer import Observer, duration
 
 DEFAULT_TRIALS, DEMO_TRIALS = 24, 8
 FINALISTS, DEMO_FINALISTS = 3, 2
@@ -34,7 +34,7 @@ CONFIRMING_SHARE, UTMOST_SHARE = 0.6, 0.85
 
 
 @dataclass(frozen=True)
-class Confirming:
+class ConfirmationPlan:
     finalists: int
     baselines: int
     seeds: int
@@ -64,8 +64,8 @@ class SearchPlan(Plan):
             observer.notice(f"Only {' and '.join(limited.models)} is searched, since --weights holds no other model.")
         return limited
 
-    def take_survey(self) -> Survey:
-        return take_survey(self.space, self.meter, self.options.budget_ms)
+    def time_baselines(self) -> BaselineCosts:
+        return time_baselines(self.space, self.meter, self.options.budget_ms)
 
     def epochs(self, architecture: Architecture) -> int:
         recipe = self.inputs.full_recipe(architecture.recipe)
@@ -74,7 +74,7 @@ class SearchPlan(Plan):
     @cached_property
     def open_forms(self) -> set[tuple[str, Size]]:
         """The models and sizes at which the survey found something to fit the budget."""
-        return {(each.model, each.imgsz) for each, cost in self.study.survey if self.study.fits(cost)}
+        return {(each.model, each.imgsz) for each, cost in self.study.baseline_costs if self.study.fits(cost)}
 
     @cached_property
     def open_stock(self) -> list[Architecture]:
@@ -82,13 +82,17 @@ class SearchPlan(Plan):
 
     def parent_of(self, architecture: Architecture) -> Architecture:
         """The stock model with the same recipe, at the largest size that fits or else at its smallest."""
-        smallest = min((each.imgsz for each, _ in self.study.survey if each.model == architecture.model), key=math.prod)
+        smallest = min(
+            (each.imgsz for each, _ in self.study.baseline_costs if each.model == architecture.model), key=math.prod
+        )
         sizes = [size for model, size in self.open_forms if model == architecture.model] or [smallest]
         return replace(architecture.stock(), imgsz=max(sizes, key=lambda size: (size.pixels, size)))
 
     def stock_cost(self, architecture: Architecture) -> Cost:
         form = architecture.model, architecture.imgsz
-        return next((cost for each, cost in self.study.survey if (each.model, each.imgsz) == form), self.typical_cost)
+        return next(
+            (cost for each, cost in self.study.baseline_costs if (each.model, each.imgsz) == form), self.typical_cost
+        )
 
     @property
     def trials(self) -> float:
@@ -106,7 +110,7 @@ class SearchPlan(Plan):
         return DEMO_FINALISTS if self.inputs.demo else FINALISTS
 
     @cached_property
-    def confirming(self) -> Confirming:
+    def confirming(self) -> ConfirmationPlan:
         """As planned. The trainings' real pace may later allow more of it, or less."""
         if self.options.deadline is None:
             return self.confirming_within(math.inf)
@@ -115,33 +119,33 @@ class SearchPlan(Plan):
         usual = self.confirming_within(CONFIRMING_SHARE * left)
         return usual if usual.seeds else self.confirming_within(UTMOST_SHARE * left)
 
-    def confirming_within(self, seconds: float, study: Study | None = None) -> Confirming:
+    def confirming_within(self, seconds: float, study: Study | None = None) -> ConfirmationPlan:
         """As much of it as fits: first with fewer models, then shorter, and at last with no seeds."""
         proxy, demo, seeds = max(map(self.epochs, self.open_stock)), self.inputs.demo, self.options.seeds
         full = max(self.inputs.full_epochs(form.recipe) for form in self.open_stock)
         usual = self._fixed_epochs or length.confirm_epochs(proxy, full, demo=demo)
         forms = (
-            Confirming(self.most_finalists, FEW_BASELINES if demo else BASELINES, seeds, usual),
-            Confirming(2, FEW_BASELINES, seeds, usual),
-            Confirming(2, FEW_BASELINES, seeds, self._fixed_epochs or proxy),
-            Confirming(1, FEW_BASELINES, seeds, self._fixed_epochs or proxy),
-            Confirming(1, FEW_BASELINES, seeds, self._fixed_epochs or math.ceil(proxy / 2)),
+            ConfirmationPlan(self.most_finalists, FEW_BASELINES if demo else BASELINES, seeds, usual),
+            ConfirmationPlan(2, FEW_BASELINES, seeds, usual),
+            ConfirmationPlan(2, FEW_BASELINES, seeds, self._fixed_epochs or proxy),
+            ConfirmationPlan(1, FEW_BASELINES, seeds, self._fixed_epochs or proxy),
+            ConfirmationPlan(1, FEW_BASELINES, seeds, self._fixed_epochs or math.ceil(proxy / 2)),
         )
         fitting = (form for form in forms if self.confirming_seconds(form, study) < seconds)
-        return next(fitting, Confirming(1, FEW_BASELINES, 0, usual))
+        return next(fitting, ConfirmationPlan(1, FEW_BASELINES, 0, usual))
 
-    def confirming_seconds(self, confirming: Confirming, study: Study | None = None) -> float:
+    def confirming_seconds(self, confirming: ConfirmationPlan, study: Study | None = None) -> float:
         """Of the finalists that this study would name or, before there is one, of typical ones."""
         models = min(confirming.finalists, self.most_candidates) + min(confirming.baselines, len(self.open_stock))
         chosen = choose(study, confirming.finalists, confirming.baselines) if study else []
         costs = [trial.cost for trial in chosen] or [self.typical_cost] * int(models)
         trainings = [self.expected_seconds(cost, confirming.epochs) for cost in costs] * confirming.seeds
-        timed = [*costs, *(model.cost for model in (study or self.study).yours)]
+        timed = [*costs, *(model.cost for model in (study or self.study).user_models)]
         return self.phase_seconds(trainings) + sum(TIMING_SECONDS + RETIMING_CALLS * c.latency_ms / 1000 for c in timed)
 
     def leg_seconds(self, cost: Cost) -> tuple[float, float, float]:
         """For a parent, a screening and a finishing."""
-        ladder, epochs = Ladder(), self.epochs(self.open_stock[0])
+        ladder, epochs = Rungs(), self.epochs(self.open_stock[0])
         shares = ladder.inherited, ladder.screened + ladder.decay, 1 - ladder.inherited - ladder.screened
         parent, screening, finishing = (self.expected_seconds(cost, share * epochs) for share in shares)
         return parent, screening, finishing
@@ -168,7 +172,7 @@ class SearchPlan(Plan):
         wanted = (
             "as many candidates as time allows" if math.isinf(self.trials) else f"{self.most_candidates} candidates"
         )
-        ladder, epochs = Ladder(), span(map(self.epochs, forms))
+        ladder, epochs = Rungs(), span(map(self.epochs, forms))
         return super().describe() | {
             "Space": f"{self.options.space}, {self._in_the_space:,} candidates",
             "Goal": f"the highest {title(settings.metric)}, with the {self.options.sampler} sampler",

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from nasyolo.cost import Cost
+from nasyolo.executors import Failure
+from nasyolo.latency import Cost
 from nasyolo.space import Architecture
 from nasyolo.study.records import Run
-from nasyolo.training.job import Outcome
-from nasyolo.training.schedule import Leg
-from nasyolo.workers import Failure
+from nasyolo.training.job import JobResult
+from nasyolo.training.schedule import Segment
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,16 +19,20 @@ class Task:
     cost: Cost
     epochs: int
     seed: int
-    leg: Leg | None = None
+    segment: Segment | None = None
     record: Callable[[Run], object]
 
     @property
     def epochs_to_run(self) -> float:
-        return self.epochs * (self.leg.last - self.leg.first) / self.leg.whole if self.leg else self.epochs
+        return (
+            self.epochs * (self.segment.last - self.segment.first) / self.segment.whole if self.segment else self.epochs
+        )
 
-    def ending(self, news: Outcome | Failure) -> Run:
-        short = self.leg and self.leg.last < self.leg.whole
-        epochs = round(self.epochs * self.leg.last / self.leg.whole, 1) if self.leg and short else self.epochs
+    def ending(self, news: JobResult | Failure) -> Run:
+        short = self.segment and self.segment.last < self.segment.whole
+        epochs = (
+            round(self.epochs * self.segment.last / self.segment.whole, 1) if self.segment and short else self.epochs
+        )
         if isinstance(news, Failure):
             return Run(seed=self.seed, epochs=epochs, error=news.reason)
         return Run(seed=self.seed, epochs=epochs, seconds=news.seconds, metrics=news.metrics)

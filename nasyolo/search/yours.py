@@ -2,24 +2,24 @@
 
 from functools import partial
 
-from nasyolo.cost import Cost
+from nasyolo.latency import Cost
 from nasyolo.models.checkpoint import read_checkpoint
-from nasyolo.observer import Observer
 from nasyolo.search.ledger import Ledger
 from nasyolo.search.plan import Plan
 from nasyolo.search.task import Task
 from nasyolo.space import Architecture
 from nasyolo.space.size import DEFAULT_SIZE
-from nasyolo.study.records import Run, YourModel
-from nasyolo.training.schedule import Leg
+from nasyolo.study.records import Run, UserModel
+from nasyolo.training.schedule import Segment
+from nasyolo.utils.observer import Observer
 
 
 def unscored_models(plan: Plan, ledger: Ledger, observer: Observer) -> list[Task]:
     def record(name: str, architecture: Architecture, cost: Cost, run: Run) -> None:
         if run.metrics:
-            ledger.set_yours(YourModel(name=name, architecture=architecture, cost=cost, metrics=run.metrics))
+            ledger.set_yours(UserModel(name=name, architecture=architecture, cost=cost, metrics=run.metrics))
 
-    tasks, scored = [], {yours.architecture.model for yours in ledger.study.yours}
+    tasks, scored = [], {user_models.architecture.model for user_models in ledger.study.user_models}
     for model, file in plan.inputs.weights.items():
         if model in scored or not plan.inputs.is_own(file):
             continue
@@ -40,7 +40,7 @@ def unscored_models(plan: Plan, ledger: Ledger, observer: Observer) -> list[Task
             cost=cost,
             epochs=1,
             seed=0,
-            leg=Leg(recipe=architecture.recipe, first=0, fork=0, last=0, whole=1),
+            segment=Segment(recipe=architecture.recipe, first=0, fork=0, last=0, whole=1),
             record=partial(record, file.name, architecture, cost),
         )
         tasks.append(task)

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from nasyolo.models import layout_of
-from nasyolo.models.layout import Layout
-from nasyolo.models.shape import FACTORS, STOCK, Shape
+from nasyolo.families import layout_of
+from nasyolo.families.layout import Layout
+from nasyolo.families.shape import FACTORS, STOCK, Shape
 from nasyolo.space.block import Block, built_blocks
 from nasyolo.space.recipe import USUAL_EPOCHS, Recipe
 from nasyolo.space.size import Size

@@ -6,7 +6,7 @@ from typing import Any
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.blocks.kind import Epochs, Kernel, Reach, Reduction
-from nasyolo.models.layout import Layout
+from nasyolo.families.layout import Layout
 
 
 @dataclass(frozen=True)

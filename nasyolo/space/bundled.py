@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nasyolo.errors import InputError, suggest
+from nasyolo.utils.errors import InputError, suggest
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has them in the package, and a checkout beside it.

@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import product
 from typing import Any, Literal
 
-from nasyolo.models import layout_of
-from nasyolo.models.layout import Layout, sites_of, stages_of
-from nasyolo.models.shape import FACTORS, STOCK, Levels, Shape
+from nasyolo.families import layout_of
+from nasyolo.families.layout import Layout, sites_of, stages_of
+from nasyolo.families.shape import FACTORS, STOCK, Levels, Shape
 from nasyolo.space.architecture import Architecture
 from nasyolo.space.block import Block
 from nasyolo.space.recipe import Recipe

@@ -11,11 +11,11 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from nasyolo.errors import InputError
-from nasyolo.models import layout_of
-from nasyolo.models.layout import ATTENTION_SITES, Layout
+from nasyolo.families import layout_of
+from nasyolo.families.layout import ATTENTION_SITES, Layout
 from nasyolo.space.block import built_blocks
 from nasyolo.space.choices import SiteChoice, Space, Variant
+from nasyolo.utils.errors import InputError
 
 MAX_LINKED_COMBINATIONS = 1_000_000
 

@@ -11,11 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from nasyolo.blocks import BLOCKS
-from nasyolo.document import Place, document_of, parse_document, read_document
-from nasyolo.errors import InputError, suggest
-from nasyolo.models import MODELS, layout_of
-from nasyolo.models.shape import FACTORS, HIGHEST, LOWEST, STOCK, Levels
-from nasyolo.options import Flag, Number, Option
+from nasyolo.families import MODELS, layout_of
+from nasyolo.families.shape import FACTORS, HIGHEST, LOWEST, STOCK, Levels
 from nasyolo.space.architecture import STARTS, Architecture
 from nasyolo.space.block import Block
 from nasyolo.space.choices import Space, Variant
@@ -23,6 +20,9 @@ from nasyolo.space.counting import count_candidates
 from nasyolo.space.recipe import RECIPE_OPTIONS, Recipe
 from nasyolo.space.sites import SITES, Kind, Rule, claims, matching_sites, require_a_match, site_choices, sites_at
 from nasyolo.space.size import DEFAULT_SIZE, MAX_SIDE, MIN_SIDE, STRIDE, Size
+from nasyolo.utils.errors import InputError, suggest
+from nasyolo.utils.options import Flag, Number, Option
+from nasyolo.utils.yaml_nodes import YamlNode, document_of, parse_document, read_document
 
 VARIANT_KEYS = ("model", "imgsz", "rect", "levels", *FACTORS, "attention", "repvgg", "tied", "start", "train")
 FACTOR = Number(1.0, 0.05, 4)
@@ -30,7 +30,7 @@ MAX_OPTIONS, MAX_FORMS = 1000, 12_000
 
 STORED = "a stored architecture"
 
-Layer = Mapping[str, Place]
+Layer = Mapping[str, YamlNode]
 
 
 def read_space(path: Path) -> Space:
@@ -79,7 +79,7 @@ def _stored_block(text: str) -> Block:
     return next(filter(None, _blocks(document_of(json.loads(text), STORED))))
 
 
-def _layers(document: Place) -> tuple[Layer, dict[str, Layer]]:
+def _layers(document: YamlNode) -> tuple[Layer, dict[str, Layer]]:
     """The keys at the top of the file, and each variant's own."""
     base = document.entries((*VARIANT_KEYS, "variants"))
     variants = base["variants"].entries() if "variants" in base else {}
@@ -87,7 +87,7 @@ def _layers(document: Place) -> tuple[Layer, dict[str, Layer]]:
     return base, {name: place.entries(VARIANT_KEYS) for name, place in variants.items()}
 
 
-def _space(document: Place) -> Space:
+def _space(document: YamlNode) -> Space:
     base, partial = _layers(document)
     places = base["variants"].entries() if partial else {}
     layers: dict[str | None, list[Layer]] = {name: [base, own] for name, own in partial.items()}
@@ -108,22 +108,24 @@ def _space(document: Place) -> Space:
 
 def _require_matches(variants: list[tuple[Variant, list[Layer]]]) -> None:
     """A pattern at the top of a file needs a site in only one of the variants."""
-    levels_of: dict[tuple[Kind, Place], list[Levels]] = {}
+    levels_of: dict[tuple[Kind, YamlNode], list[Levels]] = {}
     for variant, layers in variants:
-        patterns: list[tuple[Kind, Place]] = [(kind, rule.pattern) for kind in SITES for rule in _rules(kind, layers)]
+        patterns: list[tuple[Kind, YamlNode]] = [
+            (kind, rule.pattern) for kind in SITES for rule in _rules(kind, layers)
+        ]
         for key in (*patterns, *(("attention", pattern) for pattern in _tied(layers))):
             levels_of.setdefault(key, []).extend(variant.levels)
     for (kind, pattern), levels in levels_of.items():
         require_a_match(pattern, kind, levels)
 
 
-def _variant(name: str | None, layers: list[Layer], place: Place) -> Variant:
+def _variant(name: str | None, layers: list[Layer], place: YamlNode) -> Variant:
     """`layers` are the top of the file and then a variant's own keys, which win."""
     latest = {key: value for layer in layers for key, value in layer.items()}
     if "model" not in latest:
         place.fail("`model` is missing. Add a line such as `model: yolo11n`.")
 
-    def options[T](key: str, read: Callable[[Place], T], default: T) -> tuple[T, ...]:
+    def options[T](key: str, read: Callable[[YamlNode], T], default: T) -> tuple[T, ...]:
         return _choice(latest[key], lambda item: [read(item)]) if key in latest else (default,)
 
     levels = options("levels", _levels, STOCK.levels)
@@ -148,7 +150,7 @@ def _variant(name: str | None, layers: list[Layer], place: Place) -> Variant:
     return variant
 
 
-def _choice[T](place: Place, read: Callable[[Place], list[T]]) -> tuple[T, ...]:
+def _choice[T](place: YamlNode, read: Callable[[YamlNode], list[T]]) -> tuple[T, ...]:
     items = place.items()
     if not items:
         place.fail("an empty list leaves nothing to choose.")
@@ -160,12 +162,12 @@ def _choice[T](place: Place, read: Callable[[Place], list[T]]) -> tuple[T, ...]:
     return tuple(values)
 
 
-def _limit(place: Place, options: int) -> None:
+def _limit(place: YamlNode, options: int) -> None:
     if options > MAX_OPTIONS:
         place.fail(f"this makes more than {MAX_OPTIONS} options for one choice. List fewer.")
 
 
-def _model(place: Place) -> str:
+def _model(place: YamlNode) -> str:
     def letters(name: str) -> str:
         return re.sub(r"[-_ ]|(?<=yolo)v", "", name.lower())
 
@@ -175,7 +177,7 @@ def _model(place: Place) -> str:
     place.fail(f"unknown model '{place.text}'. {suggest(place.text.lower(), MODELS)}")
 
 
-def _size(place: Place) -> Size:
+def _size(place: YamlNode) -> Size:
     match = re.fullmatch(r"(\d{1,9})(?:\.0)?(?:\s*[xX×]\s*(\d{1,9}))?", place.text)
     if not match:
         place.fail(f"expected a size such as 320, or 256x320 for height by width, found '{place.text}'.")
@@ -188,7 +190,7 @@ def _size(place: Place) -> Size:
     return size
 
 
-def _levels(place: Place) -> Levels:
+def _levels(place: YamlNode) -> Levels:
     match = re.fullmatch(r"p?(\d)(?:\s*(?:[-\u2013:]|\.\.|to)\s*p?(\d))?", place.text.lower())
     levels = match and Levels(int(match[1]), int(match[2] or match[1]))
     if not levels or not LOWEST <= levels.low <= levels.high <= HIGHEST:
@@ -196,13 +198,13 @@ def _levels(place: Place) -> Levels:
     return levels
 
 
-def _tied(layers: list[Layer]) -> list[Place]:
+def _tied(layers: list[Layer]) -> list[YamlNode]:
     places = [layer["tied"] for layer in layers if "tied" in layer and not layer["tied"].is_empty]
     return list({pattern.text: pattern for place in places for pattern in place.items()}.values())
 
 
 def _rules(kind: Kind, layers: list[Layer]) -> list[Rule]:
-    read: Callable[[Place], list[Any]] = _blocks if kind == "attention" else lambda item: [Flag().read(item)]
+    read: Callable[[YamlNode], list[Any]] = _blocks if kind == "attention" else lambda item: [Flag().read(item)]
     rules = {
         pattern: Rule(layer[kind].key_of(pattern), _choice(value, read))
         for layer in layers
@@ -212,7 +214,7 @@ def _rules(kind: Kind, layers: list[Layer]) -> list[Rule]:
     return list(rules.values())
 
 
-def _settings(place: Place, options: Mapping[str, Option]) -> list[dict[str, Any]]:
+def _settings(place: YamlNode, options: Mapping[str, Option]) -> list[dict[str, Any]]:
     """Every combination of a mapping's values."""
     values = {
         name: _choice(value, lambda item, option=options[name]: [option.read(item)])  # type: ignore[misc]
@@ -222,7 +224,7 @@ def _settings(place: Place, options: Mapping[str, Option]) -> list[dict[str, Any
     return [dict(zip(values, picks, strict=True)) for picks in product(*values.values())]
 
 
-def _blocks(place: Place) -> list[Block | None]:
+def _blocks(place: YamlNode) -> list[Block | None]:
     if not place.is_mapping:
         name = "none" if place.is_empty else place.one_of(("none", *BLOCKS), "block")
         return [None if name == "none" else Block.of(name)]

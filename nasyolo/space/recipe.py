@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from nasyolo.options import Flag, Number, Option, Whole, Word
+from nasyolo.utils.options import Flag, Number, Option, Whole, Word
 
 USUAL_EPOCHS = 100
 # Learning rate from scratch, learning rate from pretrained weights, weight decay.

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from nasyolo.blocks import BLOCKS
-from nasyolo.models import MODELS
-from nasyolo.models.shape import FACTORS, HIGHEST, LOWEST, Levels
-from nasyolo.options import Flag, Number, Option, Whole, Word
+from nasyolo.families import MODELS
+from nasyolo.families.shape import FACTORS, HIGHEST, LOWEST, Levels
 from nasyolo.space.architecture import STARTS
 from nasyolo.space.parser import FACTOR
 from nasyolo.space.recipe import RECIPE_OPTIONS
 from nasyolo.space.sites import SITES
 from nasyolo.space.size import MAX_SIDE, MIN_SIDE, STRIDE
+from nasyolo.utils.options import Flag, Number, Option, Whole, Word
 
 Schema = dict[str, Any]
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from nasyolo.document import Place
-from nasyolo.errors import suggest
-from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
-from nasyolo.models.shape import Levels
+from nasyolo.families.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
+from nasyolo.families.shape import Levels
 from nasyolo.space.choices import SiteChoice
+from nasyolo.utils.errors import suggest
+from nasyolo.utils.yaml_nodes import YamlNode
 
 Kind = Literal["attention", "repvgg"]
 SITES: dict[Kind, tuple[str, ...]] = {"attention": ATTENTION_SITES, "repvgg": REPVGG_SITES}
@@ -17,7 +17,7 @@ SITES: dict[Kind, tuple[str, ...]] = {"attention": ATTENTION_SITES, "repvgg": RE
 
 @dataclass(frozen=True)
 class Rule:
-    pattern: Place
+    pattern: YamlNode
     options: tuple[Any, ...]
 
 
@@ -26,13 +26,13 @@ def sites_at(kind: Kind, levels: Sequence[Levels]) -> list[str]:
     return [site for site in SITES[kind] if any(site in sites_of(each) for each in levels)]
 
 
-def matching_sites(pattern: Place, sites: Sequence[str]) -> list[str]:
+def matching_sites(pattern: YamlNode, sites: Sequence[str]) -> list[str]:
     segments = pattern.text.lower().split(".")
     expression = r"\.".join(".+" if segment == "*" else re.escape(segment) for segment in segments)
     return [site for site in sites if re.fullmatch(expression, site)]
 
 
-def require_a_match(pattern: Place, kind: Kind, levels: Sequence[Levels]) -> None:
+def require_a_match(pattern: YamlNode, kind: Kind, levels: Sequence[Levels]) -> None:
     if matching_sites(pattern, sites := sites_at(kind, levels)):
         return
     if matching_sites(pattern, SITES[kind]):
@@ -42,9 +42,9 @@ def require_a_match(pattern: Place, kind: Kind, levels: Sequence[Levels]) -> Non
     pattern.fail(f"'{pattern.text}' matches no site. {suggest(pattern.text.lower(), [*sites, *wildcards])}")
 
 
-def claims(patterns: Iterable[Place], sites: Sequence[str]) -> dict[str, Place]:
+def claims(patterns: Iterable[YamlNode], sites: Sequence[str]) -> dict[str, YamlNode]:
     """The one pattern that claims each site."""
-    claimed: dict[str, Place] = {}
+    claimed: dict[str, YamlNode] = {}
     for pattern in patterns:
         for site in matching_sites(pattern, sites):
             if site in claimed:
@@ -54,7 +54,7 @@ def claims(patterns: Iterable[Place], sites: Sequence[str]) -> dict[str, Place]:
 
 
 def site_choices(
-    kind: Kind, rules: Sequence[Rule], ties: Mapping[str, Place], levels: Sequence[Levels]
+    kind: Kind, rules: Sequence[Rule], ties: Mapping[str, YamlNode], levels: Sequence[Levels]
 ) -> list[SiteChoice]:
     options_of = {rule.pattern: rule.options for rule in rules}
     claimed = claims(options_of, sites_at(kind, levels))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from nasyolo.blocks import BLOCKS
-from nasyolo.models.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
-from nasyolo.models.shape import STOCK
+from nasyolo.families.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
+from nasyolo.families.shape import STOCK
 from nasyolo.space import Architecture
 from nasyolo.space.words import sites_in_words
 from nasyolo.study.intervals import student

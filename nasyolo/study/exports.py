@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from nasyolo.files import write_text
+from nasyolo.inference.metrics import title
 from nasyolo.space import Architecture
-from nasyolo.study.metric import title
 from nasyolo.study.records import Trial
 from nasyolo.study.study import Study
+from nasyolo.utils.files import write_text
 
 BEST = "best.yaml"
 # What `_trial_text` puts above an architecture. The score and the latency change as a search goes on.

@@ -4,11 +4,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from nasyolo.errors import InputError
-from nasyolo.files import HIDDEN, cache_folder, is_held, numbered, path_key, write_text
 from nasyolo.space import Space, read_space
 from nasyolo.study.records import Settings
 from nasyolo.study.study import CHECKPOINTS, DATABASE, MANIFEST, SPACE, Study
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import HIDDEN, cache_folder, is_held, numbered, path_key, write_text
 
 STUDIES = Path("studies")
 # It lies in a study's folder until the manifest does, and tells our first files from a user's of the same names.

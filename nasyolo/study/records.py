@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
-from nasyolo.cost import Cost, Target, Typical
+from nasyolo.latency import Cost, Target, TypicalImage
 from nasyolo.space import Architecture, architecture_from_dict
 from nasyolo.space.words import describe, headline
 
@@ -47,7 +47,7 @@ class Settings:
     # Tells apart CPUs of one name, as virtual machines have. Before format 4 it is unknown.
     chip: str | None = None
     class_widths: dict[str, int | None] | None = None  # that the weights bring; likewise
-    typical: Typical | None = None  # likewise
+    typical: TypicalImage | None = None  # likewise
 
     def differences(self, other: Settings) -> list[str]:
         """What keeps results under these settings from being compared with results under the others."""
@@ -57,7 +57,7 @@ class Settings:
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> Settings:
-        typical = Typical(*content["typical"]) if content.get("typical") else None
+        typical = TypicalImage(*content["typical"]) if content.get("typical") else None
         return replace(cls(**content), target=Target(**content["target"]), typical=typical)
 
 
@@ -131,13 +131,13 @@ class Finals:
     epochs: int = 0
     seeds: Sequence[int] = ()
     members: Sequence[int] = ()
-    unsteadiness: float = 0.0  # of their timing: the spread among its rounds
+    spread: float = 0.0  # of their timing: the spread among its rounds
     drift: float = 0.0  # how much slower the reference then ran than when the study began
     unfinished: bool = False  # a run has begun on the study, and has not reached its end
 
 
 @dataclass(frozen=True, kw_only=True)
-class YourModel:
+class UserModel:
     """A `--weights` file that was already trained on the data's classes, scored and timed as it is."""
 
     name: str
@@ -149,11 +149,11 @@ class YourModel:
         return _plain(self)
 
     @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> YourModel:
+    def from_dict(cls, content: dict[str, Any]) -> UserModel:
         return cls(**_typed(content))
 
 
-def _plain(record: Trial | YourModel) -> dict[str, Any]:
+def _plain(record: Trial | UserModel) -> dict[str, Any]:
     return {**vars(record), "architecture": record.architecture.to_dict(), "cost": asdict(record.cost)}
 
 

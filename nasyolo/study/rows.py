@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nasyolo.cost import Cost
+from nasyolo.inference.metrics import every_score
+from nasyolo.latency import Cost
 from nasyolo.space import Architecture
 from nasyolo.study.intervals import Estimate
-from nasyolo.study.metric import every_score
 from nasyolo.study.records import Trial
 
 

@@ -9,14 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nasyolo.cost import Cost
-from nasyolo.errors import InputError
-from nasyolo.files import is_held, read_text, write_text
+from nasyolo.inference.metrics import every_score
+from nasyolo.latency import Cost
 from nasyolo.space import Architecture, architecture_from_dict
 from nasyolo.study.confirmation import Confirmation
-from nasyolo.study.metric import every_score
-from nasyolo.study.records import Finals, Run, Settings, Trial, YourModel
+from nasyolo.study.records import Finals, Run, Settings, Trial, UserModel
 from nasyolo.study.rows import Row, gather_rows
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import is_held, read_text, write_text
 
 FORMAT = 5
 MANIFEST, DATABASE, SPACE, CHECKPOINTS = "study.json", "optuna.db", "space.yaml", ".checkpoints"
@@ -35,17 +35,17 @@ STANDINGS = {
 
 STATUSES = {"running": "is still running", "interrupted": "was stopped before its end"}
 
-Survey = Sequence[tuple[Architecture, Cost]]
+BaselineCosts = Sequence[tuple[Architecture, Cost]]
 
 
 @dataclass(frozen=True)
 class Study:
     folder: Path
     settings: Settings
-    survey: Survey  # what was timed before any training; the first is the reference of all later timings
+    baseline_costs: BaselineCosts  # what was timed before any training; the first is the reference of all later timings
     trials: Sequence[Trial] = ()
     finals: Finals = field(default_factory=Finals)
-    yours: Sequence[YourModel] = ()
+    user_models: Sequence[UserModel] = ()
     searched_ms: float | None = None  # the budget on disk, where this is a view under a tighter one
 
     @classmethod
@@ -58,15 +58,17 @@ class Study:
                 raise InputError(
                     f"{folder} has study format {manifest['format']}, but this nasyolo reads {FORMAT}. Upgrade it."
                 )
-            survey = [(architecture_from_dict(architecture), Cost(**cost)) for architecture, cost in manifest["survey"]]
+            baseline_costs = [
+                (architecture_from_dict(architecture), Cost(**cost)) for architecture, cost in manifest["survey"]
+            ]
             results = _read_results(folder / DATABASE) if with_trials else {}
-            return cls(folder, Settings.from_dict(manifest["settings"]), survey, **results)
+            return cls(folder, Settings.from_dict(manifest["settings"]), baseline_costs, **results)
         except (ValueError, KeyError, TypeError, FileNotFoundError, sqlite3.DatabaseError) as error:
             raise InputError(f"{folder}: this study's files are damaged ({error!r}).") from None
 
     def write_manifest(self) -> None:
-        survey = [(architecture.to_dict(), asdict(cost)) for architecture, cost in self.survey]
-        manifest = {"format": FORMAT, "settings": asdict(self.settings), "survey": survey}
+        baseline_costs = [(architecture.to_dict(), asdict(cost)) for architecture, cost in self.baseline_costs]
+        manifest = {"format": FORMAT, "settings": asdict(self.settings), "survey": baseline_costs}
         write_text(self.folder / MANIFEST, json.dumps(manifest, indent=2))
 
     @cached_property
@@ -90,7 +92,7 @@ class Study:
     def fits(self, cost: Cost) -> bool:
         return self.settings.budget_ms is None or cost.latency_ms <= self.settings.budget_ms
 
-    def score_of(self, training: Trial | Run | YourModel) -> float:
+    def score_of(self, training: Trial | Run | UserModel) -> float:
         """The study's metric in one training. A trial's is the one that the search itself saw last."""
         return every_score(training.metrics or {})[self.settings.metric]
 
@@ -157,7 +159,9 @@ class Study:
             for t in (*self.scored, *self.in_state("failed"))
             if t.architecture.is_stock
         }
-        return [a for a, cost in self.survey if a.is_stock and self.fits(cost) and a.deployed_identity not in tried]
+        return [
+            a for a, cost in self.baseline_costs if a.is_stock and self.fits(cost) and a.deployed_identity not in tried
+        ]
 
     @property
     def basis(self) -> str:
@@ -189,6 +193,8 @@ def _read_results(database: Path) -> dict[str, Any]:
     records |= {value["number"]: value for key, value in rows if key.startswith(LATER)}
     return {
         "trials": [Trial.from_dict(records[number]) for number in sorted(records)],
-        "finals": Finals(**dict(rows).get(FINALS, {})),
-        "yours": [YourModel.from_dict(value) for key, value in rows if key.startswith(YOURS)],
+        "finals": Finals(
+            **{key.replace("unsteadiness", "spread"): value for key, value in dict(rows).get(FINALS, {}).items()}
+        ),
+        "user_models": [UserModel.from_dict(value) for key, value in rows if key.startswith(YOURS)],
     }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nasyolo.errors import require_at_least
+from nasyolo.utils.errors import require_at_least
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,13 +10,14 @@ from nasyolo.blocks.layers import folded
 from nasyolo.data.cache import CachedImages
 from nasyolo.data.letterbox import to_original
 from nasyolo.data.sampling import calibration_sample
-from nasyolo.inference.metrics import scored_detections
-from nasyolo.inference.ort import INPUT, open_session
+from nasyolo.families.detector import Detector
+from nasyolo.inference.evaluator import scored_detections
+from nasyolo.inference.ort import open_session
 from nasyolo.inference.precision import in_precision
 from nasyolo.inference.suppress import MIN_SCORE, suppress
-from nasyolo.models.detector import Detector
+from nasyolo.inference.torch_forward import Forward
+from nasyolo.models import INPUT
 from nasyolo.models.onnx import to_onnx
-from nasyolo.models.runner import Forward
 
 
 def letterboxed(images: CachedImages, indices: Sequence[int]) -> tuple[Tensor, list[np.ndarray]]:

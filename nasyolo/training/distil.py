@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from nasyolo.blocks.layers import folded
-from nasyolo.hardware import placed
 from nasyolo.models.folder import TrainedModel
 from nasyolo.space.size import STRIDE, Size
+from nasyolo.utils.hardware import placed
 
 # On the share of the teacher's features that is left unexplained, as a multiple of the detection loss.
 GAIN = 4.0

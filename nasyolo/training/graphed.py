@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 import torch
 from torch import Tensor
 
-from nasyolo.models.detector import Targets
+from nasyolo.families.detector import Targets
 
 # The GPU's libraries set themselves up in these steps, which they cannot do in a capture. They are real training.
 EAGER_STEPS = 2

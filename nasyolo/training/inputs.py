@@ -7,18 +7,18 @@ from pathlib import Path
 
 import torch
 
-from nasyolo.cost import Typical
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.data.demo import demo_dataset
 from nasyolo.data.sampling import balanced
 from nasyolo.data.statistics import Statistics
+from nasyolo.latency import TypicalImage
 from nasyolo.models.weights import resolve_weights
-from nasyolo.observer import Observer
 from nasyolo.space import Architecture, Recipe
 from nasyolo.training import TrainingOptions, length
 from nasyolo.training.job import Job
-from nasyolo.watched import Watched
+from nasyolo.utils.file_watcher import FileWatcher
+from nasyolo.utils.observer import Observer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,17 +66,17 @@ class Inputs:
         return replace(self.dataset, splits=splits | {"train": balanced(splits["train"], self.sample)})
 
     @cached_property
-    def typical(self) -> Typical:
+    def typical(self) -> TypicalImage:
         statistics = Statistics.of(self.dataset.splits["train"])
-        return Typical(statistics.long_side, statistics.aspect, statistics.objects_per_image)
+        return TypicalImage(statistics.long_side, statistics.aspect, statistics.objects_per_image)
 
     @property
     def aspect(self) -> float:
         return self.typical.aspect
 
     @cached_property
-    def weights_files(self) -> Watched:
-        return Watched(self.weights.values())
+    def weights_files(self) -> FileWatcher:
+        return FileWatcher(self.weights.values())
 
     @property
     def weights_digests(self) -> dict[str, str]:

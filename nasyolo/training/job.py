@@ -14,22 +14,22 @@ from torch.optim.swa_utils import update_bn
 from nasyolo.blocks.layers import folded
 from nasyolo.data.augment import UNAUGMENTED, Batches
 from nasyolo.data.cache import TrainingData
-from nasyolo.errors import RunError
-from nasyolo.hardware import memory_format
-from nasyolo.inference.metrics import coco_metrics
+from nasyolo.families.detector import Detector
+from nasyolo.inference.evaluator import coco_metrics
+from nasyolo.inference.torch_forward import torch_forward
 from nasyolo.models.build import build, build_from, class_width_in, restore
 from nasyolo.models.checkpoint import read_checkpoint
-from nasyolo.models.detector import Detector
 from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
-from nasyolo.models.runner import torch_forward
 from nasyolo.space import Architecture
 from nasyolo.training.detect import detect_all, onnx_forward, onnx_graph
 from nasyolo.training.distil import Teacher
 from nasyolo.training.length import batch_size, steps_in
 from nasyolo.training.ranks import ALONE, Rank
-from nasyolo.training.savepoint import Savepoint
-from nasyolo.training.schedule import Cosine, Leg, Schedule
-from nasyolo.training.stepper import Stepper
+from nasyolo.training.resume import ResumeCheckpoint
+from nasyolo.training.schedule import Cosine, Schedule, Segment
+from nasyolo.training.trainer import Trainer
+from nasyolo.utils.errors import RunError
+from nasyolo.utils.hardware import memory_format
 
 REPORT_SECONDS = 0.25
 RECALIBRATION_IMAGES = 128
@@ -47,9 +47,9 @@ class Job:
     weights: Path | None
     seed: int
     device: torch.device
-    leg: Leg | None = None  # a part of the training, in place of the whole
+    segment: Segment | None = None  # a part of the training, in place of the whole
     teacher: TrainedModel | None = None
-    savepoint: Savepoint | None = None
+    checkpoint: ResumeCheckpoint | None = None
     rank: Rank = ALONE
     precision: str = "fp32"  # that it is scored in
 
@@ -67,7 +67,7 @@ class Job:
 
     @property
     def schedule(self) -> Schedule:
-        return self.leg or Cosine(self.architecture.recipe, self.whole_steps)
+        return self.segment or Cosine(self.architecture.recipe, self.whole_steps)
 
     @property
     def steps(self) -> int:
@@ -75,7 +75,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
     metrics: dict
     seconds: float
     loaded_share: float = 0.0
@@ -84,13 +84,13 @@ class Outcome:
 
 def starting_network(job: Job) -> Detector:
     """On one seed, all candidates of a model start with the same values in the layers that they share."""
-    leg, classes = job.leg, job.data.classes
+    segment, classes = job.segment, job.data.classes
     examples = partial(_examples, job)
     torch.manual_seed(job.seed)
-    if leg and leg.resume:
-        return restore(job.architecture, len(classes), load_tensors(leg.resume))
-    if leg and leg.inherit:
-        parent = load_tensors(leg.inherit)
+    if segment and segment.resume:
+        return restore(job.architecture, len(classes), load_tensors(segment.resume))
+    if segment and segment.inherit:
+        parent = load_tensors(segment.inherit)
         return build(job.architecture, len(classes), parent, class_width_in(job.architecture.model, parent), examples)
     if job.weights:
         return build_from(read_checkpoint(job.weights), job.architecture, classes, examples)
@@ -111,42 +111,44 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
     recipe, images, schedule = job.architecture.recipe, job.data.train.held_on(job.device), job.schedule
     teacher = Teacher(job.teacher, job.architecture.imgsz, job.device) if job.teacher else None
     size, rank = batch_size(recipe, len(images)), job.rank
-    stepper = Stepper(
+    trainer = Trainer(
         network, schedule, job.device, pretrained=job.weights is not None, teacher=teacher, share=rank.share_of(size)
     )
     # Every candidate sees the same batches, and a later leg does not repeat those of an earlier one.
     batches = Batches(
         images, recipe, size, (job.seed, schedule.first), job.device, rank.part_of(size), job.data.classes
     )
-    if job.savepoint:
-        job.savepoint.restore(stepper, batches)
+    if job.checkpoint:
+        job.checkpoint.restore(trainer, batches)
     losses, epoch_losses, reported, phase = [], list[float](), time.monotonic(), None
-    for taken in range(stepper.taken, schedule.last):
+    for taken in range(trainer.taken, schedule.last):
         # In tenths of an epoch, because a short run's warm-up may be shorter than one.
         now = taken * job.epochs * 10 // job.whole_steps / 10, schedule.mixing(taken)
         if now != phase:
             phase = now
             network.enter_phase(now[0], mixing=now[1])
-        losses.append(stepper.step(*batches.draw(mixing=now[1])))
-        savepoint = job.savepoint if rank.number == 0 and job.epochs_in(stepper.taken) > job.epochs_in(taken) else None
+        losses.append(trainer.step(*batches.draw(mixing=now[1])))
+        checkpoint = (
+            job.checkpoint if rank.number == 0 and job.epochs_in(trainer.taken) > job.epochs_in(taken) else None
+        )
         # Reading the loss waits for the device, so it is not done at every step.
-        if savepoint or stepper.taken == schedule.last or time.monotonic() - reported > REPORT_SECONDS:
-            loss, step = torch.stack(losses).nanmean().item(), stepper.taken - schedule.first
+        if checkpoint or trainer.taken == schedule.last or time.monotonic() - reported > REPORT_SECONDS:
+            loss, step = torch.stack(losses).nanmean().item(), trainer.taken - schedule.first
             if not math.isfinite(loss):
                 raise RunError(f"the loss diverged by step {step} of {job.steps}; lower `lr` under `train`")
             if on_progress:
                 on_progress(step, loss)
-            epoch_losses += [loss] * len(losses) if job.savepoint else []
+            epoch_losses += [loss] * len(losses) if job.checkpoint else []
             losses, reported = [], time.monotonic()
-        if job.leg and job.leg.save and stepper.taken == job.leg.fork:
-            save_tensors(stepper.weights(), job.leg.save)
-        if savepoint:
-            savepoint.losses.append((stepper.taken, statistics.fmean(epoch_losses)))
-            savepoint.save(stepper, batches)
+        if job.segment and job.segment.save and trainer.taken == job.segment.fork:
+            save_tensors(trainer.weights(), job.segment.save)
+        if checkpoint:
+            checkpoint.losses.append((trainer.taken, statistics.fmean(epoch_losses)))
+            checkpoint.save(trainer, batches)
             epoch_losses = []
     network.enter_phase(math.inf, mixing=False)
-    network = stepper.finish()
-    return recalibrate(network, job, on_progress) if job.leg else network
+    network = trainer.finish()
+    return recalibrate(network, job, on_progress) if job.segment else network
 
 
 def recalibrate(network: Detector, job: Job, on_progress: OnProgress | None = None) -> Detector:
@@ -181,7 +183,7 @@ def _still_busy(job: Job, on_progress: OnProgress | None) -> None:
         on_progress(job.steps, math.nan)
 
 
-def run_job(job: Job, on_progress: OnProgress | None = None) -> Outcome:
+def run_job(job: Job, on_progress: OnProgress | None = None) -> JobResult:
     start = time.perf_counter()
     network = fit(job, on_progress)
-    return Outcome(score(network, job, on_progress=on_progress), time.perf_counter() - start, network.loaded_share)
+    return JobResult(score(network, job, on_progress=on_progress), time.perf_counter() - start, network.loaded_share)

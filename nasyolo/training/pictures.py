@@ -10,9 +10,9 @@ import numpy as np
 from nasyolo.data import Sample
 from nasyolo.data.draw import save_tiles, tile_of
 from nasyolo.data.sampling import balanced
-from nasyolo.deploy import CONFIDENCE
-from nasyolo.files import cache_folder, staged
-from nasyolo.inference import CURVES, SAMPLES
+from nasyolo.inference import CONFIDENCE
+from nasyolo.models import CURVES, SAMPLES
+from nasyolo.utils.files import cache_folder, staged
 
 SHOWN_IMAGES, NAMED_CLASSES = 6, 10
 

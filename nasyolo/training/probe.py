@@ -5,13 +5,13 @@ import time
 
 import torch
 
-from nasyolo.hardware import on_threads, synchronise
+from nasyolo.families.detector import Targets
 from nasyolo.models.build import build
-from nasyolo.models.detector import Targets
 from nasyolo.space import Architecture
 from nasyolo.training.graphed import EAGER_STEPS
 from nasyolo.training.schedule import Cosine
-from nasyolo.training.stepper import Stepper
+from nasyolo.training.trainer import Trainer
+from nasyolo.utils.hardware import on_threads, synchronise
 
 # For what a probe leaves out: augmentation, fuller images and scoring.
 OVERHEAD = 1.15
@@ -23,7 +23,7 @@ def seconds_per_step(architecture: Architecture, classes: int, batch: int, devic
 
 
 def _fastest_step(architecture: Architecture, classes: int, batch: int, device: torch.device) -> float:
-    stepper = Stepper(build(architecture, classes), Cosine(architecture.recipe, 100), device, pretrained=False)
+    trainer = Trainer(build(architecture, classes), Cosine(architecture.recipe, 100), device, pretrained=False)
     images = torch.rand(batch, 3, *architecture.imgsz, device=device)
     boxes = torch.tensor([8.0, 8, 56, 56], device=device).expand(batch, 1, 4)
     present = torch.ones(batch, 1, dtype=torch.bool, device=device)
@@ -31,11 +31,11 @@ def _fastest_step(architecture: Architecture, classes: int, batch: int, device: 
     seconds = []
     for _ in range(3 + EAGER_STEPS * (device.type == "cuda")):
         start = time.perf_counter()
-        stepper.step(images, targets)
+        trainer.step(images, targets)
         synchronise(device)
         seconds.append(time.perf_counter() - start)
     if device.type == "cuda":
-        del stepper, images
+        del trainer, images
         gc.collect()
         torch.cuda.empty_cache()  # the workers need that memory
     return OVERHEAD * min(seconds)

@@ -34,7 +34,7 @@ class Cosine:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Leg:
+class Segment:
     """A constant rate up to `fork`, where a later leg can take over, and a short decay from there to be scored."""
 
     recipe: Recipe
@@ -60,4 +60,4 @@ class Leg:
         return taken < self.fork and taken + 1 <= self.recipe.mosaic_until * self.whole
 
 
-Schedule = Cosine | Leg
+Schedule = Cosine | Segment

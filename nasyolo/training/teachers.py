@@ -3,9 +3,9 @@
 import hashlib
 from pathlib import Path
 
-from nasyolo.errors import InputError
 from nasyolo.models.folder import TrainedModel
 from nasyolo.space import Architecture
+from nasyolo.utils.errors import InputError
 
 PARENT = "parent"
 

@@ -8,6 +8,7 @@ from importlib.resources import files
 
 from rich.console import Console
 
+from nasyolo.inference.metrics import title
 from nasyolo.report.columns import NOTHING, Column
 from nasyolo.report.findings import findings, train_command
 from nasyolo.report.html.diagram import diagram
@@ -17,7 +18,6 @@ from nasyolo.report.method import method
 from nasyolo.report.sections import Section, cost_columns
 from nasyolo.report.sheet import heading, sheet
 from nasyolo.study import Study
-from nasyolo.study.metric import title
 
 
 def render(study: Study, console: Console) -> None:

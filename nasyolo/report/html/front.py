@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from nasyolo.inference.metrics import title
 from nasyolo.report.html.markup import Markup, tag
 from nasyolo.report.plot import MARKS, role, ticks
 from nasyolo.study import Study, Trial
 from nasyolo.study.intervals import Interval
-from nasyolo.study.metric import title
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 960, 440, 56, 24, 24, 46
 

@@ -1,0 +1,136 @@
+"""Runs a model on images and videos, and writes what it finds."""
+
+import json
+import time
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from nasyolo.commands.model_data import ModelData
+from nasyolo.commands.predict_sources import Sources, is_video, shortened
+from nasyolo.data import images
+from nasyolo.data.draw import draw_detections
+from nasyolo.inference.model import Model, load_model
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import claimed, numbered, refuse_inside, refuse_writing_near, shown, staged, write_text
+from nasyolo.utils.observer import Observer
+from nasyolo.utils.parallel import in_threads
+
+PREDICTIONS = Path("predictions")
+
+Record = dict[str, Any]
+
+
+def predict(
+    model: Path,
+    given: Sequence[Path],
+    observer: Observer,
+    *,
+    out: Path | None,
+    device: str | None,
+    save: Collection[str],
+    conf: float,
+    max_det: int | None,
+) -> dict[str, Any]:
+    """A file that cannot be read is listed under `errors`, and the others are done all the same."""
+    usual = PREDICTIONS / shortened(given[0].resolve().stem or "root")
+    # The usual folder's namesakes lie beside it, so it stands for them.
+    refuse_inside(given, out or usual, what="a source")
+    if data := ModelData.of(model).path:
+        refuse_writing_near(data, out or usual, model)
+    loaded, sources = load_model(model, device), Sources.find(given)
+    with claimed([out] if out else numbered(usual)) as folder:
+        prediction = Prediction(loaded, sources.names, folder, save, conf, max_det, observer)
+        return prediction.run() | {"skipped": sources.skipped}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    model: Model
+    names: dict[Path, Path]  # of each source's results under `out`
+    out: Path
+    save: Collection[str]
+    conf: float
+    max_det: int | None
+    observer: Observer
+    records: list[Record] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    def run(self) -> dict[str, Any]:
+        start = time.perf_counter()
+        if "labels" in self.save:
+            write_text(self.out / "labels/classes.txt", "".join(f"{name}\n" for name in self.model.classes))
+        try:
+            with closing(in_threads(self._image, (file for file in self.names if not is_video(file)))) as results:
+                for result in results:
+                    self.errors.append(result) if isinstance(result, str) else self._keep(result)
+            for file in filter(is_video, self.names):
+                self._video(file)
+        except KeyboardInterrupt:
+            self.observer.notice(f"The results of {len(self.records):,} images are in {shown(self.out)}.")
+            raise
+        finally:
+            if "json" in self.save:
+                write_text(self.out / "predictions.json", json.dumps(self.records))
+        counts = Counter(found["name"] for record in self.records for found in record["detections"])
+        summary = {"out": shown(self.out), "seconds": time.perf_counter() - start, "counts": dict(counts.most_common())}
+        return summary | {"errors": self.errors, "predictions": self.records}
+
+    def _keep(self, record: Record) -> None:
+        self.records.append(record)
+        self.observer.progress(f"{len(self.records):,} images", min(1, len(self.records) / len(self.names)), None)
+
+    def _image(self, file: Path) -> Record | str:
+        try:
+            with images.room_for(*images.upright_size(file)):
+                record, drawn = self._detect(file, (None, images.read_rgb(file)))
+        except InputError as error:
+            return str(error)
+        if drawn:
+            with staged(self.out / "images" / f"{self.names[file]}.jpg") as draft:
+                drawn.save(draft, quality=90)
+        return record
+
+    def _video(self, file: Path) -> None:
+        from nasyolo.inference.video import VideoReader, write_video  # FFmpeg takes a while to load
+
+        def drawn_frames() -> Iterator[np.ndarray]:
+            for record, drawn in results:
+                self._keep(record)
+                yield np.asarray(drawn)
+
+        video = VideoReader(file)
+        with closing(in_threads(partial(self._detect, file), video.frames())) as results:
+            if "images" in self.save:
+                write_video(self.out / "images" / f"{self.names[file]}.mp4", drawn_frames(), video)
+            else:
+                deque(drawn_frames(), maxlen=0)
+        if video.damage:
+            self.errors.append(video.damage)
+
+    def _detect(self, file: Path, numbered: tuple[int | None, np.ndarray]) -> tuple[Record, Image.Image | None]:
+        (frame, pixels), classes = numbered, self.model.classes
+        [rows], (height, width) = self.model.detect([pixels], self.conf, self.max_det), pixels.shape[:2]
+        rows = rows[(rows[:, 2:4] > rows[:, :2]).all(1)]  # one that lay in the padding has no area left
+        if "labels" in self.save:
+            ending = "" if frame is None else f"_{frame:06}"
+            write_text(self.out / "labels" / f"{self.names[file]}{ending}.txt", _yolo_rows(rows, width, height))
+        detections = [
+            {"class": int(k), "name": classes[int(k)], "score": round(score, 4), "box": [round(v, 2) for v in box]}
+            for *box, score, k in rows.tolist()
+        ]
+        record = {"source": str(file), "frame": frame, "width": width, "height": height, "detections": detections}
+        return record, draw_detections(Image.fromarray(pixels), rows, classes) if "images" in self.save else None
+
+
+def _yolo_rows(rows: np.ndarray, width: int, height: int) -> str:
+    low, high = np.split(rows[:, :4] / ([width, height] * 2), 2, axis=1)
+    table = np.column_stack((rows[:, 5], (low + high) / 2, high - low))
+    return "".join(f"{label:.0f} {x:.6f} {y:.6f} {w:.6f} {h:.6f}\n" for label, x, y, w, h in table)

@@ -1,0 +1,147 @@
+"""A worker on a cluster's node: a Ray actor around the same loop as a local worker's."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ray
+import torch
+
+from nasyolo.blocks import BLOCKS
+from nasyolo.blocks.kind import BlockKind
+from nasyolo.executors import Signal, Work, Worker
+from nasyolo.executors.ray.nodes import Node, run_on
+from nasyolo.executors.ray.payload import Delivery, Store, unpack_and
+from nasyolo.executors.serving import serve
+from nasyolo.training.job import Job
+from nasyolo.utils.errors import RunError
+from nasyolo.utils.files import staged
+from nasyolo.utils.hardware import DeviceId
+
+ATTEMPTS = 3
+
+
+class Actor:
+    """To `serve` it is the line to the driver, which calls `put` and `take`."""
+
+    def __init__(self, work: Work, blocks: dict[str, BlockKind], kind: str) -> None:
+        self._device = torch.device("cuda", 0) if kind == "cuda" else torch.device(kind)  # Ray shows it one GPU
+        self._inbox, self._outbox = queue.SimpleQueue[Any](), queue.SimpleQueue[Any]()
+        arguments = self, partial(unpack_and, work), blocks, self._device
+        threading.Thread(target=serve, args=arguments, daemon=True).start()
+
+    def site(self) -> DeviceId:
+        return DeviceId.of(self._device)
+
+    def put(self, message: Any) -> None:
+        self._inbox.put(message)
+
+    def take(self, seconds: float) -> Any:
+        with suppress(queue.Empty):
+            return self._outbox.get(timeout=seconds)
+
+    def send(self, message: Any) -> None:
+        self._outbox.put(message)
+
+    def recv(self) -> Any:
+        return self._inbox.get()
+
+    def poll(self) -> bool:
+        return not self._inbox.empty()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slot:
+    """One worker's part of a node."""
+
+    node: Node
+    cores: int
+    gpus: float
+    work: Work
+    store: Store
+    closing: threading.Event
+    on_broken: Callable[[Node, str], None]  # no worker can start in it
+
+    def fill(self) -> RayWorker | None:
+        """Waits while other work has the node. None once it has left, or the study is over."""
+        kind = "cuda" if self.gpus else "cpu"
+        for _ in range(ATTEMPTS):
+            actor = run_on(self.node.id, Actor, self.work, BLOCKS, kind, cores=self.cores, gpus=self.gpus)
+            try:
+                return RayWorker(self, actor, self.awaited(actor.site.remote()))
+            except ray.exceptions.RayError as error:
+                cause = str(error).strip().splitlines()[-1]
+            ray.kill(actor)
+            if not self.node_answers():
+                return None
+        self.on_broken(self.node, cause)
+        return None
+
+    def node_answers(self) -> bool:
+        with suppress(ray.exceptions.RayError):
+            return not self.closing.is_set() and self.awaited(run_on(self.node.id, lambda: True))
+        return False
+
+    def awaited(self, answer: ray.ObjectRef) -> Any:
+        while not self.closing.is_set() and not ray.wait([answer], timeout=0.2)[0]:
+            pass
+        return ray.get(answer, timeout=0)
+
+
+class RayWorker(Worker):
+    def __init__(self, slot: Slot, actor: Any, site: DeviceId) -> None:
+        self.slot, self._actor, self.site, self._is_killed = slot, actor, site, False
+        self._awaited: ray.ObjectRef | None = None
+        self._checkpoint: Path | None = None
+
+    def give(self, job: Job, shares: int) -> None:
+        self._checkpoint = job.segment.save if job.segment else None
+        try:
+            payload = self.slot.store.payload(job)
+        except ray.exceptions.RayError as error:
+            raise RunError(f"Ray's object store on this machine cannot take the images: {error}") from None
+        self._actor.put.remote((payload, max(1, self.slot.cores)))
+
+    def tell(self, signal: Signal) -> None:
+        self._actor.put.remote(signal)
+
+    def listen(self, seconds: float) -> Any:
+        if self._is_killed:
+            raise EOFError
+        # A frozen process never answers, so the wait has its own limit, and the same call is awaited again.
+        awaited = self._awaited = self._awaited or self._actor.take.remote(seconds)
+        if not ray.wait([awaited], timeout=2 * seconds)[0]:
+            return None
+        with _lost_as_ended():
+            self._awaited, message = None, ray.get(awaited)
+        if isinstance(message, OSError):
+            return OSError(f"On node {self.slot.node.name}: {message}.")
+        if not isinstance(message, Delivery):
+            return message
+        if self._checkpoint and message.checkpoint is not None:
+            with staged(self._checkpoint) as draft:
+                draft.write_bytes(message.checkpoint)
+        return replace(message, checkpoint=None, node=self.slot.node.name)
+
+    def kill(self) -> None:
+        self._is_killed = True
+        ray.kill(self._actor)
+
+    def cause_of_death(self) -> str | None:
+        return f"on node {self.slot.node.name}" if self.slot.node_answers() else None
+
+    def successor(self) -> RayWorker | None:
+        return self.slot.fill()
+
+
+@contextmanager
+def _lost_as_ended() -> Iterator[None]:
+    try:
+        yield
+    except ray.exceptions.RayError:
+        raise EOFError from None

@@ -1,0 +1,61 @@
+"""The fidelities of a search: how a trial's training is cut into legs, and which trials go on to the last one."""
+
+import math
+from bisect import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+
+from nasyolo.latency import TIE
+from nasyolo.space import Recipe
+from nasyolo.training.schedule import Segment
+
+PROMOTED_SHARE = 1 / 3
+# Another shape loses part of what the parent learnt. With full credit, narrow ones score far below their worth.
+RESHAPED_CREDIT = 0.5
+
+
+@dataclass(frozen=True)
+class Rungs:
+    """In shares of a whole trial."""
+
+    inherited: float = 0.6  # trained once, on the stock parent
+    screened: float = 0.06  # then by every candidate, at a constant rate
+    decay: float = 0.08  # before each scoring
+    credited: float = 1.0  # of the parent's steps, for a candidate that starts from it; it trains the others itself
+
+    def parent(self, recipe: Recipe, whole: int, save: Path) -> Segment:
+        end = max(1, round(self.inherited * whole))
+        return Segment(recipe=recipe, first=0, fork=end, last=end, whole=whole, save=save)
+
+    def screening(self, recipe: Recipe, whole: int, parent: Path | None, save: Path | None) -> Segment:
+        """With no parent, it trains the parent's share too."""
+        inherited = min(whole - 1, round(self.inherited * whole))
+        first, fork = (
+            round(self.credited * inherited) if parent else 0,
+            inherited + max(1, round(self.screened * whole)),
+        )
+        last = min(whole, fork + round(self.decay * whole))
+        return Segment(recipe=recipe, first=first, fork=fork, last=last, whole=whole, inherit=parent, save=save)
+
+    def finishing(self, recipe: Recipe, whole: int, parent: Path | None, own: Path | None) -> Segment:
+        """From its own checkpoint or, where that is gone, from the parent's again."""
+        screening = self.screening(recipe, whole, parent, None)
+        first = screening.fork if own else screening.first
+        return replace(screening, first=first, fork=whole - (screening.last - screening.fork), last=whole, resume=own)
+
+
+def shortfalls(latencies: Sequence[float], scores: Sequence[float]) -> list[float]:
+    """How far each score lies below the best one at no higher latency. Ties in latency count as no higher."""
+    # Of equal scores the first leads, or trainings too short to score at all would all be on the front.
+    points = [(ms, score - 1e-9 * index) for index, (ms, score) in enumerate(zip(latencies, scores, strict=True))]
+    ordered = sorted(points)
+    leading = list(accumulate((score for _, score in ordered), max))
+    return [leading[bisect(ordered, (ms * (1 + TIE), math.inf)) - 1] - score for ms, score in points]
+
+
+def promoted(gaps: Sequence[float], scores: Sequence[float], least: int, share: float = PROMOTED_SHARE) -> list[int]:
+    """The indices of those nearest to the front, and of all that are on it."""
+    count = max(least, math.ceil(share * len(gaps)), sum(gap == 0 for gap in gaps))
+    return sorted(range(len(gaps)), key=lambda index: (gaps[index], -scores[index]))[:count]

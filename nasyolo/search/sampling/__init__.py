@@ -1,0 +1,1 @@
+"""Chooses the next candidates. `proposer.propose` is the entry point."""

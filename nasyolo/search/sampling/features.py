@@ -1,0 +1,38 @@
+"""An architecture as coordinates, in which similar candidates lie close together."""
+
+import math
+from collections import Counter
+from functools import lru_cache
+
+from nasyolo.search.sampling.gaussian_process import Features, encode
+from nasyolo.space import Architecture
+
+# A block moves a score far less than doubling the input or the width does.
+BLOCK_WEIGHT, DETAIL_WEIGHT = 0.25, 0.1
+
+
+def shape_features(architecture: Architecture) -> dict[str, float]:
+    """Of the network without its blocks."""
+    shape, size = architecture.shape, architecture.imgsz
+    features = encode({"model": architecture.model, "side": math.sqrt(size.pixels), "width": shape.width})
+    features |= encode({"head_width": shape.head_width, "depth": shape.depth, "oblong": max(size) / min(size)}, 0.6)
+    return features | {f"p{level}": 0.7 for level in shape.levels.detecting}
+
+
+@lru_cache(maxsize=10_000)
+def features(architecture: Architecture) -> Features:
+    attention = architecture.attention
+    recipe = {f"train.{key}": _number_or_word(key, value) for key, value in architecture.recipe.to_dict().items()}
+    return {
+        **shape_features(architecture),
+        **encode(recipe | {"start": architecture.start}),
+        **encode({site: block.name for site, block in attention}, BLOCK_WEIGHT),
+        **encode({f"{site} as": str(block) for site, block in attention}, DETAIL_WEIGHT),
+        **{name: DETAIL_WEIGHT * count for name, count in Counter(block.name for _, block in attention).items()},
+        **{f"repvgg.{stage}": DETAIL_WEIGHT for stage in architecture.repvgg},
+    }
+
+
+def _number_or_word(key: str, value: object) -> float | str:
+    """Rates lie on a scale, around the usual one. Other settings are only the same or different."""
+    return value / 0.003 if key == "lr" and isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""Errors, files, devices and other helpers that know nothing about detectors."""

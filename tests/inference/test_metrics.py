@@ -1,0 +1,117 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from torchvision.ops import nms
+
+from nasyolo.data import Sample, read_dataset
+from nasyolo.inference.evaluator import coco_metrics
+from nasyolo.inference.suppress import suppress
+
+KEYS = [
+    "map",
+    "map50",
+    "map75",
+    "map_small",
+    "map_medium",
+    "map_large",
+    "recall",
+    "recall_small",
+    "recall_medium",
+    "recall_large",
+]
+
+
+def random_samples(random):
+    samples = []
+    for count in random.integers(0, 12, 30):
+        corners = random.uniform(0, 300, (count, 2))
+        boxes = np.hstack((corners, corners + random.uniform(4, 180, (count, 1)))).astype(np.float32)
+        samples.append(Sample(Path(), 480, 480, boxes, random.integers(0, 3, count), random.random(count) < 0.1))
+    return samples
+
+
+def noisy_detections(samples, random):
+    detections = []
+    for sample in samples:
+        boxes, labels = np.tile(sample.boxes, (3, 1)), np.tile(sample.labels, 3)
+        boxes = boxes + random.normal(0, 0.08, boxes.shape) * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
+        labels = np.where(random.random(len(labels)) < 0.2, 0, labels)
+        rows = np.column_stack((boxes, random.random(len(boxes)).round(2), labels)).astype(np.float32)
+        detections.append(rows[random.random(len(rows)) < 0.6][:100])
+    return detections
+
+
+def by_pycocotools(samples, detections, classes):
+    def bbox(box):
+        return [box[0], box[1], box[2] - box[0], box[3] - box[1]]
+
+    objects = [
+        {"image_id": i, "category_id": int(k), "bbox": bbox(box), "area": np.prod(bbox(box)[2:]), "iscrowd": int(crowd)}
+        for i, s in enumerate(samples)
+        for box, k, crowd in zip(s.boxes.tolist(), s.labels, s.ignored, strict=True)
+    ]
+    truth = COCO()
+    truth.dataset = {
+        "images": [{"id": i} for i in range(len(samples))],
+        "categories": [{"id": k} for k in range(len(classes))],
+        "annotations": [each | {"id": n} for n, each in enumerate(objects, 1)],
+    }
+    truth.createIndex()
+    found = [
+        {"image_id": i, "category_id": int(row[5]), "bbox": bbox(row), "score": row[4]}
+        for i, rows in enumerate(detections)
+        for row in rows.tolist()
+    ]
+    evaluator = COCOeval(truth, truth.loadRes(found), "bbox")
+    evaluator.evaluate()
+    evaluator.accumulate()
+    evaluator.summarize()
+    return evaluator
+
+
+def assert_equals_pycocotools(samples, classes, random):
+    detections = noisy_detections(samples, random)
+    ours, theirs = coco_metrics(samples, detections, classes), by_pycocotools(samples, detections, classes)
+    assert 5 < ours["map"] < 95
+    expected = [None if value < 0 else 100 * value for value in [*theirs.stats[:6], *theirs.stats[8:]]]
+    assert [ours[key] for key in KEYS] == pytest.approx(expected, abs=1e-6)
+    assert ours["per_class"][classes[1]] == pytest.approx(100 * theirs.eval["precision"][:, :, 1, 0, -1].mean())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_equals_pycocotools(seed):
+    random = np.random.default_rng(seed)
+    assert_equals_pycocotools(random_samples(random), ["a", "b", "c", "absent"], random)
+
+
+@pytest.mark.parametrize("folder", ["bccd", "aquarium", "hit-uav"])
+def test_equals_pycocotools_on_real_labels(real_data, folder):
+    dataset = read_dataset(real_data / folder)
+    assert_equals_pycocotools(dataset.splits["val"], dataset.classes, np.random.default_rng(0))
+
+
+def test_perfect_is_100_and_nothing_is_0():
+    samples, classes = random_samples(np.random.default_rng(0)), ["a", "b", "c", "absent"]
+    perfect = coco_metrics(samples, [np.c_[s.boxes, np.ones(len(s.labels)), s.labels] for s in samples], classes)
+    assert (perfect["map"], perfect["per_class"]["absent"]) == (pytest.approx(100), None)
+    assert coco_metrics(samples, [np.zeros((0, 6))] * len(samples), classes)["map"] == 0
+
+
+def test_suppression_works_within_a_class():
+    cells = [[20, 20, 10, 10, 0.9, 0], [20, 21, 10, 10, 0.8, 0.7], [50, 50, 10, 20, 0.6, 0]]
+    expected = [[15, 15, 25, 25, 0.9, 0], [15, 16, 25, 26, 0.7, 1], [45, 40, 55, 60, 0.6, 0]]
+    torch.testing.assert_close(suppress(np.array(cells).T), np.float32(expected))
+
+
+@pytest.mark.parametrize("spread", [4, 40, 400])
+def test_suppression_is_that_of_all_candidates(spread):
+    """Crowded boxes need more than the best few, and scattered ones do not."""
+    centres, scores = spread * torch.rand(2, 2000), torch.rand(1, 2000)
+    boxes = torch.cat((centres - 15, centres + 15)).T
+    expected = boxes[nms(boxes, scores[0], 0.7)[:100]]
+    output = torch.cat((centres, torch.full_like(centres, 30), scores)).numpy()
+    np.testing.assert_allclose(suppress(output)[:, :4], expected, atol=1e-3)

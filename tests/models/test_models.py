@@ -1,0 +1,219 @@
+"""The contract of a detector, for every model and block in the registries."""
+
+import copy
+import os
+import random
+
+import onnx
+import pytest
+import torch
+from helpers import SMALLEST, architecture, as_if_trained, assert_same_output
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from nasyolo.blocks import BLOCKS
+from nasyolo.blocks.cot import CoT
+from nasyolo.blocks.layers import folded
+from nasyolo.families import MODELS
+from nasyolo.families.detector import Targets
+from nasyolo.families.layout import sites_of, stages_of
+from nasyolo.inference.ort import open_session
+from nasyolo.models import INPUT
+from nasyolo.models.build import build, with_blocks
+from nasyolo.models.counts import count, parameters
+from nasyolo.models.onnx import to_onnx
+from nasyolo.space import Block
+from nasyolo.utils.errors import InputError
+
+CHANGES = {name: f"attention: {{'*': {name}}}" for name in BLOCKS} | {"repvgg": "repvgg: {'*': true}"}
+
+
+def spec(model, change=""):
+    return architecture(f"model: {model}\nimgsz: 64x96\n{change}")
+
+
+def targets(boxes, labels=None, ignored=None):
+    boxes = torch.tensor([boxes], dtype=torch.float32).view(1, -1, 4)
+    ignored = torch.tensor([ignored or [False] * boxes.shape[1]])
+    counted = ~ignored & (boxes[..., 2] > boxes[..., 0])
+    return Targets(boxes, torch.tensor([labels or [0] * boxes.shape[1]]), counted, ignored)
+
+
+# Large enough, and on every level, so that each branch of the head is given an object.
+OBJECTS = targets([[2, 2, 22, 22], [30, 8, 92, 62], [0, 0, 96, 64], [4, 30, 34, 62]], [0, 1, 2, 1])
+
+
+@pytest.mark.parametrize(
+    ("model", "published"),
+    {
+        "yolo11n": 2_624_080,
+        "yolo11s": 9_458_752,
+        "yolo11m": 20_114_688,
+        "yolo11l": 25_372_160,
+        "yolo11x": 56_966_176,
+        "yolox-nano": 912_159,
+        "yolox-tiny": 5_055_855,
+        "yolox-s": 8_968_255,
+        "yolox-m": 25_326_495,
+        "yolox-l": 54_208_895,
+        "yolox-x": 99_071_455,
+    }.items(),
+)
+def test_stock_parameter_counts(model, published):
+    with torch.device("meta"):
+        assert parameters(build(spec(model), 80)) == published
+
+
+def sampled_shapes():
+    """Every run of levels, on each family in turn, with drawn factors."""
+    draws, runs = random.Random(0), [f"p{low}-p{high}" for low in range(2, 6) for high in range(low, 6)]
+    for turn, levels in enumerate(runs):
+        for model in SMALLEST if os.environ.get("NASYOLO_TEST_ALL") else [SMALLEST[turn % len(SMALLEST)]]:
+            width, head, depth = (draws.choice(own) for own in ([0.25, 0.4, 0.75, 1.6], [0.25, 0.6, 1.5], [0.5, 2]))
+            shape = f"levels: {levels}\nwidth: {width}\nhead_width: {head}\ndepth: {depth}\n"
+            yield pytest.param(model, shape, id=f"{model}-{levels}")
+
+
+SHAPES = [*(pytest.param(model, "", id=model) for model in SMALLEST), *sampled_shapes()]
+
+
+def mixture(shift, model, shape=""):
+    layout, blocks = spec(model, shape).layout, {}
+    for index, site in enumerate(sites_of(layout.shape.levels)):
+        names = [name for name in BLOCKS if not Block.of(name).misfit(layout, site)]
+        blocks[site] = names[(index + shift) % len(names)]
+    return f"attention: {blocks}\n{CHANGES['repvgg']}"
+
+
+# Larger models take all the blocks at once, in turn along the sites.
+# NASYOLO_TEST_ALL=1 gives them each block alone too.
+# The m and x scales build the same kinds of layer as l.
+MIXED = [model for model in MODELS if os.environ.get("NASYOLO_TEST_ALL") or not model.endswith(("m", "x"))]
+FILLED = [
+    *(pytest.param(model, "", mixture(shift, model), id=f"{model}-mixed") for shift, model in enumerate(MIXED)),
+    *(pytest.param(*each.values, mixture(0, *each.values), id=each.id) for each in sampled_shapes()),
+    *(
+        pytest.param(model, "", change, id=f"{model}-{name}")
+        for model in (MODELS if os.environ.get("NASYOLO_TEST_ALL") else SMALLEST)
+        for name, change in CHANGES.items()
+    ),
+]
+
+
+@pytest.mark.parametrize(("model", "shape", "change"), FILLED)
+def test_with_every_site_filled(model, shape, change):
+    image, batch = torch.rand(1, 3, 64, 96), torch.rand(2, 3, 64, 96)
+    bare = as_if_trained(build(spec(model, shape), 3), batch)
+    network = with_blocks(copy.deepcopy(bare), spec(model, shape + change)).eval()
+    with torch.no_grad():
+        assert_same_output(network(image), bare(image))
+    loss = network.train().loss(network.maps(image), OBJECTS)
+    assert 0 < loss < torch.inf
+
+    # The loss reaches only the levels that match an object; this reaches all.
+    learning = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
+    reached = set()
+    for _ in range(3):
+        network.train().zero_grad()
+        sum((level * torch.randn_like(level)).mean() for level in network.maps(image)).backward()
+        with torch.no_grad():
+            for name in learning.keys() - reached:
+                if learning[name].grad.any():
+                    reached.add(name)
+                    learning[name] -= 1e-3 * learning[name].grad.sign()
+    assert reached == learning.keys()
+
+    deployed = folded(as_if_trained(network, batch))
+    assert not any(isinstance(module, nn.BatchNorm2d) for module in deployed.modules())
+    with torch.no_grad():
+        assert_same_output(deployed(image), network(image))
+    if model in SMALLEST:
+        session = open_session(to_onnx(deployed, spec(model).imgsz), 1)
+        assert_same_output(session.run(None, {INPUT: image.numpy()})[0], deployed(image))
+
+
+@pytest.mark.parametrize("classes", [1, 200])
+@pytest.mark.parametrize(("model", "shape"), SHAPES)
+def test_each_site_is_used_and_as_wide_as_its_layout_says(model, shape, classes):
+    network, widths = build(spec(model, shape), classes).eval(), {}
+    sites = sites_of(network.levels)
+
+    def recorder(site):
+        def make():
+            channels, block = network.layout.channels[site], nn.Identity()
+            block.register_forward_hook(lambda _, __, output: widths.update({site: (channels, output.shape[1])}))
+            return block
+
+        return make
+
+    for site in sites:
+        network.attach(site, recorder(site))
+    assert network(torch.rand(1, 3, 64, 96)).shape == (
+        1,
+        4 + classes,
+        sum(64 * 96 // 4**level for level in network.levels.detecting),
+    )
+    assert widths.keys() == set(sites) == network.layout.channels.keys()
+    assert all(stated == seen for stated, seen in widths.values())
+
+
+@pytest.mark.parametrize("levels", ["p3-p5", "p2-p3", "p3"])
+@pytest.mark.parametrize("model", SMALLEST)
+def test_the_layouts_adjacent_sites_are_exactly_those_that_build_one_network(model, levels):
+    image = torch.rand(2, 3, 64, 96)
+    bare, by_output, by_position = as_if_trained(build(spec(model, f"levels: {levels}\nwidth: 0.5"), 3), image), {}, {}
+    for site in sites_of(bare.levels):
+        network = copy.deepcopy(bare).eval()
+        network.attach(site, nn.Tanh)
+        by_output.setdefault(network(image).detach().numpy().tobytes(), []).append(site)
+        by_position.setdefault(bare.layout.position(site), []).append(site)
+    assert sorted(by_output.values()) == sorted(by_position.values())
+
+
+@pytest.mark.parametrize("model", SMALLEST)
+def test_repvgg_deploys_as_the_stock_graph(model):
+    stock, changed = (build(spec(model, change), 3) for change in ("", CHANGES["repvgg"]))
+    assert parameters(changed) > parameters(stock)
+    graphs = (onnx.load_from_string(to_onnx(folded(each), spec(model).imgsz)).graph for each in (stock, changed))
+    first, second = ([node.op_type for node in graph.node if node.op_type != "Identity"] for graph in graphs)
+    assert first == second
+
+
+@pytest.mark.parametrize("model", SMALLEST)
+def test_flops_agree_with_torchs_own_counter(model):
+    network = build(spec(model), 80)
+    with FlopCounterMode(display=False) as counter:
+        folded(network)(torch.zeros(1, 3, 64, 96))
+    assert count(network, spec(model).imgsz).gflops == pytest.approx(counter.get_total_flops() / 1e9, rel=0.005)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_cot_replaces_each_bottlenecks_second_conv(model):
+    with torch.device("meta"):
+        network = build(spec(model, "attention: {inside.*: {cot: {replace: true}}}\nrepvgg: {'*': true}"), 3)
+        assert network(torch.empty(2, 3, 64, 96)).shape == (2, 7, 126)
+    ends = [getattr(*end) for stage in stages_of(network.levels) for end in network.bottleneck_ends(stage)]
+    assert len(ends) >= 8
+    assert all(isinstance(end, CoT) for end in ends)
+
+
+def test_a_head_that_the_classes_widen_is_checked_again():
+    with pytest.raises(InputError, match=r"With 75 classes, cotnet cannot go at head\.cls\.p3"):
+        build(spec("yolo11n", "attention: {head.cls.*: cotnet}"), 75)
+
+
+def test_a_gates_elementwise_work_is_counted():
+    size = spec("yolo11n").imgsz
+    stock, gated = (count(build(spec("yolo11n", c), 3), size) for c in ("", "attention: {neck.out.p3: se}"))
+    mean_and_product, convs = 2 * 64 * 8 * 12, 2 * 2 * 64 * 4
+    assert (gated.gflops - stock.gflops) * 1e9 == pytest.approx(mean_and_product + convs, rel=0.02)
+
+
+@pytest.mark.parametrize("model", SMALLEST)
+def test_an_ignored_region_costs_nothing_and_an_empty_image_trains(model):
+    network = build(spec(model), 3)
+    maps = network.maps(torch.rand(1, 3, 64, 96))
+    assert network.loss(maps, targets([[0, 0, 96, 64]], ignored=[True])) == 0
+    background = network.loss(maps, targets([[0, 0, 0, 0]]))
+    assert 0 < network.loss(maps, targets([[0, 0, 48, 64]], ignored=[True])) < background < network.loss(maps, OBJECTS)
+    background.backward()

@@ -1,0 +1,154 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import standins
+import torch
+from helpers import architecture, words, write
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file
+from standins import InlinePool
+
+from nasyolo.data import read_dataset
+from nasyolo.data.cache import TrainingData
+from nasyolo.executors import Failure
+from nasyolo.search.rungs import Rungs, promoted, shortfalls
+from nasyolo.space import Recipe
+from nasyolo.training.job import Job, JobResult, run_job, starting_network
+
+
+@given(st.integers(1, 100_000))
+def test_the_legs_join_up_at_any_length(whole):
+    ladder, shape, file = Rungs(), (Recipe(), whole), Path("file")
+    parent, screening = ladder.parent(*shape, file), ladder.screening(*shape, file, file)
+    finishing = ladder.finishing(*shape, file, file)
+    assert 0 <= screening.first < screening.fork <= screening.last <= finishing.last == whole
+    assert whole < 3 or (parent.fork, screening.fork) == (screening.first, finishing.first)
+    assert ladder.finishing(*shape, file, None).first == screening.first
+    if whole > 200:
+        assert parent.rate(parent.fork - 1) == screening.rate(screening.fork - 1) == 1
+        assert max(segment.rate(segment.last - 1) for segment in (screening, finishing)) < 0.1
+
+
+@given(st.lists(st.tuples(st.floats(0.5, 20), st.integers(0, 100)), min_size=1, max_size=30, unique_by=lambda p: p[1]))
+def test_whatever_leads_at_its_latency_is_promoted(points):
+    latencies, scores = zip(*points, strict=True)
+    chosen = promoted(shortfalls(latencies, scores), scores, least=1)
+    leaders = {i for i, (ms, own) in enumerate(points) if not any(m <= 1.05 * ms and s > own for m, s in points)}
+    assert leaders <= set(chosen)
+    assert len(chosen) == max(len(leaders), -(-len(points) // 3))
+
+
+def test_small_models_are_not_culled_for_being_small(search, report):
+    search("--trials", 24, "--proxy-epochs", 50, "--study", "s")
+    trials = [trial for trial in report()["trials"] if trial["state"] != "over_budget"]
+    complete, stopped = ([t for t in trials if t["state"] == state] for state in ("complete", "stopped"))
+    assert len(stopped) > 8
+    assert min(t["map"] for t in complete if not t["stock"]) < max(t["map"] for t in stopped)
+    assert not any(trial["stock"] or trial["on_front"] for trial in stopped)
+    assert ({t["epochs"] for t in complete}, {t["epochs"] for t in stopped}) == ({50}, {37})
+    finishing = [job for job in InlinePool.jobs if job.segment.last == job.segment.whole]
+    assert sum(bool(job.segment.resume) for job in finishing) == len(complete)
+    assert len(list(Path("s/.checkpoints").iterdir())) == 1
+
+
+def test_each_model_and_recipe_has_one_parent_and_its_failure_spares_the_others(search, report, monkeypatch):
+    sound = InlinePool.outcome
+    monkeypatch.setattr(
+        InlinePool,
+        "outcome",
+        lambda self, job: Failure("diverged") if job.architecture.recipe.lr else sound(self, job),
+    )
+    search("--trials", 14, space=standins.SPACE + "train: [{lr: 5}, {batch: 8}]")
+    parents = [job.architecture for job in InlinePool.jobs if job.segment.first == 0]
+    assert {(each.imgsz.width, each.is_stock) for each in parents} == {(96, True)}
+    assert sum(each.recipe.lr is None for each in parents) == 1
+    for trial in (trial for trial in report()["trials"] if trial["state"] != "over_budget"):
+        assert (trial["error"] == "in its stock parent, diverged") == ("lr" in trial["architecture"]["train"])
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_real_legs_hand_their_weights_on_and_repeat_themselves(shapes, device):
+    child = architecture(
+        "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: lka}\nrepvgg: {backbone.p3: true}\ntrain: {batch: 8}"
+    )
+    data = TrainingData.decoded(read_dataset(shapes), child.imgsz, Path("cache"))
+    job = Job(architecture=child.lasting(14), data=data, weights=None, seed=0, device=torch.device(device))
+    ladder, shape, parent, own = Rungs(), (child.recipe, job.steps), Path("parent"), Path("own")
+    run_job(replace(job, architecture=job.architecture.stock(), segment=ladder.parent(*shape, parent)))
+    screening = replace(job, segment=ladder.screening(*shape, parent, own))
+    other_seed, first, again = (run_job(replace(screening, seed=seed)).metrics["map"] for seed in (1, 0, 0))
+    assert first > 15
+    assert device != "cpu" or first == again != other_seed
+    finishing = replace(job, segment=ladder.finishing(*shape, parent, own))
+    for segment, file in ((screening, parent), (finishing, own)):
+        state = starting_network(segment).state_dict()
+        assert all(torch.equal(state[name], tensor) for name, tensor in load_file(file).items())
+    assert run_job(finishing).metrics["map"] > first
+
+
+@pytest.mark.parametrize(
+    "change", ["start: published\nattention: {neck.out.p3: se}", "attention: {inside.neck.td3: {cot: {replace: true}}}"]
+)
+def test_a_candidate_that_would_upset_a_parent_trains_from_the_start(search, change):
+    search(space=f"model: yolo11n\nimgsz: 64\n{change}")
+    stock, own = (
+        next(
+            job.segment
+            for job in InlinePool.jobs
+            if job.architecture.is_stock == wanted and job.segment.last > job.segment.fork
+        )
+        for wanted in (True, False)
+    )
+    assert (own.first, own.inherit, own.last) == (0, None, stock.last)
+    assert stock.inherit
+
+
+def test_a_crippled_candidate_ranks_last_in_a_real_search(nasyolo, report, shapes):
+    space = """
+    model: yolo11n
+    imgsz: 64
+    variants:
+      sound: {attention: {neck.out.p3: [se, lka]}}
+      crippled: {attention: {neck.out.p3: se}, train: {lr: 0.0000001}}
+    """
+    options = [
+        "--data",
+        shapes,
+        "--weights",
+        "none",
+        "--batch",
+        8,
+        "--proxy-epochs",
+        15,
+        "--confirm",
+        0,
+        "--workers",
+        2,
+    ]
+    nasyolo("search", write("space.yaml", space), "--budget-ms", 5000, *options)
+    ranked = sorted((trial for trial in report()["trials"] if not trial["stock"]), key=lambda trial: -trial["map"])
+    assert [trial["variant"] for trial in ranked] == ["sound", "sound", "crippled"]
+
+
+def test_what_mattered_recovers_planted_effects(search, report, nasyolo, monkeypatch):
+    def outcome(self, job):
+        each = job.architecture
+        gain = 2 * sum(block.name == "lka" for _, block in each.attention) - 7 * (each.imgsz.width == 64)
+        return JobResult({"map": 40 + gain + (len(self.jobs) % 3 - 1) / 5}, 1.0)
+
+    monkeypatch.setattr(InlinePool, "outcome", outcome)
+    monkeypatch.setattr(standins, "latency", lambda each: each.imgsz.width / 48 * 1.1 ** len(each.attention))
+    search("--trials", 40, space=standins.SPACE.replace(", 128, 160", ""))
+    effects = {effect["name"]: effect for effect in report()["effects"]}
+    assert effects.keys() == {"SE", "LKA", "CoT", "64 px", "neck.out.p3", "neck.out.p4", "neck.out.p5"}
+    for name, score, percent in (("LKA", 2, 10), ("SE", 0, 10), ("64 px", -7, -100 / 3)):
+        assert effects[name]["score"]["low"] < score < effects[name]["score"]["high"] < score + 1.5
+        assert effects[name]["latency"]["value"] == pytest.approx(percent)
+    assert "What mattered" in words(nasyolo("report").stdout)
+
+
+def test_too_few_trials_give_no_effects(search, report):
+    search("--trials", 2)
+    assert not report()["effects"]

@@ -1,0 +1,109 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from datasets import edit
+from helpers import architecture, as_if_trained, assert_same_output, ultralytics_model, words, write
+from standins import InlinePool
+
+from nasyolo.blocks.layers import folded
+from nasyolo.data import read_dataset
+from nasyolo.data.cache import TrainingData
+from nasyolo.executors.local import ThisMachine
+from nasyolo.models.build import build, build_from
+from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.models.counts import parameters
+from nasyolo.models.folder import TrainedModel
+from nasyolo.search import SearchOptions
+from nasyolo.search.rungs import Rungs
+from nasyolo.search.search_plan import SearchPlan
+from nasyolo.training import TrainingOptions
+from nasyolo.training.job import Job, JobResult, fit
+from nasyolo.utils.hardware import CPU
+from nasyolo.utils.observer import Observer
+
+SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, se]}"
+NAMES = ["triangle", "disc", "square"]
+
+
+def fine_tuned(names, imgsz=90, from_coco=True):
+    """Made as Ultralytics' trainer makes it from COCO weights, which keeps their wider class branches."""
+    model = ultralytics_model("yolo11n", len(names))
+    model.names = dict(enumerate(names))
+    if from_coco:
+        model.load(ultralytics_model("yolo11n", 80), verbose=False)
+        as_if_trained(model, torch.rand(2, 3, 64, 96))
+    torch.save({"model": model, "train_args": {"imgsz": imgsz}}, "mine.pt")
+    return model
+
+
+@pytest.mark.parametrize(
+    "classes", [["disc", "square", "triangle"], ["square", "star", "triangle", "disc"], ["disc", "a", "b"]]
+)
+def test_each_known_class_keeps_its_output(classes):
+    image = torch.rand(1, 3, 64, 96)
+    theirs = fine_tuned(NAMES, from_coco="a" not in classes)(image)[0]
+    ours = build_from(read_checkpoint(Path("mine.pt")), architecture("model: yolo11n"), classes).eval()(image)
+    shared = [name for name in classes if name in NAMES]
+    rows = [[*range(4), *(4 + names.index(name) for name in shared)] for names in (classes, NAMES)]
+    assert_same_output(ours[:, rows[0]], theirs[:, rows[1]])
+
+
+@pytest.mark.parametrize(
+    ("score", "opening"), [(30, "Nothing was shown to beat mine.pt"), (10, "Trial 1 beat mine.pt")]
+)
+def test_it_is_scored_unchanged_once_and_the_report_opens_with_it(search, report, monkeypatch, score, opening):
+    model, sound = fine_tuned(NAMES), InlinePool.outcome
+    monkeypatch.setattr(
+        InlinePool, "outcome", lambda self, job: sound(self, job) if job.steps else JobResult({"map": score}, 1.0)
+    )
+    for _ in range(2):
+        text = words(search("--confirm", 3, space=SPACE, weights="mine.pt").stdout)
+    assert text.startswith(f"Your model {opening} ({score}.0 mAP, 2.25 ms)")
+    assert "likely trained on them" not in text
+    [row], [job] = report()["your_models"], [job for job in InlinePool.jobs if not job.steps]
+    assert (row["map"], row["architecture"]["imgsz"]) == (score, 96)
+    image = torch.rand(1, 3, 96, 96)
+    assert_same_output(fit(job).eval()(image), model(image)[0][:, [0, 1, 2, 3, 5, 6, 4]])
+
+
+def test_its_head_lasts_through_legs_timing_and_the_model_folder(shapes):
+    theirs, spec, image = fine_tuned(NAMES), architecture("model: yolo11n\nimgsz: 64"), torch.rand(1, 3, 64, 64)
+    data = TrainingData.decoded(read_dataset(shapes), spec.imgsz, Path("cache"))
+    job = Job(architecture=spec.lasting(2), data=data, weights=Path("mine.pt"), seed=0, device=torch.device("cpu"))
+    ladder, shape, parent, own = Rungs(), (spec.recipe, job.steps), Path("parent"), Path("own")
+    for segment in (
+        ladder.parent(*shape, parent),
+        ladder.screening(*shape, parent, own),
+        ladder.finishing(*shape, parent, own),
+    ):
+        network = fit(replace(job, segment=segment))
+        assert parameters(network) == parameters(theirs) > parameters(build(spec, 3))
+    TrainedModel(spec, data.classes, network).save(Path("model"), demo=False)
+    assert_same_output(TrainedModel.load(Path("model")).network(image), network(image))
+    training = TrainingOptions(data=shapes, weights=["mine.pt"], device="cpu")
+    plan = SearchPlan(
+        SearchOptions(space=write("s.yaml", SPACE), budget_ms=5000, training=training), ThisMachine([CPU]), Observer()
+    )
+    assert plan.typical_cost.params == parameters(folded(network))
+
+
+def test_an_automatic_split_is_called_a_likely_leak(search, shapes):
+    fine_tuned(NAMES)
+    data = shutil.copytree(shapes, "unsplit", ignore=shutil.ignore_patterns("val"))
+    edit("unsplit/data.yaml", "val: images/val\n", "")
+    assert "likely trained on them" in words(search(space=SPACE, weights="mine.pt", data=data).stdout)
+
+
+@pytest.mark.parametrize(
+    ("names", "activation", "reason"),
+    [(["a", "square", "triangle"], torch.nn.SiLU, "has no class 'disc'"), (NAMES, torch.nn.ReLU, "uses ReLU")],
+)
+def test_weights_that_cannot_run_unchanged_get_no_row(search, report, names, activation, reason):
+    model = fine_tuned(names)
+    model.model[0].act = activation()
+    torch.save({"model": model}, "mine.pt")
+    assert reason in search(space=SPACE, weights="mine.pt").stderr
+    assert not report()["your_models"]
