@@ -20,6 +20,11 @@ def _half_written(file: Path, content: bytes) -> bool:
         return bool(draft.write(content[: len(content) // 2]))
 
 
+def _half_appended(storage: Any, study: Any) -> bool:
+    with (study.folder / "trials.jsonl").open("a") as journal:
+        return bool(journal.write('{"trials": [{"number": '))
+
+
 def _in_commit(dialect: object, connection: Any) -> bool:
     return bool(connection.in_transaction)
 
@@ -27,12 +32,13 @@ def _in_commit(dialect: object, connection: Any) -> bool:
 # In the order of a search. Each has a function, which of its calls count, and how many of those pass first.
 PLACES: dict[str, tuple[str, Callable[..., object], int]] = {
     "first timing": ("nasyolo.latency.meter:Meter.calibrate", lambda *_: True, 0),
-    "making the study": ("sqlalchemy.engine.default:DefaultDialect.do_commit", _in_commit, 0),
-    "timing candidates": ("nasyolo.search.ledger:Ledger.add", lambda *_: True, 2),
+    "making the study": ("nasyolo.study.storage:write_text", lambda *_: True, 2),
+    "timing candidates": ("nasyolo.search.candidates:add_trial", lambda *_: True, 2),
     "decoding images": ("nasyolo.data.cache:CachedImages._decode", lambda *_: True, 9),
-    "screening": ("nasyolo.training.trainer:Stepper.step", lambda self, *_: self.schedule.first, 1),
+    "screening": ("nasyolo.training.trainer:Trainer.step", lambda self, *_: self.schedule.first, 1),
     "writing a checkpoint": ("pathlib:Path.write_bytes", _half_written, 2),
-    "recording a trial": ("sqlalchemy.engine.default:DefaultDialect.do_commit", _in_commit, 1),
+    "recording a trial": ("nasyolo.study.storage:Storage.save", _half_appended, 4),
+    "exporting to Optuna": ("sqlalchemy.engine.default:DefaultDialect.do_commit", _in_commit, 1),
     "finishing": ("nasyolo.training.job:recalibrate", lambda _, job, *rest: job.segment.resume, 0),
     "timing the finalists": ("nasyolo.latency.meter:Meter.measure_again", lambda *_: True, 0),
     "confirming": ("nasyolo.training.job:score", lambda _, job: job.segment is None, 2),

@@ -16,7 +16,7 @@ import click
 from kill_at import PLACES, WAYS
 
 from nasyolo.data.demo import write_shapes
-from nasyolo.study import Study
+from nasyolo.study.storage import load_study
 
 SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.*: [none, se, lka]}\n"
 TRIALS, SEEDS = 4, 2
@@ -42,7 +42,7 @@ def search(folder: Path, **fault: str) -> subprocess.CompletedProcess[str]:
 def results(study: Path) -> dict[tuple[int, object], Any]:
     """Each finished training with its duration, which a repeat would change."""
     found: dict[tuple[int, object], Any] = {}
-    for trial in Study.open(study).trials if (study / "study.json").exists() else ():
+    for trial in load_study(study).trials if (study / "study.json").exists() else ():
         assert trial.state != "failed", trial.error
         found |= {(trial.number, "screening"): trial.screening} if trial.screening else {}
         found |= {(trial.number, "finishing"): (trial.seconds, trial.metrics)} if trial.state == "complete" else {}
@@ -65,7 +65,7 @@ def torment(folder: Path, turn: int) -> None:
         assert announced.total() <= len(now), "a result was announced and then lost, or repeated"
         kept = now
         print(f"{turn + 1}  {place or 'the end':<22}{way if place else '':<16}{len(now):2} results", flush=True)
-    final = Study.open(study)
+    final = load_study(study)
     assert sum(not trial.architecture.is_stock for trial in final.scored) == TRIALS
     assert len(final.finals.seeds) == SEEDS and final.is_confirmed(final.best)
     assert list(study.parent.iterdir()) == [study]

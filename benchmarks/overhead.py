@@ -17,20 +17,17 @@ import click
 import peer
 import psutil
 
+from nasyolo import api
 from nasyolo.data import read_dataset
 from nasyolo.data.demo import write_shapes
-from nasyolo.executors.local import ThisMachine
 from nasyolo.latency import Cost
-from nasyolo.search import SearchOptions
-from nasyolo.search.ledger import open_ledger
-from nasyolo.search.sampling.choosers import draw, sparse
-from nasyolo.search.sampling.proposer import Proposer
-from nasyolo.search.search_plan import SearchPlan
-from nasyolo.study import Study
+from nasyolo.search.candidates import add_trial
+from nasyolo.search.sampling.choosers import sample, sparse
+from nasyolo.search.sampling.proposer import propose
+from nasyolo.space import read_space
 from nasyolo.study.records import Run
+from nasyolo.study.storage import load_study, open_storage
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.hardware import CPU
-from nasyolo.utils.observer import Observer
 
 NASYOLO = [sys.executable, "-m", "nasyolo"]
 EDGE = Path(__file__).resolve().parents[1] / "spaces/edge.yaml"
@@ -80,19 +77,19 @@ def answers() -> None:
     """`--help`, a proposal at 200 trials, and `report` on 1,000, with made-up scores in the recommended space."""
     print(f"--help: {command_seconds('--help'):.2f} s")
     with tempfile.TemporaryDirectory() as scratch:
-        options, draws = SearchOptions(space=EDGE, budget_ms=5, study=Path(scratch)), random.Random(0)
-        plan = SearchPlan(options, ThisMachine([CPU]), Observer())
-        proposer = Proposer(plan.space, plan.open_forms, options.sampler)
-        with open_ledger(plan.study, plan.written_space, EDGE) as ledger:
-            for count in range(1, 1001):
-                proposal = draw(plan.space, sparse(draws, ()))
-                size = proposal.architecture.imgsz.pixels * proposal.architecture.shape.width
-                trial = ledger.add(proposal, Cost(ms := size**0.25 / 5, 1.1 * ms, 10**6, 1), to_train=True)
-                score = draws.gauss(30 + 2 * ms, 1)
+        study, rng = api.search(EDGE, 5, study=scratch, dry_run=True), random.Random(0)
+        space = read_space(EDGE).fitted(study.settings.typical.aspect)
+        with open_storage(study, EDGE) as storage:
+            for number in range(1000):
+                proposal = sample(space, sparse(rng, ()))
+                ms = (proposal.architecture.imgsz.pixels * proposal.architecture.shape.width) ** 0.25 / 5
+                cost, score = Cost(ms, 1.1 * ms, 10**6, 1), rng.gauss(30 + 2 * ms, 1)
+                storage.save(add_trial(storage.study, proposal, cost, space, to_train=True, seed=0))
                 run = Run(seed=0, epochs=4, metrics={"map": score, "map50": 1.5 * score, "per_class": {}})
-                ledger.update(trial.number, state=draws.choice(["stopped", "complete"]), screening=run, **vars(run))
-                if count == 200:
-                    seconds = median_seconds(lambda: proposer.propose(1, ledger.study, ledger.history))
+                state = rng.choice(["stopped", "complete"])
+                storage.save(storage.study.with_trial(number, state=state, screening=run, **vars(run)))
+                if number == 199:
+                    seconds = median_seconds(lambda: propose(1, storage.study, space, "nasyolo"))
                     print(f"a proposal at 200 trials: {seconds:.2f} s")
         for name in ("table", "json"):
             print(f"report as {name}, 1,000 trials: {command_seconds('report', scratch, '--format', name):.2f} s")
@@ -111,7 +108,7 @@ def memory(trials: int) -> None:
         peaks = [0.0] * 5
         for held in megabytes(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)):
             with suppress(InputError):  # not there yet
-                fifth = min(4, 5 * len(Study.open(study).scored) // trials)
+                fifth = min(4, 5 * len(load_study(study).scored) // trials)
                 peaks[fifth] = max(peaks[fifth], held)
             time.sleep(0.8)
     print("MB in each fifth:", ", ".join(f"{peak:.0f}" for peak in peaks))

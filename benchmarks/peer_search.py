@@ -22,7 +22,7 @@ from nasyolo.inference.ort import open_session
 from nasyolo.models import INPUT
 from nasyolo.models.build import build
 from nasyolo.models.onnx import to_onnx
-from nasyolo.search.sampling.choosers import asking, draw
+from nasyolo.search.sampling.choosers import from_optuna, sample
 from nasyolo.space import Architecture, read_space
 
 
@@ -63,7 +63,7 @@ def latency_ms(architecture: Architecture) -> float:
 
 
 def objective(trial: optuna.Trial) -> tuple[float, float]:
-    architecture = draw(space, asking(trial)).architecture
+    architecture = sample(space, from_optuna(trial)).architecture
     content = architecture.to_dict()
     earlier = [each for each in study.trials if each.values and each.user_attrs["architecture"] == content]
     trial.set_user_attr("architecture", content)

@@ -14,7 +14,7 @@ from proxy_truth import Trialset, full_epochs
 from nasyolo.data.augment import UNAUGMENTED, Batches
 from nasyolo.data.cache import TrainingData
 from nasyolo.families.detector import Detector
-from nasyolo.search.rungs import Rungs, promoted, shortfalls
+from nasyolo.search.rungs import Rungs, nearest_to_front, shortfalls
 from nasyolo.space import Architecture, Recipe
 from nasyolo.training import length
 from nasyolo.training.inputs import Inputs
@@ -24,7 +24,7 @@ from nasyolo.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class Variant:
-    ladder: Rungs = field(default_factory=Rungs)
+    rungs: Rungs = field(default_factory=Rungs)
     promotes: bool = False
     # The truth's seeds run from 1, so no proxy shares one with it.
     seeds: tuple[int, ...] = (11,)
@@ -68,8 +68,8 @@ def val_loss(network: Detector, job: Job) -> float:
 
 def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, workers: int) -> None:
     variant, architectures = VARIANTS[name], trialset.architectures
-    ladder, rows = variant.ladder, []
-    epochs = length.proxy_epochs(Recipe(epochs=full_epochs(inputs)), inputs.images, demo=False)
+    rungs, rows = variant.rungs, []
+    epochs = inputs.lengths.proxy_epochs(Recipe(epochs=full_epochs(inputs)))
     shape = Recipe(), length.steps_in(epochs, Recipe(), inputs.images)
     with tempfile.TemporaryDirectory() as scratch, local_workers(scored_every_way, workers) as pool:
         folder = Path(scratch)
@@ -87,17 +87,17 @@ def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, worker
 
         # As in a search, each model's parent is its largest size.
         by_size = sorted(range(len(architectures)), key=lambda number: architectures[number].imgsz.pixels)
-        largest = {architectures[number].model: number for number in by_size if ladder.inherited}
+        largest = {architectures[number].model: number for number in by_size if rungs.inherited}
         parents = {model: folder / model for model in largest}
         run(
             "parent",
             {
-                n: replace(job(architectures[n].stock()), segment=ladder.parent(*shape, parents[model]))
+                n: replace(job(architectures[n].stock()), segment=rungs.parent(*shape, parents[model]))
                 for model, n in largest.items()
             },
         )
         first_legs = {
-            n: replace(job(each), segment=ladder.screening(*shape, parents.get(each.model), folder / str(n)))
+            n: replace(job(each), segment=rungs.screening(*shape, parents.get(each.model), folder / str(n)))
             for n, each in enumerate(architectures)
         }
         scores = list(run("screening", first_legs).values())
@@ -106,8 +106,8 @@ def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, worker
             run(
                 "finishing",
                 {
-                    n: replace(first_legs[n], segment=ladder.finishing(*shape, None, folder / str(n)))
-                    for n in promoted(shortfalls(latencies, scores), scores, least=1)
+                    n: replace(first_legs[n], segment=rungs.promotion(*shape, None, folder / str(n)))
+                    for n in nearest_to_front(shortfalls(latencies, scores), scores, least=1)
                 },
             )
     for row in rows:

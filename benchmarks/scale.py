@@ -26,8 +26,8 @@ from scale_cost import show_cost
 from scale_regret import show_regret
 from scipy import stats
 
+from nasyolo.search.plan import DEFAULT_TRIALS
 from nasyolo.search.prefetch import OPENING_TRIALS
-from nasyolo.search.search_plan import DEFAULT_TRIALS
 
 FOLDER = click.Path(exists=True, resolve_path=True, path_type=Path)
 PARTS = ("workers", "search", "busy", "regret", "distributed", "cost")

@@ -7,18 +7,17 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 
+from nasyolo import api
 from nasyolo.executors import Progress, Signal, Worker
-from nasyolo.executors.local import ThisMachine
+from nasyolo.executors.base import Capacity, Demand
+from nasyolo.executors.local import LocalExecutor
 from nasyolo.executors.pool import WorkerPool
-from nasyolo.search import SearchOptions
-from nasyolo.search.driver import Search
-from nasyolo.search.search_plan import SearchPlan
 from nasyolo.space import Architecture
 from nasyolo.training.job import REPORT_SECONDS, Job, JobResult
 from nasyolo.utils.files import write_text
-from nasyolo.utils.hardware import CPU, DeviceId, on_threads
-from nasyolo.utils.observer import Observer
+from nasyolo.utils.hardware import DeviceId
 
 SPACE, BUDGET_MS = Path(__file__).parents[1] / "spaces/edge.yaml", 3
 
@@ -50,15 +49,15 @@ def kind_of(job: Job) -> str:
 
 
 class StandIn(Worker):
-    site = DeviceId("elsewhere", None)
+    device_id = DeviceId("elsewhere", None)
 
     def __init__(self, log: Log) -> None:
         self.log, self.job, self.start, self.is_killed = log, None, 0.0, False
 
-    def give(self, job: Job, shares: int) -> None:
+    def submit(self, job: Job, shares: int) -> None:
         self.job, self.start = job, time.monotonic()
 
-    def listen(self, seconds: float) -> object:
+    def receive(self, seconds: float) -> object:
         if self.is_killed:
             raise EOFError
         if (job := self.job) is None:
@@ -72,7 +71,7 @@ class StandIn(Worker):
         self.job = None
         return JobResult(dict.fromkeys(["map", "map50"], made_up_score(job.architecture)), self.log.seconds)
 
-    def tell(self, signal: Signal) -> None:
+    def send_signal(self, signal: Signal) -> None:
         raise AssertionError("only workers on the timed device are paused")
 
     def kill(self) -> None:
@@ -81,18 +80,23 @@ class StandIn(Worker):
     def cause_of_death(self) -> None:
         return None
 
-    def successor(self) -> StandIn:
+    def replacement(self) -> StandIn:
         return StandIn(self.log)
 
 
 def show_busy(workers: int, seconds: float, trials: int) -> None:
-    log, machines = Log(seconds), ThisMachine([CPU])
-    machines.at_work = lambda: WorkerPool(StandIn(log) for _ in range(workers))
-    machines.shares_among = lambda trainings: 1
-    with tempfile.TemporaryDirectory() as scratch, on_threads(1):
-        options = SearchOptions(space=SPACE, budget_ms=BUDGET_MS, trials=trials, workers=workers, study=Path(scratch))
-        plan, start = SearchPlan(options, machines, Observer()), time.monotonic()
-        study, end = Search.carry_out(plan, Observer()), time.monotonic()
+    log, started = Log(seconds), []
+
+    def start_workers(executor: LocalExecutor, demand: Demand) -> WorkerPool:
+        started.append(time.monotonic())
+        return WorkerPool(StandIn(log) for _ in range(workers))
+
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        mock.patch.multiple(LocalExecutor, start=start_workers, capacity=lambda *_: Capacity(workers)),
+    ):
+        study = api.search(SPACE, BUDGET_MS, trials=trials, workers=workers, study=scratch)
+    start, end = started[0], time.monotonic()
     # From the end of the first screening, before which there is only the parents' training, to the start of the last.
     screenings = [spell for spell in log.spells if spell[0] == "screening"]
     full = min(e for *_, e in screenings), max(s for _, s, _ in screenings)

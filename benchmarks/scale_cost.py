@@ -2,11 +2,11 @@
 
 import math
 
-from nasyolo.search import SEEDS, SearchOptions
-from nasyolo.search.plan import SCORING_SHARE
-from nasyolo.search.prefetch import most_in_flight
+from nasyolo.search import PROXY_IMAGES, SEEDS
+from nasyolo.search.plan import DEFAULT_TRIALS, FINALISTS
+from nasyolo.search.prefetch import max_in_flight
 from nasyolo.search.rungs import PROMOTED_SHARE, Rungs
-from nasyolo.search.search_plan import DEFAULT_TRIALS, FINALISTS
+from nasyolo.search.time_model import SCORING_SHARE
 from nasyolo.space import parse_space
 from nasyolo.training import length
 from nasyolo.training.probe import seconds_per_step
@@ -16,19 +16,20 @@ from nasyolo.utils.parallel import usable_cores
 MODEL = parse_space("model: yolo11n\nimgsz: 640").first()
 CLASSES, TRAIN, VAL = 80, 118_287, 5000
 DEVICES = (1, 8, 64)
-SEARCHES = ((DEFAULT_TRIALS, SearchOptions.proxy_images), (200, SearchOptions.proxy_images), (200, TRAIN))
+SEARCHES = ((DEFAULT_TRIALS, PROXY_IMAGES), (200, PROXY_IMAGES), (200, TRAIN))
 
 
 def steps_in_turn(trials: int, images: int, devices: int) -> float:
     """Those that no other device can take over, with one stock model and one training on a device at a time."""
-    recipe, ladder = MODEL.recipe, Rungs()
-    epochs = length.proxy_epochs(recipe, images, demo=False)
+    recipe, rungs = MODEL.recipe, Rungs()
+    lengths = length.Lengths(TRAIN, images)
+    epochs = lengths.proxy_epochs(recipe)
     proxy, scoring = length.steps_in(epochs, recipe, images), SCORING_SHARE * VAL / recipe.batch
-    confirming = length.confirm_epochs(epochs, length.full_epochs(recipe, TRAIN, demo=False), demo=False) / epochs
+    confirming = min(2, lengths.full_epochs(recipe) / epochs)
     phases = (
-        (1, ladder.inherited),
-        ((trials + 1) / min(devices, most_in_flight(trials)), ladder.screened + ladder.decay),
-        ((PROMOTED_SHARE * trials + 1) / devices, 1 - ladder.inherited - ladder.screened),
+        (1, rungs.inherited),
+        ((trials + 1) / min(devices, max_in_flight(trials)), rungs.screened + rungs.decay),
+        ((PROMOTED_SHARE * trials + 1) / devices, 1 - rungs.inherited - rungs.screened),
         ((FINALISTS + 1) * SEEDS / devices, confirming),
     )
     return sum(math.ceil(rounds) * (share * proxy + scoring) for rounds, share in phases)

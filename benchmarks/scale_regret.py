@@ -13,7 +13,7 @@ from replay import Table
 
 from nasyolo.search.prefetch import Prefetch
 from nasyolo.search.sampling.front_sampler import FrontSampler
-from nasyolo.search.search_plan import TIMING_SECONDS
+from nasyolo.search.time_model import TIMING_SECONDS
 
 MARKS, LONGEST = (10, 25, 50), 100
 SECONDS = 60

@@ -26,6 +26,7 @@ from nasyolo.latency.runtimes.base import runtime_for
 from nasyolo.space import Architecture, Recipe, architecture_from_dict
 from nasyolo.space.words import headline
 from nasyolo.study import Study
+from nasyolo.study.storage import load_study
 from nasyolo.training.job import Job
 from nasyolo.training.length import proxy_epochs
 from nasyolo.utils.observer import Observer
@@ -58,7 +59,7 @@ def search_ours(dataset: Dataset, budget_ms: float, minutes: float, folder: Path
         options = ["--data", dataset.source, "--weights", "none", "--device", "cpu", "--confirm", 0, "--study", folder]
         command = ["nasyolo", "search", SPACE, "--budget-ms", budget_ms, "--time", f"{minutes}m", *options]
         subprocess.run([sys.executable, "-m", *map(str, command)], check=True, stdout=subprocess.DEVNULL)
-    return Study.open(folder)
+    return load_study(folder)
 
 
 def retrain(models: list[Architecture], dataset: Dataset, epochs: int, seeds: int) -> dict[Architecture, list[float]]:

@@ -14,30 +14,27 @@ from pathlib import Path
 from unittest import mock
 
 import click
-import optuna
 
+from nasyolo.commands.search import search as run_search
 from nasyolo.data.demo import write_shapes
-from nasyolo.executors.local import ThisMachine
 from nasyolo.executors.pool import WorkerPool
 from nasyolo.latency import Cost
 from nasyolo.latency.meter import Meter
 from nasyolo.latency.timing import Timing
 from nasyolo.search import SearchOptions
-from nasyolo.search.driver import Search
-from nasyolo.search.ledger import Ledger
-from nasyolo.search.search_plan import DEFAULT_TRIALS, SearchPlan
+from nasyolo.search.plan import DEFAULT_TRIALS
 from nasyolo.space import Architecture
 from nasyolo.study import Study
 from nasyolo.training import TrainingOptions
 from nasyolo.training.job import JobResult
 from nasyolo.utils.files import write_text
-from nasyolo.utils.hardware import CPU
 from nasyolo.utils.observer import Observer
 
 SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.*: [none, se, eca, ca, lka, cot, cbam, triplet]}"
 STOCK_SCORE, STOCK_MS = 40.0, 2.0
 # Deviations: of one training, of what a seed does to every model alike, and of a timing as a share.
 NOISE, SEED_EFFECT, TIMING_NOISE = 1.0, 1.0, 0.02
+UNUSED_OUTPUTS = ("write_architectures", "export_to_optuna", "mark_latest")
 
 
 @dataclass
@@ -55,8 +52,8 @@ class World:
         return STOCK_SCORE + self.gain * NOISE * (self.met.index(architecture.attention) == self.seed % DEFAULT_TRIALS)
 
     def training(self, job) -> float:
-        own = random.Random(f"{self.seed}/{job.seed}/{job.architecture}/{job.schedule.last}").gauss(0, NOISE)
-        return self.truth(job.architecture) + own + random.Random(f"{self.seed}/{job.seed}").gauss(0, SEED_EFFECT)
+        noise = random.Random(f"{self.seed}/{job.seed}/{job.architecture}/{job.schedule.last}").gauss(0, NOISE)
+        return self.truth(job.architecture) + noise + random.Random(f"{self.seed}/{job.seed}").gauss(0, SEED_EFFECT)
 
     def meter(self) -> type[Meter]:
         draws = random.Random(self.seed)
@@ -84,12 +81,12 @@ class InstantWorkers(WorkerPool):
         super().__init__()
         self.world = world
 
-    def news(self, seconds: float = 0) -> Iterator[tuple[object, JobResult]]:
+    def poll(self, seconds: float = 0) -> Iterator[tuple[object, JobResult]]:
         while self._waiting:
-            order = self._waiting.popleft()
-            if order.job.segment and order.job.segment.save:
-                write_text(order.job.segment.save, "")
-            yield order.key, JobResult({"map": self.world.training(order.job)}, 1.0)
+            submission = self._waiting.popleft()
+            if submission.job.segment and submission.job.segment.save:
+                write_text(submission.job.segment.save, "")
+            yield submission.key, JobResult({"map": self.world.training(submission.job)}, 1.0)
 
 
 def prepare(folder: Path) -> SearchOptions:
@@ -106,19 +103,15 @@ def prepare(folder: Path) -> SearchOptions:
 
 
 def search(world: World, options: SearchOptions) -> Study:
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch("nasyolo.latency.meters.Meter", world.meter()),
         mock.patch("nasyolo.executors.local.seconds_per_step", return_value=0.001),
-        mock.patch("nasyolo.search.runner.write_architectures"),
-        mock.patch("nasyolo.search.driver.write_architectures"),
+        mock.patch("nasyolo.executors.local.WorkerPool", lambda workers: InstantWorkers(world)),
+        mock.patch.multiple("nasyolo.search.runner", **dict.fromkeys(UNUSED_OUTPUTS, mock.DEFAULT)),
     ):
         seeded = replace(options, study=Path(folder), training=replace(options.training, seed=world.seed))
-        plan = SearchPlan(seeded, ThisMachine([CPU]), Observer())
-        ledger = Ledger(plan.study, optuna.storages.InMemoryStorage(), plan.space)
-        Search(plan, ledger, InstantWorkers(world), Observer()).run()
-    return ledger.study
+        return run_search(seeded, Observer())
 
 
 def tally(gain: float, searches: int, options: SearchOptions) -> dict[str, float]:

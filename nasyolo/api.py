@@ -1,6 +1,7 @@
 """nasyolo from Python."""
 
 import re
+import time
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -8,11 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.blocks.kind import BlockKind
+from nasyolo.commands.train_source import find_source
 from nasyolo.latency import TimingOptions
-from nasyolo.search import SearchOptions
+from nasyolo.search import CLOSING_SECONDS, PROXY_IMAGES, SAMPLERS, SearchOptions
+from nasyolo.space import read_space
 from nasyolo.space.bundled import find_space
 from nasyolo.study import Study, Trial
 from nasyolo.study.locate import latest_study
+from nasyolo.study.storage import load_study
 from nasyolo.training import TrainingOptions
 from nasyolo.utils.errors import InputError, RunError
 from nasyolo.utils.observer import Observer
@@ -41,72 +45,88 @@ __all__ = [
     "train",
 ]
 
-Place = str | PathLike[str]
+PathArgument = str | PathLike[str]
 
 
 def search(
-    space: Place,
+    space: PathArgument,
     budget_ms: float,
     *,
     training: TrainingOptions | None = None,
     timing: TimingOptions | None = None,
-    study: Place | None = None,
+    study: PathArgument | None = None,
     observer: Observer | None = None,
-    **options: Any,
+    trials: int | None = None,
+    seconds: float | None = None,
+    metric: str = "map",
+    confirm: int | None = None,
+    confirm_epochs: int | None = None,
+    proxy_epochs: int | None = None,
+    proxy_images: int | None = PROXY_IMAGES,
+    sampler: str = SAMPLERS[0],
+    workers: int | None = None,
+    ray: str | None = None,
+    dry_run: bool = False,
 ) -> Study:
-    """As `nasyolo search`. `options` are its other options, such as `trials` and `confirm`; `--time` is `seconds`."""
-    from nasyolo.executors.local import machines_for
-    from nasyolo.search.driver import Search
-    from nasyolo.search.search_plan import SearchPlan
-
+    """Run `nasyolo search`. The keywords are its options, and `seconds` is `--time`."""
     leave_if_worker()
-    observer = observer or Observer()
-    given = SearchOptions.within(
-        options.pop("seconds", None),
+    options = SearchOptions(
         space=find_space(Path(space)),
         budget_ms=budget_ms,
         training=training or TrainingOptions(),
         timing=timing or TimingOptions(),
         study=_path(study),
-        **options,
+        trials=trials,
+        deadline=None if seconds is None else time.monotonic() + seconds - CLOSING_SECONDS,
+        metric=metric,
+        confirm=confirm,
+        confirm_epochs=confirm_epochs,
+        proxy_epochs=proxy_epochs,
+        proxy_images=proxy_images,
+        sampler=sampler,
+        workers=workers,
+        ray=ray,
     )
-    with machines_for(given, observer) as machines:
-        return Search.carry_out(SearchPlan(given, machines, observer), observer)
+    read_space(options.space)  # refuse a typo before torch takes seconds to load
+    from nasyolo.commands.search import search
+
+    return search(options, observer or Observer(), dry_run=dry_run)
 
 
-def open_study(folder: Place | None = None) -> Study:
-    """By default the latest."""
-    return Study.open(_path(folder) or latest_study())
+def open_study(folder: PathArgument | None = None) -> Study:
+    """Open the study in that folder, or by default the latest."""
+    return load_study(_path(folder) or latest_study())
 
 
 def train(
-    what: Place | int = "best",
+    what: PathArgument | int = "best",
     *,
     training: TrainingOptions | None = None,
-    study: Place | None = None,
-    out: Place | None = None,
-    teacher: Place | None = None,
+    study: PathArgument | None = None,
+    out: PathArgument | None = None,
+    teacher: PathArgument | None = None,
     observer: Observer | None = None,
 ) -> dict[str, Any]:
-    """As `nasyolo train`. Returns the metrics, with the model's place under `folder`."""
-    from nasyolo.commands.train import FullTraining
-    from nasyolo.commands.train_source import find_source
-
+    """Run `nasyolo train`. Return the metrics, with the model's `folder` and a `next_command` that runs it."""
     leave_if_worker()
     observer, source = observer or Observer(), find_source(str(what), _path(study))
-    taught_by = None if teacher is None else str(teacher)
-    return FullTraining.prepare(source, training or TrainingOptions(), _path(out), observer, taught_by).run(observer)
+    from nasyolo.commands.train import FullTraining
+
+    teacher_name = None if teacher is None else str(teacher)
+    job = FullTraining.prepare(source, training or TrainingOptions(), _path(out), observer, teacher_name)
+    observer.plan(job.describe())
+    return job.run(observer) | {"next_command": job.next_command}
 
 
-def load_model(path: Place, device: str | None = None) -> Model:
-    """A model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt."""
+def load_model(path: PathArgument, device: str | None = None) -> Model:
+    """Load a model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt."""
     from nasyolo.inference import model
 
     return model.load_model(Path(path), device)
 
 
 def register_block(name: str, module: type, options: Mapping[str, Option] | None = None) -> None:
-    """Lets spaces name a torch module of yours, which is built as `module(channels, published=..., **options)`.
+    """Let spaces name a torch module of yours, which is built as `module(channels, published=..., **options)`.
 
     It must keep its input's shape and, unless `published`, start as the identity.
     """
@@ -122,5 +142,5 @@ def register_block(name: str, module: type, options: Mapping[str, Option] | None
         raise InputError(f"There is already a block called '{name}'.")
 
 
-def _path(place: Place | None) -> Path | None:
-    return None if place is None else Path(place)
+def _path(path: PathArgument | None) -> Path | None:
+    return None if path is None else Path(path)

@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import loopback
 import pytest
 import standins
 import torch
@@ -19,6 +20,8 @@ settings.load_profile("seeded")
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # or each test process would train on every core
+
+os.environ.update(loopback.SETTINGS)  # Ray reads these when it is first imported
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -103,15 +106,17 @@ def as_read(nasyolo, tmp_path_factory):
 
 
 @pytest.fixture
-def trained(monkeypatch):
+def trained(monkeypatch, request):
     """Puts stand-ins in place of timing and training, and lists the architectures that were trained."""
     monkeypatch.setattr("nasyolo.latency.meters.Meter", standins.FormulaMeter)
     monkeypatch.setattr("nasyolo.executors.local.seconds_per_step", lambda *arguments: 0.001)
     monkeypatch.setattr("nasyolo.executors.local.WorkerPool", standins.InlinePool)
     # So that the clock has no say in what is proposed, and proposals are quick.
-    monkeypatch.setattr("nasyolo.search.intake.Intake.seconds_each", 2.0)
-    monkeypatch.setattr("nasyolo.search.sampling.proposer.DRAWN", 250)
-    monkeypatch.setattr("nasyolo.search.sampling.proposer.NEIGHBOURS", 80)
+    monkeypatch.setattr("nasyolo.search.driver.SearchDriver.sampling_seconds", 2.0)
+    monkeypatch.setattr("nasyolo.search.sampling.proposer.RANDOM_POOL", 250)
+    monkeypatch.setattr("nasyolo.search.sampling.proposer.MUTATIONS", 80)
+    if "optuna_export" not in request.keywords:
+        monkeypatch.setattr("nasyolo.search.runner.export_to_optuna", lambda study, space: None)
     monkeypatch.setattr(standins.InlinePool, "trained", [])
     monkeypatch.setattr(standins.InlinePool, "jobs", [])
     return standins.InlinePool.trained

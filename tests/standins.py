@@ -45,7 +45,9 @@ class FormulaMeter(Meter):
         return latency(architecture)
 
     def calibrate(self, architectures):
-        return [Cost(latency(each), 1.1 * latency(each), 2_500_000, 0.2) for each in architectures]
+        return [
+            Cost(latency(architecture), 1.1 * latency(architecture), 2_500_000, 0.2) for architecture in architectures
+        ]
 
     def measure(self, architectures, reference):
         return self.calibrate(architectures)
@@ -62,19 +64,19 @@ class InlinePool(WorkerPool):
     def _dispatch(self):
         """The jobs wait, and one ends each time that the driver listens."""
 
-    def news(self, seconds=0):
+    def poll(self, seconds=0):
         if self._waiting:
-            order = self._waiting.popleft()
-            key, job = order.key, order.job
+            submission = self._waiting.popleft()
+            key, job = submission.key, submission.job
             if len(self.trained) == self.interrupt_after:
                 raise KeyboardInterrupt
             self.jobs.append(job)
             if job.segment is None or (job.segment.save and "trial" in job.segment.save.name):
                 recipe = replace(job.architecture.recipe, epochs=None)  # as it stands in the space
                 self.trained.append(replace(job.architecture, recipe=recipe))
-            if isinstance(news := self.outcome(job), JobResult) and job.segment and job.segment.save:
+            if isinstance(result := self.outcome(job), JobResult) and job.segment and job.segment.save:
                 write_text(job.segment.save, "")
-            yield key, news
+            yield key, result
 
     def outcome(self, job):
         return JobResult(dict.fromkeys(["map", "map50"], score(job.architecture)), 1.0)
@@ -112,8 +114,12 @@ def one_step(job, on_progress):
         rank.joined(meeting, CPU) if meeting else nullcontext(),
         mock.patch.multiple(trainer, training_dtype=lambda device: torch.float32, MAX_GRADIENT_NORM=1e9),
     ):
-        own = trainer.Trainer(network, Cosine(Recipe(), 1), CPU, pretrained=False, share=rank.share_of(5))
-        loss = own.step(images, targets)
+        instance = trainer.Trainer(network, Cosine(Recipe(), 1), CPU, pretrained=False, share=rank.share_of(5))
+        loss = instance.step(images, targets)
     return JobResult(
-        {"gradient": get_total_norm([each.grad for each in own.parameters]).item(), "loss": loss.item()}, 0
+        {
+            "gradient": get_total_norm([architecture.grad for architecture in instance.parameters]).item(),
+            "loss": loss.item(),
+        },
+        0,
     )

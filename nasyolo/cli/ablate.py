@@ -1,13 +1,15 @@
 """`nasyolo ablate`."""
 
-from typing import Any
+from pathlib import Path
 
 import click
 
-from nasyolo.cli.console import run_study
+from nasyolo.cli.console import Display, print_report
 from nasyolo.cli.options import COUNT, examples, format_option, study_options
-from nasyolo.search import AblationOptions
+from nasyolo.latency import TimingOptions
+from nasyolo.search import StudyOptions
 from nasyolo.space import read_space
+from nasyolo.training import TrainingOptions
 
 
 @click.command(epilog=examples("ablate lka_placements --data pets/ --seeds 3"))
@@ -15,12 +17,30 @@ from nasyolo.space import read_space
 @click.option("--baseline", metavar="ROW", help="A row's number or a variant's name. [default: the first stock row]")
 @format_option
 @study_options
-def ablate(format_name: str, dry_run: bool, **given: Any) -> None:
+def ablate(
+    space: Path,
+    seeds: int,
+    baseline: str | None,
+    format_name: str,
+    metric: str,
+    study: Path | None,
+    workers: int | None,
+    ray: str | None,
+    dry_run: bool,
+    timing: TimingOptions,
+    training: TrainingOptions,
+) -> None:
     """Train every row of SPACE in full, on the same seeds, and print the table.
 
-    The same command again resumes it, and a higher --seeds adds only the missing runs.
+    Run the same command again to resume. A higher --seeds adds only the missing runs.
     """
-    read_space(given["space"])  # a typo should not have to wait for torch
-    from nasyolo.search.ablation import Ablation, AblationPlan
+    read_space(space)  # refuse a typo before torch takes seconds to load
+    from nasyolo.commands.ablate import ablate
 
-    run_study(AblationPlan, Ablation, AblationOptions(**given), dry_run=dry_run, format_name=format_name)
+    options = StudyOptions(
+        space=space, metric=metric, study=study, workers=workers, ray=ray, timing=timing, training=training
+    )
+    with Display(dry_run=dry_run) as display:
+        result = ablate(options, seeds, baseline, display, dry_run=dry_run)
+    if not dry_run:
+        print_report(result, format_name)

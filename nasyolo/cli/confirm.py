@@ -1,12 +1,11 @@
 """`nasyolo confirm`."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
 from nasyolo.api import open_study
-from nasyolo.cli.console import run_study
+from nasyolo.cli.console import Display, print_report
 from nasyolo.cli.options import (
     PATH,
     data_option,
@@ -19,7 +18,7 @@ from nasyolo.cli.options import (
 )
 from nasyolo.search import SEEDS
 from nasyolo.study.confirmation import LEAST_SEEDS
-from nasyolo.study.rebudget import under
+from nasyolo.study.rebudget import with_budget
 from nasyolo.training import TrainingOptions
 
 
@@ -39,18 +38,19 @@ def confirm(
     data: Path | None,
     weights: tuple[str, ...],
     device: str | None,
-    **where: Any,
+    workers: int | None,
+    ray: str | None,
 ) -> None:
     """Train the finalists of STUDY, by default the latest, on fresh seeds. No new candidate is proposed.
 
     The study supplies its settings. Give the data or weights if they have moved.
     """
     source = open_study(study)
-    is_tighter = under(source, budget_ms or source.settings.budget_ms or 0) is not source
-    from nasyolo.commands import retime as derived
-    from nasyolo.search.driver import Search
-    from nasyolo.search.search_plan import SearchPlan
+    budget_ms = budget_ms or source.settings.budget_ms or 0
+    with_budget(source, budget_ms)  # refuse an impossible budget before torch takes seconds to load
+    from nasyolo.commands.confirm import confirm
 
-    target = derived.tightened(source, budget_ms) if budget_ms and is_tighter else source
     training = TrainingOptions(data=data, weights=weights, device=device)
-    run_study(SearchPlan, Search, derived.resuming(target, training, seeds, **where), dry_run=False)
+    with Display() as display:
+        result = confirm(source, budget_ms, seeds, training, workers, ray, display)
+    print_report(result)

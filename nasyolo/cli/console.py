@@ -1,22 +1,15 @@
 """Results go to standard output; progress and notices go to standard error."""
 
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from nasyolo.report import render
 from nasyolo.report.facts import facts
-from nasyolo.search import StudyOptions
+from nasyolo.study import Study
 from nasyolo.utils.observer import Observer, duration
-
-if TYPE_CHECKING:
-    from nasyolo.executors.local import Machines
-    from nasyolo.search.plan import Plan
-    from nasyolo.search.runner import Runner
-
 
 LOG_SECONDS = 30
 
@@ -26,10 +19,10 @@ def console(*, stderr: bool = False) -> Console:
 
 
 class Display(Observer):
-    """A live bar on a terminal, and a plain line now and then in a log."""
+    """Shows a live progress bar on a terminal, and a plain line now and then in a log."""
 
-    def __init__(self) -> None:
-        self.console = console(stderr=True)
+    def __init__(self, *, dry_run: bool = False) -> None:
+        self.console, self._dry_run = console(stderr=True), dry_run
         self._bar = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=20),
@@ -50,6 +43,9 @@ class Display(Observer):
         if self._bar.live.is_started:
             self._bar.stop()
 
+    def plan(self, rows: dict[str, str]) -> None:
+        console(stderr=not self._dry_run).print(facts(rows), "")  # the plan is a dry run's result
+
     def notice(self, message: str) -> None:
         self.console.print(message, soft_wrap=True)
 
@@ -63,22 +59,7 @@ class Display(Observer):
             self.notice(f"{share:.0%}: {activity}, {left}".removesuffix(", "))
 
 
-def run_study[Options: StudyOptions](
-    make_plan: Callable[[Options, Machines, Observer], Plan],
-    runner: type[Runner],
-    options: Options,
-    *,
-    dry_run: bool,
-    format_name: str = "table",
-) -> None:
-    """Prints the plan, carries it out, and prints the report."""
-    from nasyolo.executors.local import machines_for
-
-    with Display() as display, machines_for(options, display) as machines:
-        plan = make_plan(options, machines, display)
-        console(stderr=not dry_run).print(facts(plan.describe()), "")
-        if dry_run:
-            return
-        study = runner.carry_out(plan, display)
-    display.notice("")
+def print_report(study: Study, format_name: str = "table") -> None:
+    """Print the report after a command's progress lines."""
+    console(stderr=True).print()
     render(format_name, study, console())

@@ -1,6 +1,5 @@
 """`nasyolo init`."""
 
-from functools import cache, partial
 from pathlib import Path
 
 import click
@@ -9,10 +8,7 @@ from nasyolo.cli.console import Display
 from nasyolo.cli.options import PATH, budget_option, examples, timing_options, timing_words
 from nasyolo.families import MODELS
 from nasyolo.latency import TimingOptions
-from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import command_line, first_free, require_new, shown, write_text
-
-SPACES = Path("spaces")
+from nasyolo.utils.files import command_line, require_new, shown
 
 
 @click.command(epilog=examples("init --data pets/ --budget-ms 10 --out space.yaml"))
@@ -39,27 +35,10 @@ def init(
 ) -> None:
     """Write a short space that suits a dataset's images and objects, and this device."""
     require_new(out)
-    from nasyolo.commands.init import Draft
-    from nasyolo.data import read_dataset
-    from nasyolo.data.statistics import Statistics
-    from nasyolo.latency.meters import meter_for
-    from nasyolo.models.weights import models_held
-    from nasyolo.utils.hardware import choose_device, on_threads
+    from nasyolo.commands.init import init
 
-    if held := models_held(weights):
-        if set(models) - set(held):
-            raise InputError(f"--weights holds {' and '.join(held)}, and --model names another. Drop --model.")
-        models = tuple(held)
-    dataset = read_dataset(data, with_test=False)
-    out = out or first_free(SPACES / dataset.name, ".yaml")
-    dataset.refuse_writing_in(out, "--out")
-    with Display() as display, on_threads(1):  # it only traces networks
-        new_meter = partial(meter_for, timing, choose_device(None), len(dataset.classes), display, None)
-        display.notice(f"Measuring latency on {(target := new_meter().target)}.")
-        latency = cache(lambda architecture: new_meter().glance(architecture))  # a meter would hold every network
-        draft = Draft.of(Statistics.of(dataset.splits["train"]), latency, budget_ms, models)
-    text = draft.text(f"For {dataset.name}, within {budget_ms:g} ms on {target}.")
-    write_text(out, text, new=True)
+    with Display() as display:
+        out, text = init(data, budget_ms, models, weights, out, timing, display)
     options = ["--data", data, "--budget-ms", f"{budget_ms:g}", *timing_words(timing)]
     options += [word for file in weights for word in ("--weights", file)]
     click.echo(text)

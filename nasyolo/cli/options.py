@@ -4,7 +4,6 @@ import functools
 import math
 import re
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +83,7 @@ def seconds(text: str) -> float:
 
 
 def training_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Hands the command one `training` argument."""
+    """Add the training options, and pass them to the command as one `training` argument."""
 
     @data_option
     @weights_option
@@ -93,15 +92,23 @@ def training_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="Seed of all randomness. [default: 0]")
     @devices_option
     @functools.wraps(command)
-    def with_training(**arguments: Any) -> None:
-        given = {entry.name: arguments.pop(entry.name) for entry in fields(TrainingOptions)}
-        command(training=TrainingOptions(**given), **arguments)
+    def with_training(
+        data: Path | None,
+        weights: tuple[str, ...],
+        epochs: int | None,
+        batch: int | None,
+        seed: int | None,
+        device: str | None,
+        **others: Any,
+    ) -> None:
+        training = TrainingOptions(data=data, weights=weights, epochs=epochs, batch=batch, seed=seed, device=device)
+        command(training=training, **others)
 
     return with_training
 
 
 def timing_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Hands the command one `timing` argument."""
+    """Add the timing options, and pass them to the command as one `timing` argument."""
 
     @click.option(
         "--latency-device",
@@ -127,15 +134,30 @@ def timing_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @click.option("--latency-timeout", type=seconds, default="20m", metavar="20m", help="For one run of that command.")
     @functools.wraps(command)
-    def with_timing(runtime: str | None, precision: str | None, **arguments: Any) -> None:
-        given = {name: arguments.pop(f"latency_{name}") for name in ("device", "threads", "command", "timeout")}
-        command(timing=TimingOptions(runtime=runtime, precision=precision, **given), **arguments)
+    def with_timing(
+        latency_device: str | None,
+        runtime: str | None,
+        latency_threads: int,
+        precision: str | None,
+        latency_command: str | None,
+        latency_timeout: float,
+        **others: Any,
+    ) -> None:
+        timing = TimingOptions(
+            device=latency_device,
+            runtime=runtime,
+            threads=latency_threads,
+            precision=precision,
+            command=latency_command,
+            timeout=latency_timeout,
+        )
+        command(timing=timing, **others)
 
     return with_timing
 
 
 def timing_words(timing: TimingOptions) -> list[str]:
-    """The options that give it."""
+    """Return the command-line arguments that give these options."""
     words, usual = [], vars(TimingOptions())
     for name, value in vars(timing).items():
         option = name if name in ("runtime", "precision") else f"latency-{name}"
@@ -144,7 +166,7 @@ def timing_words(timing: TimingOptions) -> list[str]:
 
 
 def study_options(command: Callable[..., None]) -> Callable[..., None]:
-    """What `search` and `ablate` both take."""
+    """Add the options that `search` and `ablate` share."""
     for option in (
         training_options,
         timing_options,

@@ -8,7 +8,7 @@ from nasyolo.api import open_study
 from nasyolo.cli.console import console
 from nasyolo.cli.options import PATH, examples, format_option, milliseconds
 from nasyolo.report import render
-from nasyolo.study.rebudget import under
+from nasyolo.study.rebudget import with_budget
 
 
 @click.command(epilog=examples("report --format html > report.html", "report studies/edge-pets --budget-ms 2"))
@@ -18,4 +18,4 @@ from nasyolo.study.rebudget import under
 def report(study: Path | None, budget_ms: float | None, format_name: str) -> None:
     """Show STUDY, by default the latest: a search's Pareto front, or an ablation's table."""
     opened = open_study(study)
-    render(format_name, under(opened, budget_ms) if budget_ms else opened, console())
+    render(format_name, with_budget(opened, budget_ms) if budget_ms else opened, console())

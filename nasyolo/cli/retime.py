@@ -25,8 +25,8 @@ def retime(
     The result is a new study, which becomes the latest.
     """
     source = open_study(study)
-    from nasyolo.commands import retime as derived
+    from nasyolo.commands.retime import retime
 
     with Display() as display:
-        copy = derived.retime(source, timing, display, budget_ms, out)
+        copy = retime(source, timing, display, budget_ms, out)
     render(format_name, copy, console())

@@ -1,13 +1,15 @@
 """`nasyolo search`."""
 
-from typing import Any
+from pathlib import Path
 
 import click
 
-from nasyolo.cli.console import run_study
+from nasyolo import api
+from nasyolo.cli.console import Display, print_report
 from nasyolo.cli.options import COUNT, budget_option, examples, seconds, study_options
-from nasyolo.search import SAMPLERS, SearchOptions
-from nasyolo.space import read_space
+from nasyolo.latency import TimingOptions
+from nasyolo.search import PROXY_IMAGES, SAMPLERS
+from nasyolo.training import TrainingOptions
 
 
 def image_count(text: str | int) -> int | None:
@@ -24,12 +26,12 @@ def image_count(text: str | int) -> int | None:
     "--proxy-epochs",
     type=COUNT,
     metavar="N",
-    help="Length of a trial that goes all the way. [default: a tenth of --epochs, at least 300 steps]",
+    help="Length of a fully trained trial. [default: a tenth of --epochs, at least 300 steps]",
 )
 @click.option(
     "--proxy-images",
     type=image_count,
-    default=SearchOptions.proxy_images,
+    default=PROXY_IMAGES,
     show_default=True,
     metavar="N|all",
     help="A larger training split is sampled down to this, with the classes balanced.",
@@ -46,19 +48,52 @@ def image_count(text: str | int) -> int | None:
 @click.option(
     "--sampler",
     type=click.Choice(SAMPLERS, case_sensitive=False),
-    default=SearchOptions.sampler,
+    default=SAMPLERS[0],
     show_default=True,
     help="What proposes candidates: ours, which predicts their latency, or one of Optuna's.",
 )
 @study_options
-def search(limit: float | None, dry_run: bool, **given: Any) -> None:
+def search(
+    space: Path,
+    budget_ms: float,
+    trials: int | None,
+    limit: float | None,
+    proxy_epochs: int | None,
+    proxy_images: int | None,
+    confirm: int | None,
+    confirm_epochs: int | None,
+    sampler: str,
+    metric: str,
+    study: Path | None,
+    workers: int | None,
+    ray: str | None,
+    dry_run: bool,
+    timing: TimingOptions,
+    training: TrainingOptions,
+) -> None:
     """Search SPACE for the best detectors within a latency budget.
 
-    Without --data this is a demo on generated shapes. The same command again resumes the study.
+    Without --data this is a demo on generated shapes. Run the same command again to resume the study.
     """
-    options = SearchOptions.within(limit, **given)
-    read_space(given["space"])  # a typo should not have to wait for torch
-    from nasyolo.search.driver import Search
-    from nasyolo.search.search_plan import SearchPlan
-
-    run_study(SearchPlan, Search, options, dry_run=dry_run)
+    with Display(dry_run=dry_run) as display:
+        result = api.search(
+            space,
+            budget_ms,
+            training=training,
+            timing=timing,
+            study=study,
+            observer=display,
+            trials=trials,
+            seconds=limit,
+            metric=metric,
+            confirm=confirm,
+            confirm_epochs=confirm_epochs,
+            proxy_epochs=proxy_epochs,
+            proxy_images=proxy_images,
+            sampler=sampler,
+            workers=workers,
+            ray=ray,
+            dry_run=dry_run,
+        )
+    if not dry_run:
+        print_report(result)

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from nasyolo import api
 from nasyolo.cli.console import Display, console
 from nasyolo.cli.options import PATH, examples, json_option, training_options
 from nasyolo.cli.scores import main_scores, score_lines
-from nasyolo.commands.train_source import find_source
 from nasyolo.inference.metrics import few_boxes
 from nasyolo.models import CURVES, SAMPLES
 from nasyolo.report.facts import facts
@@ -34,18 +34,14 @@ def train(
 
     The study supplies the data and the weights unless you give others.
     """
-    source = find_source(what, study)
-    from nasyolo.commands.train import FullTraining
-
     with Display() as display:
-        job = FullTraining.prepare(source, training, out, display, teacher)
-        display.console.print(facts(job.describe()), "")
-        metrics = job.run(display)
+        metrics = api.train(what, training=training, study=study, out=out, teacher=teacher, observer=display)
+    next_command = metrics.pop("next_command")
     if as_json:
         click.echo(json.dumps(metrics, indent=2))
     else:
         console().print(facts(_summary(metrics)))
-        click.echo(f"\nNext: {job.next_command}")
+        click.echo(f"\nNext: {next_command}")
 
 
 def _summary(metrics: dict[str, Any]) -> dict[str, str]:

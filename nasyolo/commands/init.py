@@ -1,68 +1,101 @@
-"""Drafts a space for one dataset, device and budget."""
+"""`nasyolo init`: writes a space for one dataset, device and budget."""
 
 import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import product
+from pathlib import Path
 
+from nasyolo.data import read_dataset
 from nasyolo.data.statistics import Statistics
 from nasyolo.families import FAMILIES
 from nasyolo.families.shape import STOCK, Levels, Shape
+from nasyolo.latency import TimingOptions
+from nasyolo.latency.meters import meter_for
+from nasyolo.models.weights import models_held
 from nasyolo.space import Architecture, Size
 from nasyolo.space.size import STRIDE
 from nasyolo.space.words import headline
 from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import first_free, write_text
+from nasyolo.utils.hardware import choose_device, on_threads
+from nasyolo.utils.observer import Observer
 
 SIDES = (64, 96, 128, 160, 192, 224, 256, 320, 384, 448, 512, 640, 768, 896, 1024, 1280)
-MOST_SIDES = 6
+MAX_SIDES = 6
 WIDTHS, HEAD_WIDTHS = (0.25, 0.375, 0.5, 0.75, 1.0), (0.25, 0.5, 1.0)
 LEANEST = Shape(Levels(3, 4), WIDTHS[0], HEAD_WIDTHS[0])
 # Past this multiple of the side at which stock fits, too little of the network is left.
-MOST_GROWTH = 2.0
+MAX_GROWTH = 2.0
 # In pixels of the input: an object below the first suits P2, and P4 and P5 serve those above the others.
 SMALL, NEEDS_P4, NEEDS_P5 = 16, 64, 96
 
 Latency = Callable[[Architecture], float]
 
 
+@on_threads(1)  # it only traces networks
+def init(
+    data: Path,
+    budget_ms: float,
+    models: Sequence[str],
+    weights: Sequence[str],
+    out: Path | None,
+    timing: TimingOptions,
+    observer: Observer,
+) -> tuple[Path, str]:
+    """Write the space, and return its file and its text."""
+    if (in_weights := models_held(weights)) and set(models) - set(in_weights):
+        raise InputError(f"--weights holds {' and '.join(in_weights)}, and --model names another. Drop --model.")
+    dataset = read_dataset(data, with_test=False)
+    out = out or first_free(Path("spaces", dataset.name), ".yaml")
+    dataset.refuse_writing_in(out, "--out")
+    new_meter = partial(meter_for, timing, choose_device(None), len(dataset.classes), observer, None)
+    observer.notice(f"Measuring latency on {(target := new_meter().target)}.")
+    latency = cache(lambda architecture: new_meter().glance(architecture))  # one meter would keep every network
+    space = InitSpace.of(Statistics.of(dataset.splits["train"]), latency, budget_ms, in_weights or models)
+    write_text(out, text := space.text(f"For {dataset.name}, within {budget_ms:g} ms on {target}."), new=True)
+    return out, text
+
+
 @dataclass(frozen=True)
-class Draft:
+class InitSpace:
     statistics: Statistics
     stock_sides: dict[str, int | None]  # for each model, the largest at which it fits as it is
     sides: list[int]
 
     @classmethod
-    def of(cls, statistics: Statistics, latency: Latency, budget: float, models: Sequence[str] = ()) -> Draft:
+    def of(cls, statistics: Statistics, latency: Latency, budget: float, models: Sequence[str] = ()) -> InitSpace:
         # An input larger than the images has no more to show.
-        ladder = [side for side in SIDES if side < statistics.long_side + STRIDE] or [SIDES[0]]
+        usable = [side for side in SIDES if side < statistics.long_side + STRIDE] or [SIDES[0]]
 
         def at(model: str, side: int, shape: Shape = STOCK) -> Architecture:
             return Architecture(model=model, imgsz=Size(side, side).fitted(statistics.aspect), shape=shape)
 
         def largest(model: str, shape: Shape = STOCK) -> int | None:
-            fitting = bisect(ladder, budget, key=lambda side: latency(at(model, side, shape)))
-            return ladder[fitting - 1] if fitting else None
+            fitting = bisect(usable, budget, key=lambda side: latency(at(model, side, shape)))
+            return usable[fitting - 1] if fitting else None
 
         stock = {model: largest(model) for model in models}
         for family in () if models else FAMILIES:
             sides = {}
             for model in family:  # up to the first scale that cannot take the whole image
                 sides[model] = largest(model)
-                if sides[model] != ladder[-1]:
+                if sides[model] != usable[-1]:
                     break
             stock |= dict(list(sides.items())[-2:])
         fitting = set(filter(None, stock.values()))
         top = max(largest(model, LEANEST) or 0 for model in stock)
         if not top:
-            fastest = min((at(model, ladder[0], LEANEST) for model in stock), key=latency)
+            fastest = min((at(model, usable[0], LEANEST) for model in stock), key=latency)
             raise InputError(
                 f"Nothing fits {budget:g} ms here: even {headline(fastest)} takes {latency(fastest):.2f} ms. "
                 "Raise --budget-ms."
             )
-        least, most = min(fitting, default=ladder[0]), MOST_GROWTH * max(fitting, default=ladder[0])
-        between = [side for side in ladder if least <= side <= min(top, most)]
-        step = max(1, math.ceil(len(between) / MOST_SIDES))
+        least, most = min(fitting, default=usable[0]), MAX_GROWTH * max(fitting, default=usable[0])
+        between = [side for side in usable if least <= side <= min(top, most)]
+        step = max(1, math.ceil(len(between) / MAX_SIDES))
         return cls(statistics, stock, sorted({*between[::-step], *fitting}))
 
     @property
@@ -106,7 +139,7 @@ tied: [neck.out.*, backbone.*]
 
     @property
     def _pixels(self) -> tuple[float, float]:
-        """At the largest input: the size of the small objects, and the length of the largest."""
+        """The size of the small objects and the length of the largest ones, in pixels of the largest input."""
         return self.sides[-1] * self.statistics.object_sizes[25], self.sides[-1] * self.statistics.object_lengths[95]
 
 

@@ -58,15 +58,15 @@ class FullTraining:
         if source.study and source.study.settings.data_fingerprint != inputs.dataset.fingerprint:
             observer.notice("This is not the data that the study was searched on.")
         architecture = source.architecture.fitted(inputs.aspect)
-        batch = batch_size(inputs.full_recipe(architecture.recipe), inputs.images)
+        batch = batch_size(inputs.lengths.full_recipe(architecture.recipe), inputs.images)
         devices = devices_for(batch, devices, observer, named=len(device_words(options.device)) > 1)
         taught_by = find_teacher(teacher, architecture)
         identity = {
             "architecture": architecture.to_yaml(),
             "data": inputs.dataset.fingerprint,
             "--weights": inputs.weights_digests,
-            "--epochs": inputs.full_epochs(architecture.recipe),
-            "--batch": inputs.full_recipe(architecture.recipe).batch,
+            "--epochs": inputs.lengths.full_epochs(architecture.recipe),
+            "--batch": inputs.lengths.full_recipe(architecture.recipe).batch,
             "--seed": inputs.seed,
             "--teacher": teacher_identity(taught_by),
         }
@@ -79,14 +79,14 @@ class FullTraining:
         return self.place.out
 
     def describe(self) -> dict[str, str]:
-        recipe, count = self.inputs.full_recipe(self.source.architecture.recipe), len(self.devices)
+        recipe, count = self.inputs.lengths.full_recipe(self.source.architecture.recipe), len(self.devices)
         return {
             "From": self.source.origin,
             "Model": describe(self.source.architecture),
             **self.inputs.describe(),
             "Training on": trains_as(self.devices[0]) + f"; {count} devices share each batch" * (count > 1),
             **({"Teacher": teacher} if (teacher := self._teacher_in_words) else {}),
-            "Length": f"{self.inputs.full_epochs(recipe)} epochs at batch {recipe.batch}",
+            "Length": f"{self.inputs.lengths.full_epochs(recipe)} epochs at batch {recipe.batch}",
             "Output": shown(self.out),
         }
 
@@ -99,7 +99,7 @@ class FullTraining:
             self.place.entered(),
             closing(TrainingData.decoded(inputs.dataset, architecture.imgsz, self.place.images)) as data,
         ):
-            job = inputs.job(architecture, data, inputs.full_epochs(architecture.recipe), inputs.seed)
+            job = inputs.job(architecture, data, inputs.lengths.full_epochs(architecture.recipe), inputs.seed)
             job = replace(job, teacher=self._trained_teacher(job, observer), checkpoint=self.place.checkpoint())
             network = starting_network(job)
             if job.weights:

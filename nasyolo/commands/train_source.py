@@ -11,7 +11,8 @@ from nasyolo.space.bundled import find_space
 from nasyolo.space.parser import stated_settings
 from nasyolo.study import Study
 from nasyolo.study.locate import latest_study
-from nasyolo.study.study import MANIFEST, STANDINGS, STATUSES
+from nasyolo.study.storage import MANIFEST, load_study
+from nasyolo.study.study import STANDINGS, STATUSES
 from nasyolo.training import TrainingOptions
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import file_digest, shown
@@ -66,7 +67,7 @@ def _require_unchanged(weights: Path, digest: str) -> None:
 def find_source(word: str, study_folder: Path | None) -> TrainSource:
     if word.lower() != "best" and not word.removeprefix("#").isdecimal():
         return _from_file(Path(word), study_folder)
-    study = Study.open(study_folder or latest_study())
+    study = load_study(study_folder or latest_study())
     where = shown(study.folder)
     if study.is_ablation:
         return _from_ablation(word.removeprefix("#"), study)
@@ -107,4 +108,4 @@ def _from_file(file: Path, study_folder: Path | None) -> TrainSource:
     if folder is None:
         return TrainSource(read_architecture(file), file.stem, str(file), None)
     origin = f"{file}, as set up in {shown(folder)}"
-    return TrainSource(read_architecture(file), file.stem, origin, Study.open(folder), stated_settings(file))
+    return TrainSource(read_architecture(file), file.stem, origin, load_study(folder), stated_settings(file))

@@ -1,4 +1,7 @@
-"""Processes that stay warm from one job to the next, and what they say to the one that drives them."""
+"""Runs training jobs in long-lived worker processes. `base.Executor` is the interface.
+
+This file holds the protocol between the driver and one worker.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -36,28 +39,28 @@ class Signal(Enum):
 
 
 class Worker(ABC):
-    """The driver's end of a process that runs `serve`. One thread at a time talks to it, and any may kill it."""
+    """The driver's handle on a process that runs `serve`. One thread at a time talks to it; any may kill it."""
 
-    site: DeviceId
-
-    @abstractmethod
-    def give(self, job: Any, shares: int) -> None:
-        """With the threads of that many workers."""
+    device_id: DeviceId
 
     @abstractmethod
-    def tell(self, signal: Signal) -> None: ...
+    def submit(self, job: Any, shares: int) -> None:
+        """Start the job, with the threads of `shares` workers."""
 
     @abstractmethod
-    def listen(self, seconds: float) -> Any:
-        """Its next message, or None. Like the two above, it raises EOFError once the worker has died."""
+    def send_signal(self, signal: Signal) -> None: ...
+
+    @abstractmethod
+    def receive(self, seconds: float) -> Any:
+        """Return the next message, or None. Like the two methods above, raise EOFError if the worker has died."""
 
     @abstractmethod
     def kill(self) -> None: ...
 
     @abstractmethod
     def cause_of_death(self) -> str | None:
-        """None if its whole machine has gone, which is no fault of its job."""
+        """Return None if the whole machine has gone, which is not the fault of the job."""
 
     @abstractmethod
-    def successor(self) -> Worker | None:
-        """A new one in its place. This waits for as long as that place is taken."""
+    def replacement(self) -> Worker | None:
+        """Start a new worker in the same slot. This blocks while other work holds the slot."""

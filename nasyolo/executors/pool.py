@@ -1,4 +1,4 @@
-"""Hands jobs to workers as they fall free, whatever the driver is doing, and replaces those that die or hang."""
+"""A pool that hands jobs to free workers from background threads, and replaces workers that die or hang."""
 
 import math
 import queue
@@ -18,29 +18,29 @@ from nasyolo.utils.observer import duration
 POLL_SECONDS = 0.5
 # A worker on this machine may have to be paused at short notice.
 NEARBY_POLL_SECONDS = 0.05
-# A job that has lost this many machines is taken to be what brings them down.
-MOST_LOSSES = 5
+# A job fails once this many nodes have gone down while running it.
+MAX_LOST_NODES = 5
 
 
 @dataclass(eq=False)
-class Order:
+class Submission:
     key: Hashable
     job: Any
     shares: int = 1  # how many workers' threads it gets
-    patience: float = math.inf  # it fails once it is silent for this many seconds
-    lives: int = 2  # its worker may have been killed for another's fault
-    losses: int = 0
-    is_given: bool = False  # to the worker that has it now
+    timeout: float = math.inf  # it fails once it is silent for this many seconds
+    attempts: int = 2  # its worker may have been killed because of another job
+    lost_nodes: int = 0
+    is_started: bool = False  # on the worker that has it now
 
 
 class WorkerPool:
     def __init__(self, workers: Iterable[Worker] = ()) -> None:
-        self._free, self._busy, self._waiting = list(workers), dict[Worker, Order](), deque[Order]()
-        self._news = queue.SimpleQueue[tuple[Hashable, Any]]()
+        self._free, self._busy, self._waiting = list(workers), dict[Worker, Submission](), deque[Submission]()
+        self._messages = queue.SimpleQueue[tuple[Hashable, Any]]()
         self._changed, self._closed = threading.Condition(), False
         self._timed: DeviceId | None = None  # where a timing is under way
-        self._still: set[Worker] = set()  # busy, and waiting for its end
-        self._proven = WeakSet[Worker]()  # these have seen a job through
+        self._paused: set[Worker] = set()  # busy workers that wait for the timing to end
+        self._finished_a_job = WeakSet[Worker]()
         self._threads: list[threading.Thread] = []
 
     def __enter__(self) -> Self:
@@ -69,66 +69,63 @@ class WorkerPool:
             self._dispatch()
 
     def in_background(self, action: Callable[..., None], *arguments: object) -> None:
-        """The pool waits for it as it closes. What it raises comes out of `news`."""
+        """Run the action in a thread, which the pool joins when it closes. `poll` raises its errors."""
 
         def guarded() -> None:
             try:
                 action(*arguments)
             except Exception as error:
-                self._news.put((None, error))
+                self._messages.put((None, error))
 
         with self._changed:
             if not self._closed:
                 (thread := threading.Thread(target=guarded, daemon=True)).start()
                 self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
-    def submit(self, order: Order) -> None:
-        """Jobs start in this order."""
+    def submit(self, submission: Submission) -> None:
+        """Queue a job. Jobs start in the order in which they were submitted."""
         with self._changed:
-            self._waiting.append(order)
+            self._waiting.append(submission)
             self._dispatch()
 
-    def news(self, seconds: float = POLL_SECONDS) -> Iterator[tuple[Any, Any]]:
-        """Keys, each with its job's Progress or its end. An OSError, such as a full disk, is raised here."""
+    def poll(self, seconds: float = POLL_SECONDS) -> Iterator[tuple[Any, Any]]:
+        """Yield job keys, each with a Progress, a result or a Failure. An OSError, such as a full disk, is raised."""
         with suppress(queue.Empty):
             while True:
-                (key, news), seconds = self._news.get(timeout=seconds), 0
-                if isinstance(news, Exception):
-                    raise news
-                yield key, news
+                (key, message), seconds = self._messages.get(timeout=seconds), 0
+                if isinstance(message, Exception):
+                    raise message
+                yield key, message
 
-    def abandon(self) -> None:
-        """Drops every job, and whatever has not been heard of them."""
+    def cancel_all(self) -> None:
+        """Cancel every job, and drop the messages that have not been read."""
         with self._changed:
-            dropped, self._news = list(self._busy), queue.SimpleQueue()
+            dropped, self._messages = list(self._busy), queue.SimpleQueue()
             self._waiting.clear()
             self._busy.clear()
         for worker in dropped:
             worker.kill()
-            self.in_background(self.add_once_started, worker.successor)
+            self.in_background(self.add_once_started, worker.replacement)
 
-    def run(self, jobs: Mapping[Any, Any], **terms: Any) -> Generator[tuple[Any, Any]]:
-        """The news of these jobs, until all have ended."""
+    def run(self, jobs: Mapping[Any, Any], attempts: int = 2) -> Generator[tuple[Any, Any]]:
+        """Submit these jobs, and yield their messages until all have ended."""
         left = set(jobs)
         for key, job in jobs.items():
-            self.submit(Order(key, job, **terms))
+            self.submit(Submission(key, job, attempts=attempts))
         while left:
-            for key, news in self.news():
-                left -= set() if isinstance(news, Progress) else {key}
-                yield key, news
+            for key, message in self.poll():
+                left -= set() if isinstance(message, Progress) else {key}
+                yield key, message
 
     @contextmanager
-    def paused_at(self, site: DeviceId, deadline: float | None = None) -> Iterator[None]:
-        """Within it, no worker uses that device. Those that did go on afterwards, and the others never stop.
-
-        One that hangs is not waited for past the deadline.
-        """
+    def paused_at(self, device_id: DeviceId, deadline: float = math.inf) -> Iterator[None]:
+        """Pause the workers that would disturb a timing on that device. Wait for them no later than the deadline."""
         try:
             with self._changed:
-                self._timed = site
-                seconds = deadline and deadline - time.monotonic()
+                self._timed = device_id
+                seconds = deadline - time.monotonic() if deadline < math.inf else None
                 self._changed.wait_for(
-                    lambda: not any(map(self._is_in_the_way, self._busy.keys() - self._still)), seconds
+                    lambda: not any(map(self._disturbs_timing, self._busy.keys() - self._paused)), seconds
                 )
             yield
         finally:
@@ -136,78 +133,82 @@ class WorkerPool:
                 self._timed = None
                 self._dispatch()
 
-    def _is_in_the_way(self, worker: Worker) -> bool:
-        return self._timed is not None and worker.site.disturbs(self._timed)
+    def _disturbs_timing(self, worker: Worker) -> bool:
+        return self._timed is not None and worker.device_id.disturbs(self._timed)
 
     def _dispatch(self) -> None:
         self._changed.notify_all()
-        while self._waiting and not self._closed and (able := [w for w in self._free if not self._is_in_the_way(w)]):
-            if self._busy and self._waiting[0].shares + sum(each.shares for each in self._busy.values()) > self.count:
+        while self._waiting and not self._closed and (able := [w for w in self._free if not self._disturbs_timing(w)]):
+            if self._busy and self._waiting[0].shares + sum(busy.shares for busy in self._busy.values()) > self.count:
                 return  # the free workers' threads are lent out
-            load = Counter(worker.site for worker in self._busy)
-            worker = min(able, key=lambda each: load[each.site])
+            load = Counter(worker.device_id for worker in self._busy)
+            worker = min(able, key=lambda free: load[free.device_id])
             self._free.remove(worker)
-            order = self._busy[worker] = self._waiting.popleft()
-            self.in_background(self._see_through, worker, order)
+            submission = self._busy[worker] = self._waiting.popleft()
+            self.in_background(self._supervise, worker, submission)
 
-    def _see_through(self, worker: Worker, order: Order) -> None:
+    def _supervise(self, worker: Worker, submission: Submission) -> None:
         try:
-            order.is_given = False
-            end = self._converse(worker, order)
+            submission.is_started = False
+            end = self._run_job(worker, submission)
         except EOFError:
-            end = self._after_death(worker, order) if worker in self._busy else None
-        except Exception as error:  # the driver hears of it, unless it has dropped the job
+            end = self._after_death(worker, submission) if worker in self._busy else None
+        except Exception as error:  # `poll` raises it, unless the job was cancelled
             end = error
         # After some errors, CUDA's among them, a process fails everything it is given.
-        if is_spent := end is None or isinstance(end, Failure | Exception):
+        if must_replace := end is None or isinstance(end, Failure | Exception):
             worker.kill()
         with self._changed:
-            if not self._busy.pop(worker, None):  # it was abandoned
+            if not self._busy.pop(worker, None):  # it was cancelled
                 return
             if end is None:
-                self._waiting.appendleft(order)
+                self._waiting.appendleft(submission)
             else:
-                self._news.put((order.key, end))
-            if not is_spent:
-                self._proven.add(worker)
+                self._messages.put((submission.key, end))
+            if not must_replace:
+                self._finished_a_job.add(worker)
                 self._free.insert(0, worker)  # ahead of those that have yet to warm up
             self._dispatch()
-        if is_spent:
-            self.add_once_started(worker.successor)
+        if must_replace:
+            self.add_once_started(worker.replacement)
 
-    def _converse(self, worker: Worker, order: Order) -> Any:
-        poll = NEARBY_POLL_SECONDS if worker.site.host == this_host() else POLL_SECONDS
-        silence, may_be_asked, news = 0.0, False, self._news
-        while silence <= order.patience:
-            if may_be_asked and self._is_in_the_way(worker):
-                worker.tell(Signal.PAUSE)
-                may_be_asked = False
-            start, message = time.monotonic(), worker.listen(poll)
+    def _run_job(self, worker: Worker, submission: Submission) -> Any:
+        interval = NEARBY_POLL_SECONDS if worker.device_id.host == this_host() else POLL_SECONDS
+        silence, can_pause, messages = 0.0, False, self._messages
+        while silence <= submission.timeout:
+            if can_pause and self._disturbs_timing(worker):
+                worker.send_signal(Signal.PAUSE)
+                can_pause = False
+            start, message = time.monotonic(), worker.receive(interval)
             # Time in which this process stood still too, as after Ctrl-Z, is no sign of a hang.
-            silence = silence + min(time.monotonic() - start, 2 * poll) if message is None else 0
+            silence = silence + min(time.monotonic() - start, 2 * interval) if message is None else 0
             if isinstance(message, Progress):
-                news.put((order.key, message))
+                messages.put((submission.key, message))
             elif isinstance(message, Signal):
-                self._stand_still(worker)
-                worker.give(order.job, order.shares) if message is Signal.READY else worker.tell(Signal.RESUME)
-                may_be_asked = order.is_given = True
+                self._wait_for_timing(worker)
+                worker.submit(submission.job, submission.shares) if message is Signal.READY else worker.send_signal(
+                    Signal.RESUME
+                )
+                can_pause = submission.is_started = True
             elif message is not None:
                 return message
-        return Failure(f"it hung: there was no progress in {duration(order.patience)}")
+        return Failure(f"it hung: there was no progress in {duration(submission.timeout)}")
 
-    def _stand_still(self, worker: Worker) -> None:
+    def _wait_for_timing(self, worker: Worker) -> None:
         with self._changed:
-            self._still.add(worker)
+            self._paused.add(worker)
             self._changed.notify_all()
-            self._changed.wait_for(lambda: not self._is_in_the_way(worker))
-            self._still.remove(worker)
+            self._changed.wait_for(lambda: not self._disturbs_timing(worker))
+            self._paused.remove(worker)
 
-    def _after_death(self, worker: Worker, order: Order) -> Failure | None:
-        """None if the job is to run again. It is not blamed for a worker that had died while it was idle."""
+    def _after_death(self, worker: Worker, submission: Submission) -> Failure | None:
+        """Return None if the job should run again. A worker that died while idle does not use up an attempt."""
         if (cause := worker.cause_of_death()) is None:
-            order.losses += order.is_given
-        elif order.is_given or worker not in self._proven:  # or one that cannot start would be tried for ever
-            order.lives -= 1
-        if order.losses == MOST_LOSSES:
-            return Failure(f"{MOST_LOSSES} machines were lost while they ran it")
-        return None if order.lives else Failure(f"its worker died {cause}; out of memory?")
+            submission.lost_nodes += submission.is_started
+        elif (
+            submission.is_started or worker not in self._finished_a_job
+        ):  # or a worker that cannot start is retried for ever
+            submission.attempts -= 1
+        if submission.lost_nodes == MAX_LOST_NODES:
+            return Failure(f"{MAX_LOST_NODES} machines were lost while they ran it")
+        return None if submission.attempts else Failure(f"its worker died {cause}; out of memory?")

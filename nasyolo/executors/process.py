@@ -14,7 +14,7 @@ import torch
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.executors import ENVIRONMENT, Signal, Work, Worker
-from nasyolo.executors.serving import Line, serve
+from nasyolo.executors.serving import Connection, serve
 from nasyolo.utils.hardware import CPU, DeviceId
 from nasyolo.utils.script import MAIN, Script, main_hidden
 
@@ -24,26 +24,26 @@ STARTING = threading.Lock()
 
 class ProcessWorker(Worker):
     def __init__(self, work: Work, threads: int = 1, device: torch.device = CPU) -> None:
-        self.work, self.threads, self.device, self.site = work, threads, device, DeviceId.of(device)
+        self.work, self.threads, self.device, self.device_id = work, threads, device, DeviceId.of(device)
         # Spawned, because CUDA cannot be forked, and macOS and Windows do not fork safely or at all.
         context = multiprocessing.get_context("spawn")
-        self._line, self._theirs = context.Pipe()
-        self._process = context.Process(target=_main, args=(self._theirs, work, device, _blocks()), daemon=True)
+        self._connection, self._child_end = context.Pipe()
+        self._process = context.Process(target=_main, args=(self._child_end, work, device, _blocks()), daemon=True)
 
-    def give(self, job: Any, shares: int) -> None:
+    def submit(self, job: Any, shares: int) -> None:
         self._send((job, shares * self.threads))
 
-    def tell(self, signal: Signal) -> None:
+    def send_signal(self, signal: Signal) -> None:
         self._send(signal)
 
-    def listen(self, seconds: float) -> Any:
+    def receive(self, seconds: float) -> Any:
         self._start()
-        with _broken_as_ended():
-            return self._line.recv() if self._line.poll(seconds) else None
+        with _as_eof():
+            return self._connection.recv() if self._connection.poll(seconds) else None
 
     def kill(self) -> None:
         with STARTING:
-            self._theirs.close()
+            self._child_end.close()
             if self._process.pid:
                 self._process.kill()
                 self._process.join()
@@ -52,25 +52,25 @@ class ProcessWorker(Worker):
         self._process.join(5)  # for its own exit code, not our kill's
         return f"with exit code {self._process.exitcode}"
 
-    def successor(self) -> ProcessWorker:
+    def replacement(self) -> ProcessWorker:
         return ProcessWorker(self.work, self.threads, self.device)
 
     def _start(self) -> None:
-        if not self._theirs.closed:
-            with STARTING, _interrupts_held(), _workers_environment(), main_hidden():
-                if not self._theirs.closed:  # as it is once killed
+        if not self._child_end.closed:
+            with STARTING, _sigint_blocked(), _workers_environment(), main_hidden():
+                if not self._child_end.closed:  # as it is once killed
                     self._process.start()
-                self._theirs.close()
+                self._child_end.close()
 
     def _send(self, message: object) -> None:
         pickled = pickle.dumps(message)  # the pipe's own way would put tensors in shared memory
-        with _broken_as_ended():
-            self._line.send_bytes(pickled)
+        with _as_eof():
+            self._connection.send_bytes(pickled)
 
 
 @contextmanager
 def _workers_environment() -> Iterator[None]:
-    """It touches no other variable, since another thread may be starting a command."""
+    """Set only the workers' variables, because another thread may be starting a command."""
     added = {name: value for name, value in ENVIRONMENT.items() if name not in os.environ}
     os.environ.update(added)
     try:
@@ -81,7 +81,7 @@ def _workers_environment() -> Iterator[None]:
 
 
 @contextmanager
-def _broken_as_ended() -> Iterator[None]:
+def _as_eof() -> Iterator[None]:
     try:
         yield
     except OSError:
@@ -89,8 +89,8 @@ def _broken_as_ended() -> Iterator[None]:
 
 
 @contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Ctrl-C reaches the whole process group. A worker inherits this, and so leaves it to the driver."""
+def _sigint_blocked() -> Iterator[None]:
+    """Block SIGINT. A new worker inherits that, and so leaves Ctrl-C to the driver."""
     if os.name == "nt":
         yield
         return
@@ -103,19 +103,19 @@ def _interrupts_held() -> Iterator[None]:
 
 
 def _blocks() -> tuple[Script | None, bytes]:
-    """The registry, and the script if that defines a block. It is unpickled only once the script has run."""
+    """Return the user's script if it defines a block, and the registry, pickled until that script has run."""
     pickled = pickle.dumps(BLOCKS)
     with STARTING:  # or the script may be hidden
         return Script.running() if MAIN.encode() in pickled else None, pickled
 
 
-def _main(line: Line, work: Work, device: torch.device, blocks: tuple[Script | None, bytes]) -> None:
+def _main(connection: Connection, work: Work, device: torch.device, blocks: tuple[Script | None, bytes]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     script, pickled = blocks
     if script:
         script.define()
-    serve(line, work, pickle.loads(pickled), device)
+    serve(connection, work, pickle.loads(pickled), device)
 
 
 def _exit_with_parent() -> None:

@@ -1,4 +1,4 @@
-"""What runs inside every worker, on this machine or on a cluster's."""
+"""The main loop of every worker, on this machine or on a cluster."""
 
 import errno
 import time
@@ -15,9 +15,7 @@ from nasyolo.utils.errors import RunError
 from nasyolo.utils.hardware import claim_cpu
 
 
-class Line(Protocol):
-    """To the driver."""
-
+class Connection(Protocol):
     def send(self, message: Any, /) -> None: ...
 
     def recv(self) -> Any: ...
@@ -25,30 +23,30 @@ class Line(Protocol):
     def poll(self) -> bool: ...
 
 
-def serve(line: Line, work: Work, blocks: dict[str, BlockKind], device: torch.device) -> None:
+def serve(connection: Connection, work: Work, blocks: dict[str, BlockKind], device: torch.device) -> None:
     BLOCKS.update(blocks)  # with those that the user registered
     if device.type == "cuda":
         torch.cuda.set_device(device)  # jobs name no GPU, so that any worker can take them
     with suppress(EOFError, OSError):  # the driver has gone
         while True:
-            line.send(Signal.READY)
-            while isinstance(order := line.recv(), Signal):  # meant for the job that has just ended
+            connection.send(Signal.READY)
+            while isinstance(message := connection.recv(), Signal):  # meant for the job that has just ended
                 pass
-            job, threads = order
+            job, threads = message
             claim_cpu(threads)
-            line.send(_attempt(work, job, line))
+            connection.send(_attempt(work, job, connection))
 
 
-def _attempt(work: Work, job: Any, line: Line) -> Any:
+def _attempt(work: Work, job: Any, connection: Connection) -> Any:
     paused = 0.0
 
     def on_progress(step: int, loss: float) -> None:
         nonlocal paused
-        line.send(Progress(step, loss))
-        if line.poll() and line.recv() is Signal.PAUSE:
+        connection.send(Progress(step, loss))
+        if connection.poll() and connection.recv() is Signal.PAUSE:
             start = time.perf_counter()
-            line.send(Signal.PAUSED)
-            line.recv()
+            connection.send(Signal.PAUSED)
+            connection.recv()
             paused += time.perf_counter() - start
 
     try:

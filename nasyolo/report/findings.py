@@ -53,9 +53,9 @@ def cautions(study: Study) -> list[str]:
         found.append(
             "The best model has barely learnt, so this ranking says little. Train longer, or start pretrained."
         )
-    if settings.survey_unsteadiness > NOISY:
+    if settings.baseline_spread > NOISY:
         found.append(
-            f"The machine was noisy when the study began: latency varied by {settings.survey_unsteadiness:.0%} among "
+            f"The machine was noisy when the study began: latency varied by {settings.baseline_spread:.0%} among "
             "rounds. All latencies are scaled to that timing, and it decided which sizes fit. "
             "Start a new study (--study DIR) on a quiet machine."
         )

@@ -1,40 +1,33 @@
-"""The timings taken before any training: which models and sizes can meet the budget at all."""
+"""The timings at both ends of a search: the stock models before any training, and the finalists after it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from nasyolo.latency import Cost
 from nasyolo.latency.meter import Meter
 from nasyolo.space import Architecture, Recipe, Space
 from nasyolo.space.words import describe
+from nasyolo.study import Study, Trial
+from nasyolo.study.rebudget import reference_first
 from nasyolo.study.study import BaselineCosts
 from nasyolo.utils.errors import InputError
 
 
-def ordered(baseline_costs: BaselineCosts, budget: float) -> list[tuple[Architecture, Cost]]:
-    """The reference first: the slowest stock model within the budget, or else the fastest."""
-
-    def place(pair: tuple[Architecture, Cost]) -> tuple[bool, bool, float]:
-        return not pair[0].is_stock, pair[1].latency_ms > budget, abs(pair[1].latency_ms - budget)
-
-    return sorted(baseline_costs, key=place)
-
-
 def time_baselines(space: Space, meter: Meter, budget: float) -> BaselineCosts:
-    """Stock models from the smallest size up to the first that is too slow."""
+    """Time each stock model from its smallest size up to the first that is too slow."""
     forms = dict.fromkeys(replace(form, recipe=Recipe()) for form in space.stock_forms())
-    ladders = [sorted((f for f in forms if f.model == model), key=lambda f: f.imgsz.pixels) for model in space.models]
+    untimed = [sorted((f for f in forms if f.model == model), key=lambda f: f.imgsz.pixels) for model in space.models]
     timed: list[Architecture] = []
-    while ladders:
-        for ladder in ladders:
-            while ladder:
-                timed.append(ladder.pop(0))
+    while untimed:
+        for sizes in untimed:
+            while sizes:
+                timed.append(sizes.pop(0))
                 if meter.glance(timed[-1]) > budget:
                     break
         costs = dict(zip(timed, meter.calibrate(timed), strict=True))
-        # A disturbed glance must not rule out all the larger sizes.
+        # A disturbed rough timing must not rule out all the larger sizes.
         largest = {form.model: cost for form, cost in costs.items()}
-        ladders = [ladder for ladder in ladders if ladder and largest[ladder[0].model].latency_ms <= budget]
-    baseline_costs = ordered(list(costs.items()), budget)
+        untimed = [sizes for sizes in untimed if sizes and largest[sizes[0].model].latency_ms <= budget]
+    baseline_costs = reference_first(list(costs.items()), budget)
     reference, reference_cost = baseline_costs[0]
     if reference_cost.latency_ms <= budget:
         return baseline_costs
@@ -47,3 +40,21 @@ def time_baselines(space: Space, meter: Meter, budget: float) -> BaselineCosts:
             "Raise --budget-ms, or add a smaller `imgsz` or model to the space."
         )
     return [*baseline_costs, (fastest, cost)]
+
+
+def retime_together(study: Study, finalists: Sequence[Trial], meter: Meter) -> Study:
+    """Time the finalists and the user's models again in one interleaved run, so that their ratios can be trusted."""
+    architectures = [trial.architecture for trial in finalists] + [model.architecture for model in study.user_models]
+    costs, timing = meter.measure_again(architectures, study.reference)
+    typical, new_costs = study.settings.typical, {}
+    for trial, cost in zip(finalists, costs, strict=False):
+        around_ms = meter.around_ms(trial.architecture, typical) if typical else None
+        new_costs[trial.architecture.deployed_identity] = replace(cost, around_ms=around_ms)
+    for trial in study.trials:
+        if new_cost := new_costs.get(trial.architecture.deployed_identity):
+            study = study.with_trial(trial.number, cost=new_cost, first_ms=trial.first_ms or trial.cost.latency_ms)
+    user_models = [
+        replace(model, cost=replace(cost, latency_noise=cost.latency_noise or 0.0))
+        for model, cost in zip(study.user_models, costs[len(finalists) :], strict=True)
+    ]
+    return replace(study, user_models=user_models).with_finals(spread=timing.spread, drift=timing.drift)

@@ -1,242 +1,165 @@
-"""Runs a search: screens candidates as workers fall free, trains the promising ones on, and confirms the finalists."""
+"""Runs a search: asks the scheduler for the next step, carries it out, and asks again."""
 
 import math
-import statistics
-from collections.abc import Callable, Sequence
+import re
+import time
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 
-from nasyolo.families.shape import STOCK
-from nasyolo.search.finalists import Finalists
-from nasyolo.search.intake import Intake
-from nasyolo.search.legs import Legs, name_of
-from nasyolo.search.prefetch import MOST_BATCH, OPENING_TRIALS, Prefetch
+from nasyolo.latency.meter import Meter
+from nasyolo.search import finalists, trial_tasks
+from nasyolo.search.baselines import retime_together
+from nasyolo.search.candidates import add_baselines, add_candidates
+from nasyolo.search.plan import ConfirmationPlan
 from nasyolo.search.runner import Runner
-from nasyolo.search.search_plan import TIMING_SECONDS, ConfirmationPlan, SearchPlan
-from nasyolo.search.task import Task
-from nasyolo.search.yours import unscored_models
+from nasyolo.search.sampling.proposer import propose
+from nasyolo.search.scheduler import Phase, Scheduler, train_all
+from nasyolo.search.task import State
+from nasyolo.search.time_model import TIMING_SECONDS
+from nasyolo.search.user_models import user_model_tasks
 from nasyolo.study import Trial
-from nasyolo.study.exports import write_architectures
-from nasyolo.study.intervals import MOST_SEEDS
+from nasyolo.study.storage import CHECKPOINTS
 from nasyolo.utils.errors import InputError, RunError
+from nasyolo.utils.files import HIDDEN
 from nasyolo.utils.observer import duration
 
-# On the time that is set aside for later phases.
-SAFETY, MOST_SLOWDOWN = 1.1, 1.3
-# Candidates that turn out too slow for the time left wait for the next run.
-MOST_WAITING = 3
+# Give up on a space once this many candidates in a row have missed the budget.
+MAX_MISSES = 60
+# A trial's checkpoint, or the temporary file of one whose worker was cancelled.
+TRIAL_CHECKPOINT = re.compile(rf"(?:{re.escape(HIDDEN)}\w+-)?trial(\d+)\.safetensors")
 
 
-class Search(Runner):
-    plan: SearchPlan
-    _phase = "screening"
-
-    @cached_property
-    def intake(self) -> Intake:
-        return Intake(self.plan, self.ledger, self.observer)
-
-    @cached_property
-    def legs(self) -> Legs:
-        return Legs(self.plan, self.ledger)
+class SearchDriver:
+    def __init__(self, scheduler: Scheduler, runner: Runner, meter: Meter, sampler: str) -> None:
+        self._scheduler, self.plan, self.runner, self.meter = scheduler, scheduler.plan, runner, meter
+        self.sampler, self.observer = sampler, runner.observer
+        self._sampling_total, self._sampled = float(TIMING_SECONDS), 1  # a first guess
+        self._misses, self._is_exhausted = 0, False
+        meter.clear = partial(runner.pool.paused_at, deadline=runner.deadline)
 
     def run(self) -> None:
-        finalists = Finalists(self.plan, self.ledger)
-        # What an earlier run left of its confirmation goes before any new candidate.
-        begun = any(trial.runs for trial in self.ledger.study.trials)
-        left_over = finalists.missing_runs(self.plan.confirming_within(math.inf)) if begun else []
-        self._enter("confirming", left_over)
-        self._enter("screening", unscored_models(self.plan, self.ledger, self.observer))
-        cut_short = self._screen()
-        cut_short |= self._promote()
-        confirming = self.plan.confirming_within(self.time_left() / self.slowdown, self.ledger.study)
-        self.report("timing the finalists")
-        finalists.settle(confirming, self.time_left)
-        self._require_a_score()
-        tried = {task.key for task in left_over}
-        self._enter("confirming", [task for task in finalists.missing_runs(confirming) if task.key not in tried])
-        if math.isinf(self.plan.trials):  # --time alone sets its length, so the estimates' slack is still to use
-            self._add_seeds(finalists, confirming)
-            self._add_trials(finalists, confirming)
-        if cut_short or self.time_left() <= 0:
+        runner = self.runner
+        if any(trial.runs for trial in runner.study.trials):  # finish an earlier run's confirmation first
+            self._confirm(self.plan.confirmations()[0])
+        tasks = user_model_tasks(runner.study, runner.inputs, self.meter, self.observer)
+        self._run_phase("scoring your model", partial(train_all, tasks))
+        runner.save(add_baselines(runner.study, runner.space, self.meter))
+        self._run_phase("screening", lambda state: self.scheduler.screening(state))
+        self._run_phase("training the promising trials", lambda state: self.scheduler.promotion(state))
+        confirmation = self.scheduler.confirmation(self._state())
+        self._name_finalists(confirmation)
+        self._require_a_best()
+        self._confirm(confirmation)
+        if math.isinf(self.plan.trials):  # only --time ends this search
+            self._use_spare_time(confirmation)
+        has_promoted = trial_tasks.promoted(self.plan, runner.study)
+        self._remove_checkpoints(trial_tasks.worth_keeping(self.plan, runner.study) if has_promoted else [])
+        if self.scheduler.has_work_left(state := self._state()) or state.time_left <= 0:
             self.observer.notice("The time is up. The same command goes on from here.")
 
-    def tally(self) -> str:
-        total = "" if math.isinf(self.plan.trials) else f"/{self.plan.most_candidates}"
-        return f"{self.ledger.study.candidates - self._pending_candidates()}{total} candidates"
-
-    def seconds_to_come(self) -> float:
-        if math.isinf(self.plan.trials) and not self.intake.is_exhausted:
-            return self.time_left()
-        if self._phase != "screening":
-            return self._confirming_seconds() if self._phase == "finishing" else 0
-        wanted = max(0, self.plan.most_candidates - self.ledger.study.candidates)
-        return wanted * self.slowdown * self.plan.candidate_seconds + self._closing_seconds()
-
-    def _enter(self, phase: str, tasks: Sequence[Task]) -> None:
-        self._phase = phase
-        self.train(tasks, phase, sparing=self._spared_seconds)
-
-    def _screen(self) -> bool:
-        """True if the time ended it."""
-        self.intake.add_baselines()
-        while not self.must_stop(self._spared_seconds):
-            if count := self._pacing.batch(self._room()):
-                self._add_candidates(min(count, self._most_new()))
-            study, room = self.ledger.study, self._room()
-            if room and not study.scored and self._pending_candidates() < OPENING_TRIALS:
-                continue
-            if not (pending := study.in_state("pending")) and not room:
-                return not self.intake.is_exhausted and study.candidates < self.plan.trials
-            self._start_legs(self._in_order(pending), self.legs.screening)
-            self._occupy_idle_workers(room)
-            self.attend("screening", 0) if room else self.attend("screening")
-        self.abandon()
-        return True
-
-    def _promote(self) -> bool:
-        """True if the time ended it."""
-        self._phase = "finishing"
-        # A failure frees a place for the next in line.
-        while (trials := self.legs.to_finish()) and not self.must_stop(self._spared_seconds):
-            self._start_legs(trials, self.legs.finishing)
-            self.attend("finishing")
-        self.abandon()
-        self.legs.remove_checkpoints(keep_promising=bool(trials))
-        return bool(trials)
-
-    def _add_seeds(self, finalists: Finalists, confirming: ConfirmationPlan) -> None:
-        """The clock decides how many, and never the scores, so the intervals hold."""
-        seeds = confirming.seeds
-        while self.plan.options.confirm is None and seeds and (each := finalists.seed_seconds()):
-            seeds = max(seeds, len(self.ledger.study.finals.seeds))
-            more = range(MOST_SEEDS - seeds, 0, -1)
-            if not (
-                count := next((n for n in more if SAFETY * self.plan.wall_seconds(each * n) < self.time_left()), 0)
-            ):
-                return
-            seeds += math.ceil(count / 2)  # and then again, with a fresher estimate
-            self._enter("confirming", finalists.missing_runs(replace(confirming, seeds=seeds)))
-
-    def _add_trials(self, finalists: Finalists, confirming: ConfirmationPlan) -> None:
-        self._phase = "filling"
-        if not (is_confirmed := bool(self.ledger.study.finals.seeds)):  # the best may change, and be timed again
-            self._fill(self.plan.confirming_seconds(replace(confirming, seeds=0), self.ledger.study), finishing=True)
-            finalists.settle(confirming, self.time_left)
-        if self.ledger.study.in_state("complete"):  # or a screening could change the best too
-            self._fill(0, finishing=is_confirmed)
-        self.legs.remove_checkpoints(keep_promising=bool(self.legs.to_finish()))
-
-    def _fill(self, spared: float, *, finishing: bool) -> None:
-        """With whatever can still end in time: promising trials train on, and new ones are screened."""
-        while (left := self.time_left() - spared) > 0:
-            self._start_within(left, self.legs.to_finish() if finishing else [], self.legs.finishing)
-            self._start_within(left, pending := self.ledger.study.in_state("pending"), self.legs.screening)
-            prefetch = self._pacing
-            has_time = prefetch.intake_seconds + prefetch.screening_seconds < left and not self.intake.is_exhausted
-            if self.idle_workers > 0 and has_time and len(pending) - len(self.open) < MOST_WAITING:
-                self._add_candidates(min(self.idle_workers, MOST_BATCH))
-            elif self.open:
-                self.attend("using the time that is left")
-            else:
-                break
-        self.abandon()
-
-    def _start_within(self, seconds: float, trials: Sequence[Trial], segment: Callable[[Trial], Task]) -> None:
-        def fits(trial: Trial) -> bool:
-            return self.slowdown * self.plan.expected_seconds(trial.cost, segment(trial).epochs_to_run) < seconds
-
-        if (idle := self.idle_workers) > 0:
-            self._start_legs(
-                [trial for trial in trials if not self.is_taken_up(trial.number) and fits(trial)][:idle], segment
-            )
-
-    def _add_candidates(self, count: int) -> None:
-        self.report("timing candidates")
-        for trial in self.intake.add_candidates(count):
-            if trial.state == "over_budget":
-                self.announce(name_of(trial), trial.cost, "over the budget, not trained")
-        self.legs.remove_checkpoints(keep_promising=True, in_use=self.open)
-        write_architectures(self.ledger.study)
-
-    def _start_legs(self, trials: Sequence[Trial], segment: Callable[[Trial], Task]) -> None:
-        """Or first their parents."""
-        trials = [trial for trial in trials if not self.is_taken_up(trial.number)]
-        ready = [trial for trial in trials if self.legs.can_start(trial, self.is_taken_up)]
-        self.start([*self.legs.parents(trials), *map(segment, ready)])
-
-    def _occupy_idle_workers(self, room: int) -> None:
-        """While candidates are lacking, the most promising so far train on. Most of them would have done so later."""
-        lead = self._pacing.lead
-        if (idle := self.idle_workers + min(room, lead)) > 0 and (lead or not room):
-            waiting = [trial for trial in self.legs.to_finish() if not self.is_taken_up(trial.number)]
-            self._start_legs(waiting[:idle], self.legs.finishing)
+    @property
+    def scheduler(self) -> Scheduler:
+        """The scheduler with the runner's latest time model, which follows a cluster's size."""
+        return replace(self._scheduler, times=replace(self._scheduler.times, model=self.runner.time_model))
 
     @property
-    def _pacing(self) -> Prefetch:
-        lengths = [trial.screening.seconds for trial in self.ledger.study.scored[-50:] if trial.screening]
-        seconds = statistics.fmean(lengths) if lengths else self.plan.screening_seconds
-        return Prefetch(max(1, self.workers.count), seconds, self.intake.seconds_each, self.plan.trials)
+    def sampling_seconds(self) -> float:
+        return self._sampling_total / self._sampled
 
-    def _room(self) -> int:
-        """How many more candidates should be under way."""
-        study = self.ledger.study
-        room = self._pacing.shortage(len(study.in_state("pending")))
-        if not study.scored:
-            room = max(room, OPENING_TRIALS - self._pending_candidates())
-        return max(0, min(room, self._most_new())) if room > 0 else 0
+    def _state(self) -> State:
+        return replace(self.runner.state(), sampling_seconds=self.sampling_seconds, is_exhausted=self._is_exhausted)
 
-    def _most_new(self) -> int:
-        """That the space, --trials and --time allow for now."""
-        plan, study, pending = self.plan, self.ledger.study, self._pending_candidates()
-        wanted = 0 if self.intake.is_exhausted else plan.trials - study.candidates
-        if math.isinf(self.time_left()):
-            return int(wanted)
-        # The pending ones have been timed already, and the last screening has no others to share its time with.
-        committed = pending * (plan.candidate_seconds - TIMING_SECONDS)
-        committed += plan.screening_seconds * (1 - 1 / plan.machines.count)
-        spare = (self.time_left() - self._spared_seconds()) / self.slowdown - committed
-        affordable = spare // plan.candidate_seconds
-        if not study.scored:  # the opening leaves at least half of the time to informed choices
-            affordable = (affordable - pending) // 2
-        least = min(plan.machines.count, OPENING_TRIALS) - study.candidates
-        return int(min(wanted, max(affordable, least)))
+    def _run_phase(self, activity: str, phase: Phase) -> None:
+        while step := phase(self._state()):
+            self.runner.seconds_after = step.seconds_after
+            self.runner.start(step.tasks)
+            if step.sample:
+                self._show_progress("timing candidates")
+                self._sample(step.sample)
+            self.runner.collect(wait=not step.sample)
+            self._show_progress(activity)
+        self.runner.cancel_all()
 
-    def _require_a_score(self) -> None:
-        if self.ledger.study.best is None:
-            if any(trial.first_ms for trial in self.ledger.study.trials):
-                raise InputError("Every trained model missed the budget when it was timed again. Raise --budget-ms.")
-            if failed := self.ledger.study.in_state("failed"):
-                raise RunError(f"No training within the budget succeeded: {failed[0].error}")
-            raise InputError(
-                f"No training finished within --time; the first takes about {duration(self.plan.first_seconds)}. "
-                "Allow more time, or lower --proxy-epochs."
-            )
+    def _sample(self, count: int) -> None:
+        start, before, space = time.monotonic(), self.runner.study, self.runner.space
+        proposals = propose(count, before, space, self.sampler)
+        self.runner.save(study := add_candidates(before, proposals, space, self.meter))
+        new = study.trials[len(before.trials) :]
+        for trial in (trial for trial in new if trial.state == "over_budget"):
+            name = trial_tasks.name_of(trial)
+            self.observer.notice(f"{name}, {trial.cost.latency_ms:.2f} ms, over the budget, not trained")
+        fitting = sum(trial.state == "pending" for trial in new)
+        self._sampling_total += time.monotonic() - start
+        self._sampled += fitting
+        self._misses = 0 if fitting else self._misses + len(new)
+        self._is_exhausted = not proposals or self._misses >= MAX_MISSES
+        if not proposals:
+            self.observer.notice("The space has no further candidate that could fit the budget.")
+        elif self._is_exhausted:
+            self.observer.notice(f"The last {self._misses} candidates all missed the budget, so no more are tried.")
+        self._remove_checkpoints(trial_tasks.worth_keeping(self.plan, study))
 
-    def _spared_seconds(self) -> float:
-        later = {"screening": self._closing_seconds, "finishing": self._confirming_seconds}
-        return SAFETY * later[self._phase]() if self._phase in later else 0
+    def _name_finalists(self, confirmation: ConfirmationPlan) -> None:
+        """Choose the finalists and time them together. One that now misses the budget gives way to the next."""
+        self._show_progress("timing the finalists")
+        runner = self.runner
+        # Everything that the report compares must come from one timing, the user's models included.
+        is_complete = all(model.cost.latency_noise is not None for model in runner.study.user_models)
+        is_late = runner.state().time_left <= 0
+        timed = {trial.number for trial in finalists.named_finalists(runner.study) if is_complete or is_late}
+        while True:
+            chosen = {trial.number for trial in finalists.choose_finalists(runner.study, confirmation)}
+            if chosen <= timed or runner.state().time_left <= 0:
+                break
+            timed |= chosen
+            trials = [trial for trial in runner.study.trials if trial.runs or trial.number in timed]
+            runner.save(retime_together(runner.study, trials, self.meter))
+        study = runner.study
+        for trial in study.trials:
+            # A trial with fresh seeds stays a finalist, so that searching on never hides how many were compared.
+            if trial.finalist != (finalist := bool(trial.runs) or trial.number in chosen & timed):
+                study = study.with_trial(trial.number, finalist=finalist)
+        runner.save(study)
 
-    def _confirming_seconds(self) -> float:
-        # If trainings prove much slower than planned, a smaller confirmation must leave the search some time.
-        return min(self.slowdown, MOST_SLOWDOWN) * self.plan.confirming_seconds(self.plan.confirming)
+    def _confirm(self, confirmation: ConfirmationPlan) -> None:
+        self.runner.save(study := finalists.publish(self.runner.study, confirmation))
+        self._run_phase("confirming", partial(train_all, finalists.confirmation_tasks(study, confirmation)))
 
-    def _closing_seconds(self) -> float:
-        """What the search would still need if it screened no more."""
-        finishing = [self.plan.leg_seconds(trial.cost)[2] for trial in self.legs.to_finish()]
-        return self.slowdown * self.plan.wall_seconds(finishing) + self._confirming_seconds()
+    def _use_spare_time(self, confirmation: ConfirmationPlan) -> None:
+        extended = confirmation
+        while more := self.scheduler.more_seeds(extended, self._state()):
+            self._confirm(extended := more)
+        activity, is_confirmed = "using the time that is left", bool(self.runner.study.finals.seeds)
+        if not is_confirmed:  # the best may change, so keep time to time it again
+            reserve = self.scheduler.times.confirmation_seconds(replace(confirmation, seeds=0), self.runner.study)
+            self._run_phase(activity, partial(self.scheduler.filling, reserve, promote=True))
+            self._name_finalists(confirmation)
+        if self.runner.study.in_state("complete"):  # otherwise even a screening could change the best
+            self._run_phase(activity, partial(self.scheduler.filling, 0, promote=is_confirmed))
 
-    def _in_order(self, trials: list[Trial]) -> list[Trial]:
-        """Slowest stock model first, each followed by its candidates, so that a search cut short can compare.
+    def _require_a_best(self) -> None:
+        if (study := self.runner.study).best:
+            return
+        if any(trial.first_ms for trial in study.trials):
+            raise InputError("Every trained model missed the budget when it was timed again. Raise --budget-ms.")
+        if failed := study.in_state("failed"):
+            raise RunError(f"No training within the budget succeeded: {failed[0].error}")
+        first = duration(self.scheduler.times.first_score_seconds)
+        raise InputError(
+            f"No training finished within --time; the first takes about {first}. "
+            "Allow more time, or lower --proxy-epochs."
+        )
 
-        Other shapes are compared with the slowest.
-        """
+    def _remove_checkpoints(self, kept: Iterable[Trial]) -> None:
+        """Delete trials' checkpoints. Those of parents stay, for a search that is extended."""
+        numbers = {*(trial.number for trial in kept), *self.runner.state().running}
+        for file in list((self.runner.study.folder / CHECKPOINTS).glob("*")):
+            if (match := TRIAL_CHECKPOINT.fullmatch(file.name)) and int(match[1]) not in numbers:
+                file.unlink()
 
-        def place(trial: Trial) -> tuple[float, bool, float]:
-            each = trial.architecture
-            rival = self.plan.stock_cost(each) if each.shape == STOCK else self.plan.typical_cost
-            return -rival.latency_ms, not each.is_stock, -trial.cost.latency_ms
-
-        return sorted(trials, key=place)
-
-    def _pending_candidates(self) -> int:
-        return sum(not trial.architecture.is_stock for trial in self.ledger.study.in_state("pending"))
+    def _show_progress(self, activity: str) -> None:
+        study = self.runner.study
+        done = sum(not trial.architecture.is_stock for trial in study.in_state("stopped", "complete", "failed"))
+        total = "" if math.isinf(self.plan.trials) else f"/{self.plan.max_candidates}"
+        self.runner.show_progress(f"{done}{total} candidates, {activity}")

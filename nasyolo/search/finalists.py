@@ -1,113 +1,124 @@
-"""The end of a search: the finalists are timed again, and trained on fresh seeds."""
+"""Chooses the finalists, and lists their trainings on fresh seeds. Every function here is pure."""
 
-import statistics
-from collections.abc import Callable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count, takewhile
 
-from nasyolo.search.choosing import choose
-from nasyolo.search.ledger import Ledger
-from nasyolo.search.legs import name_of
-from nasyolo.search.search_plan import ConfirmationPlan, SearchPlan
+from nasyolo.search.plan import ConfirmationPlan
 from nasyolo.search.task import Task
-from nasyolo.study import Trial
-from nasyolo.study.confirmation import LEAST_SEEDS
+from nasyolo.search.trial_tasks import name_of
+from nasyolo.space import Architecture
+from nasyolo.study import Study, Trial
+from nasyolo.study.confirmation import LEAST_SEEDS, MARGIN
 from nasyolo.study.records import Run
 
+# How far one seed may put these below the leading stock model: a faster, equal candidate; the true best stock model.
+FAST_SLACK, STOCK_SLACK = 2 * MARGIN, 3.0
+# With room for this many stock models, one that no finalist is built on is confirmed too.
+ROOM_FOR_A_RIVAL = 3
+MIN_FINALISTS = 2
 
-class Finalists:
-    def __init__(self, plan: SearchPlan, ledger: Ledger) -> None:
-        self.plan, self.ledger = plan, ledger
 
-    def settle(self, confirming: ConfirmationPlan, time_left: Callable[[], float]) -> None:
-        """Names the finalists. One that misses the budget on its second timing gives way to the next.
+def choose_finalists(study: Study, plan: ConfirmationPlan) -> list[Trial]:
+    """Return the stock baselines and the candidates to confirm. The fresh seeds play no part in this choice."""
+    fitting = [trial for trial in study.scored if study.fits(trial.cost)]
+    ranked = sorted(fitting, key=lambda trial: (trial.state != "complete", -study.score_of(trial)))
+    candidates = _distinct([trial for trial in ranked if not trial.architecture.is_stock])
+    scores = study.comparable_scores([trial for trial in fitting if trial.architecture.is_stock])
+    stock = _distinct([study.trials[number] for number in sorted(scores, key=lambda number: -scores[number])])
+    if not stock:
+        return candidates[: plan.finalists]
+    leader, chosen = stock[0], list[Trial]()
+    # A variant's recipe may lead, and is then judged against the best stock model like any other change.
+    baselines = _distinct([leader, next((trial for trial in stock if trial.is_stock), leader)])
+    queue = _with_the_fastest(study, candidates, leader, plan.finalists)
+    # Each finalist brings its own stock form, or it could take the credit for its size or its recipe.
+    # The second pass exceeds the number of baselines if that is the only way to get enough finalists.
+    for max_baselines, places in ((plan.baselines, plan.finalists), (len(stock), min(plan.finalists, MIN_FINALISTS))):
+        for trial in queue:
+            form = _training_key(trial.architecture.stock())
+            controls = [t for t in stock if t not in baselines and _training_key(t.architecture) == form]
+            if len(chosen) < places and trial not in chosen and len(baselines + controls) <= max_baselines:
+                chosen.append(trial)
+                baselines += controls
+    if len(baselines) < plan.baselines >= ROOM_FOR_A_RIVAL:
+        # A short training may favour one model over another by any amount.
+        rivals = [t for t in stock if all(t.architecture.model != other.architecture.model for other in baselines)]
+        near = [t for t in stock if t not in baselines and scores[t.number] > scores[leader.number] - STOCK_SLACK]
+        baselines += (rivals or near)[:1]
+    return baselines + chosen
 
-        One with fresh seeds stays a finalist, so that searching on never hides how many were compared.
-        """
-        # Those of the last timing. All that the report compares must be in one.
-        is_whole = all(model.cost.latency_noise is not None for model in self.ledger.study.user_models)
-        timed = {trial.number for trial in self._named()} if is_whole or time_left() <= 0 else set()
-        while True:
-            chosen = {t.number for t in choose(self.ledger.study, confirming.finalists, confirming.baselines)}
-            if chosen <= timed or time_left() <= 0:
-                break
-            timed |= chosen
-            self._time_again([trial for trial in self.ledger.study.trials if trial.runs or trial.number in timed])
-        for trial in self.ledger.study.trials:
-            if trial.finalist != (finalist := bool(trial.runs) or trial.number in chosen & timed):
-                self.ledger.update(trial.number, finalist=finalist)
 
-    def missing_runs(self, confirming: ConfirmationPlan) -> list[Task]:
-        """Seed by seed, so that a confirmation cut short still has its pairs. A failed run is tried again."""
-        finalists, finals = self._named(), self.ledger.study.finals
-        if len(finalists) < 2 or not confirming.seeds:
-            return []
-        self._publish(confirming)
-        # A newcomer gets as many as the others have.
-        last = max(
-            [self.plan.inputs.seed + confirming.seeds, *(finals.seeds if finals.epochs == confirming.epochs else ())]
+def named_finalists(study: Study) -> list[Trial]:
+    return [trial for trial in study.trials if trial.finalist and study.fits(trial.cost)]
+
+
+def confirmation_tasks(study: Study, plan: ConfirmationPlan) -> list[Task]:
+    """List the missing and failed runs seed by seed, so that a confirmation that is cut short still has its pairs."""
+    finalists, finals = named_finalists(study), study.finals
+    if len(finalists) < 2 or not plan.seeds:
+        return []
+    # A new finalist gets as many seeds as the others have.
+    last = max([study.settings.seed + plan.seeds, *(finals.seeds if finals.epochs == plan.epochs else ())])
+    return [
+        Task(
+            key=(trial.number, seed, plan.epochs),
+            name=f"{name_of(trial)}, fresh seed {seed}",
+            architecture=trial.architecture,
+            cost=trial.cost,
+            epochs=plan.epochs,
+            seed=seed,
+            record=partial(_record, trial.number, plan),
         )
-        return [
-            Task(
-                key=(trial.number, seed),
-                name=f"{name_of(trial)}, fresh seed {seed}",
-                architecture=trial.architecture,
-                cost=trial.cost,
-                epochs=confirming.epochs,
-                seed=seed,
-                record=partial(self._record, trial.number, confirming),
-            )
-            for seed in range(self.plan.inputs.seed + 1, last + 1)
-            for trial in sorted(finalists, key=lambda trial: -trial.cost.latency_ms)
-            if not any(run.metrics and (run.seed, run.epochs) == (seed, confirming.epochs) for run in trial.runs)
-        ]
+        for seed in range(study.settings.seed + 1, last + 1)
+        for trial in sorted(finalists, key=lambda trial: -trial.cost.latency_ms)
+        if not any(run.metrics and (run.seed, run.epochs) == (seed, plan.epochs) for run in trial.runs)
+    ]
 
-    def seed_seconds(self) -> list[float]:
-        """What one more seed would take of each confirmed model, going by its runs so far."""
-        rows = self.ledger.study.confirmation.rows.values()
-        return [statistics.median(run.seconds for run in row.trials) for row in rows]
 
-    def _publish(self, confirming: ConfirmationPlan) -> None:
-        """Lets the runs count, once all finalists have ended enough seeds to replace what counted before."""
-        finalists, before = self._named(), self.ledger.study.finals
-        sound = {t.number: {r.seed: not r.error for r in t.runs if r.epochs == confirming.epochs} for t in finalists}
-        ended = list(
-            takewhile(lambda seed: all(seed in own for own in sound.values()), count(self.plan.inputs.seed + 1))
-        )
-        needed = len(before.seeds) if before.epochs == confirming.epochs else min(len(before.seeds), confirming.seeds)
-        # Judging a model by the seeds on which it did not fail flatters it. Only stock gets that favour.
-        stock = [
-            t.number for t in finalists if t.architecture.is_stock and sum(sound[t.number].values()) >= LEAST_SEEDS
-        ]
-        seeds = [seed for seed in ended if all(sound[number][seed] for number in stock)]
-        members = [n for n, own in sound.items() if n in stock or all(own[seed] for seed in ended)]
-        if len(seeds) >= max(LEAST_SEEDS, needed) and members:
-            self.ledger.update_finals(epochs=confirming.epochs, seeds=seeds, members=members)
+def publish(study: Study, plan: ConfirmationPlan) -> Study:
+    """Let the runs count, once all finalists have ended enough seeds to replace the runs that counted before."""
+    finalists, before = named_finalists(study), study.finals
+    if len(finalists) < 2 or not plan.seeds:
+        return study
+    passed = {t.number: {run.seed: not run.error for run in t.runs if run.epochs == plan.epochs} for t in finalists}
+    ended = list(takewhile(lambda seed: all(seed in runs for runs in passed.values()), count(study.settings.seed + 1)))
+    needed = len(before.seeds) if before.epochs == plan.epochs else min(len(before.seeds), plan.seeds)
+    # Judging a model only by the seeds on which it did not fail flatters it. Only stock gets that favour.
+    stock = [t.number for t in finalists if t.architecture.is_stock and sum(passed[t.number].values()) >= LEAST_SEEDS]
+    seeds = [seed for seed in ended if all(passed[number][seed] for number in stock)]
+    members = [number for number, runs in passed.items() if number in stock or all(runs[seed] for seed in ended)]
+    if len(seeds) < max(LEAST_SEEDS, needed) or not members:
+        return study
+    return study.with_finals(epochs=plan.epochs, seeds=seeds, members=members)
 
-    def _named(self) -> list[Trial]:
-        study = self.ledger.study
-        return [trial for trial in study.trials if trial.finalist and study.fits(trial.cost)]
 
-    def _time_again(self, trials: list[Trial]) -> None:
-        """Together with the user's own models."""
-        user_models = self.ledger.study.user_models
-        together = [*(trial.architecture for trial in trials), *(model.architecture for model in user_models)]
-        costs, timing = self.plan.meter.measure_again(together, self.plan.reference)
-        for model, timed in zip(user_models, costs[len(trials) :], strict=True):
-            self.ledger.set_yours(replace(model, cost=replace(timed, latency_noise=timed.latency_noise or 0.0)))
-        graphs = {
-            trial.architecture.deployed_identity: replace(
-                cost, around_ms=self.plan.meter.around_ms(trial.architecture, self.plan.inputs.typical)
-            )
-            for trial, cost in zip(trials, costs, strict=False)
-        }
-        for trial in self.ledger.study.trials:
-            if cost := graphs.get(trial.architecture.deployed_identity):
-                self.ledger.update(trial.number, cost=cost, first_ms=trial.first_ms or trial.cost.latency_ms)
-        self.ledger.update_finals(spread=timing.spread, drift=timing.drift)
+def _record(number: int, plan: ConfirmationPlan, study: Study, run: Run) -> Study:
+    runs = {(known.seed, known.epochs): known for known in (*study.trials[number].runs, run)}
+    return publish(study.with_trial(number, runs=tuple(runs.values())), plan)
 
-    def _record(self, number: int, confirming: ConfirmationPlan, run: Run) -> None:
-        runs = {(each.seed, each.epochs): each for each in (*self.ledger.study.trials[number].runs, run)}
-        self.ledger.update(number, runs=tuple(runs.values()))
-        self._publish(confirming)
+
+def _with_the_fastest(study: Study, candidates: list[Trial], leader: Trial, places: int) -> list[Trial]:
+    """Give the last place to the fastest candidate that may prove no worse than stock."""
+    faster = (
+        trial
+        for trial in candidates
+        if trial.state == leader.state
+        and trial.cost.is_faster_than(leader.cost)
+        and study.score_of(trial) > study.score_of(leader) - FAST_SLACK
+    )
+    fastest = min(faster, key=lambda trial: trial.cost.latency_ms, default=None)
+    return _distinct([*candidates[: max(1, places - 1)], *filter(None, [fastest]), *candidates])
+
+
+def _training_key(architecture: Architecture) -> Hashable:
+    """All finalists train for one length, so those that differ only in `epochs` would give the same runs."""
+    return replace(architecture, recipe=replace(architecture.recipe, epochs=None)).identity
+
+
+def _distinct(trials: Sequence[Trial]) -> list[Trial]:
+    first: dict[Hashable, Trial] = {}
+    for trial in trials:
+        first.setdefault(_training_key(trial.architecture), trial)
+    return list(first.values())

@@ -1,4 +1,4 @@
-"""The fidelities of a search: how a trial's training is cut into legs, and which trials go on to the last one."""
+"""Successive halving with two rungs: every trial is screened, and those near the front are promoted."""
 
 import math
 from bisect import bisect
@@ -18,7 +18,7 @@ RESHAPED_CREDIT = 0.5
 
 @dataclass(frozen=True)
 class Rungs:
-    """In shares of a whole trial."""
+    """Cuts a trial's training into segments. The fields are shares of its steps."""
 
     inherited: float = 0.6  # trained once, on the stock parent
     screened: float = 0.06  # then by every candidate, at a constant rate
@@ -30,24 +30,24 @@ class Rungs:
         return Segment(recipe=recipe, first=0, fork=end, last=end, whole=whole, save=save)
 
     def screening(self, recipe: Recipe, whole: int, parent: Path | None, save: Path | None) -> Segment:
-        """With no parent, it trains the parent's share too."""
+        """Return the segment up to the first rung. Without a parent, it trains the parent's share too."""
         inherited = min(whole - 1, round(self.inherited * whole))
-        first, fork = (
-            round(self.credited * inherited) if parent else 0,
-            inherited + max(1, round(self.screened * whole)),
-        )
+        first = round(self.credited * inherited) if parent else 0
+        fork = inherited + max(1, round(self.screened * whole))
         last = min(whole, fork + round(self.decay * whole))
         return Segment(recipe=recipe, first=first, fork=fork, last=last, whole=whole, inherit=parent, save=save)
 
-    def finishing(self, recipe: Recipe, whole: int, parent: Path | None, own: Path | None) -> Segment:
-        """From its own checkpoint or, where that is gone, from the parent's again."""
+    def promotion(self, recipe: Recipe, whole: int, parent: Path | None, resume: Path | None) -> Segment:
+        """Return the segment up to the last rung. Without its checkpoint, the trial starts from the parent again."""
         screening = self.screening(recipe, whole, parent, None)
-        first = screening.fork if own else screening.first
-        return replace(screening, first=first, fork=whole - (screening.last - screening.fork), last=whole, resume=own)
+        first = screening.fork if resume else screening.first
+        return replace(
+            screening, first=first, fork=whole - (screening.last - screening.fork), last=whole, resume=resume
+        )
 
 
 def shortfalls(latencies: Sequence[float], scores: Sequence[float]) -> list[float]:
-    """How far each score lies below the best one at no higher latency. Ties in latency count as no higher."""
+    """Return how far each score is below the best score at the same or a lower latency. Ties count as the same."""
     # Of equal scores the first leads, or trainings too short to score at all would all be on the front.
     points = [(ms, score - 1e-9 * index) for index, (ms, score) in enumerate(zip(latencies, scores, strict=True))]
     ordered = sorted(points)
@@ -55,7 +55,9 @@ def shortfalls(latencies: Sequence[float], scores: Sequence[float]) -> list[floa
     return [leading[bisect(ordered, (ms * (1 + TIE), math.inf)) - 1] - score for ms, score in points]
 
 
-def promoted(gaps: Sequence[float], scores: Sequence[float], least: int, share: float = PROMOTED_SHARE) -> list[int]:
-    """The indices of those nearest to the front, and of all that are on it."""
+def nearest_to_front(
+    gaps: Sequence[float], scores: Sequence[float], least: int, share: float = PROMOTED_SHARE
+) -> list[int]:
+    """Return the indices of the share of trials that is nearest to the front, and of all that are on it."""
     count = max(least, math.ceil(share * len(gaps)), sum(gap == 0 for gap in gaps))
     return sorted(range(len(gaps)), key=lambda index: (gaps[index], -scores[index]))[:count]

@@ -1,38 +1,62 @@
-"""One training that a study wants, and what to do with its end."""
+"""The values that the scheduler takes and returns."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence, Set
 from dataclasses import dataclass
+from pathlib import Path
 
-from nasyolo.executors import Failure
 from nasyolo.latency import Cost
 from nasyolo.space import Architecture
+from nasyolo.study import Study
 from nasyolo.study.records import Run
-from nasyolo.training.job import JobResult
 from nasyolo.training.schedule import Segment
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    key: Hashable  # only one task of a key runs at a time
+    """One training that a study needs. The runner turns it into a Job for a worker."""
+
+    key: Hashable  # only one task with a given key runs at a time
     name: str
     architecture: Architecture
     cost: Cost
-    epochs: int
+    epochs: int  # of the whole training, of which a segment is a part
     seed: int
     segment: Segment | None = None
-    record: Callable[[Run], object]
+    record: Callable[[Study, Run], Study]  # returns the study with this task's result in it
 
     @property
     def epochs_to_run(self) -> float:
-        return (
-            self.epochs * (self.segment.last - self.segment.first) / self.segment.whole if self.segment else self.epochs
-        )
+        if self.segment is None:
+            return self.epochs
+        return self.epochs * (self.segment.last - self.segment.first) / self.segment.whole
 
-    def ending(self, news: JobResult | Failure) -> Run:
-        short = self.segment and self.segment.last < self.segment.whole
-        epochs = (
-            round(self.epochs * self.segment.last / self.segment.whole, 1) if self.segment and short else self.epochs
-        )
-        if isinstance(news, Failure):
-            return Run(seed=self.seed, epochs=epochs, error=news.reason)
-        return Run(seed=self.seed, epochs=epochs, seconds=news.seconds, metrics=news.metrics)
+    @property
+    def epochs_at_end(self) -> float:
+        if self.segment is None or self.segment.last == self.segment.whole:
+            return self.epochs
+        return round(self.epochs * self.segment.last / self.segment.whole, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """Everything that the scheduler may know about the present moment."""
+
+    study: Study
+    time_left: float
+    workers: int
+    idle_workers: int
+    running: Set[Hashable] = frozenset()  # the keys of tasks that have been started and not recorded
+    ended: Set[Hashable] = frozenset()  # those of tasks that this run has recorded
+    checkpoints: Set[Path] = frozenset()  # the files that exist
+    slowdown: float = 1.0  # of the trainings so far, relative to the time model
+    sampling_seconds: float = 0.0  # to sample and time one candidate that fits the budget
+    is_exhausted: bool = False  # the sampler has nothing more to offer
+
+
+@dataclass(frozen=True)
+class Step:
+    """What to do next: start these tasks, and sample this many candidates."""
+
+    tasks: Sequence[Task] = ()
+    sample: int = 0
+    seconds_after: float = 0.0  # the estimated work that follows the running tasks, for the progress bar

@@ -1,4 +1,4 @@
-"""The architecture files that a study keeps for its user."""
+"""Writes the architecture files that a study keeps for its user."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ HEADING = (
 
 
 def write_architectures(study: Study) -> None:
-    """`best.yaml` and the front, or an ablation's rows. A file that the user has edited is never touched."""
+    """Write `best.yaml` and the front, or an ablation's rows. A file that the user has edited is never touched."""
     for row in study.rows:
         if not (file := study.folder / "rows" / f"row{row.number}.yaml").exists():
             write_text(file, _text(study, row.architecture, f"Row {row.number}: {row.trials[0].description}"))
@@ -31,7 +31,7 @@ def write_architectures(study: Study) -> None:
 
 
 def is_edited(study: Study, file: Path) -> bool:
-    """Whether a trial's file is anything but what we wrote, if only by a comment."""
+    """Return whether a trial's file differs from what we wrote, even by a comment."""
     if not file.exists():
         return False
     text = file.read_text("utf-8", "replace")

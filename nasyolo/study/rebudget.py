@@ -1,27 +1,32 @@
-"""Picks again among a search's trials, under another budget or other latencies."""
+"""Chooses the best trial again, for another budget or other latencies."""
 
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
-from nasyolo.study.study import Study
+from nasyolo.latency import Cost
+from nasyolo.space import Architecture
+from nasyolo.study.exports import write_architectures
+from nasyolo.study.storage import save_as
+from nasyolo.study.study import BaselineCosts, Study
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import shown
 
 
-def under(study: Study, budget_ms: float) -> Study:
-    """For a report alone: the study on disk keeps its budget."""
-    if (own := study.settings.budget_ms) is None:
+def with_budget(study: Study, budget_ms: float) -> Study:
+    """Return a view of the study under a tighter budget. The stored study does not change."""
+    if (searched_ms := study.settings.budget_ms) is None:
         raise InputError(f"{shown(study.folder)} is an ablation, which has no budget.")
-    if budget_ms > own:
-        raise InputError(f"{shown(study.folder)} trained nothing over {own:g} ms. For more, run another search.")
-    if budget_ms == own:
+    if budget_ms > searched_ms:
+        raise InputError(
+            f"{shown(study.folder)} trained nothing over {searched_ms:g} ms. For more, run another search."
+        )
+    if budget_ms == searched_ms:
         return study
-    return repicked(study, settings=replace(study.settings, budget_ms=budget_ms), searched_ms=own)
+    return rerank(replace(study, settings=replace(study.settings, budget_ms=budget_ms), searched_ms=searched_ms), study)
 
 
-def repicked(study: Study, **changes: Any) -> Study:
-    """Its verdicts stand only if those who now lead were in the final. Others may have beaten the finalists."""
-    changed = replace(study, **changes)
+def rerank(changed: Study, study: Study) -> Study:
+    """Return the changed study. Its verdicts are dropped unless the trials that now lead were finalists before."""
     if changed.scored and not any(changed.fits(trial.cost) for trial in changed.scored):
         fastest = min(changed.scored, key=lambda trial: trial.cost.latency_ms)
         raise InputError(
@@ -30,12 +35,35 @@ def repicked(study: Study, **changes: Any) -> Study:
         )
     if _leaders(changed) <= {*study.finals.members, *_leaders(study)} and not changed.untrained_stock:
         return changed
-    finals = replace(changed.finals, epochs=0, seeds=(), members=())
-    return replace(changed, finals=finals, trials=[replace(trial, finalist=False) for trial in changed.trials])
+    trials = [replace(trial, finalist=False) for trial in changed.trials]
+    return replace(changed, trials=trials).with_finals(epochs=0, seeds=(), members=())
+
+
+def reference_first(baseline_costs: BaselineCosts, budget: float) -> list[tuple[Architecture, Cost]]:
+    """Sort so that the slowest stock model within the budget comes first, or else the fastest one."""
+
+    def place(pair: tuple[Architecture, Cost]) -> tuple[bool, bool, float]:
+        return not pair[0].is_stock, pair[1].latency_ms > budget, abs(pair[1].latency_ms - budget)
+
+    return sorted(baseline_costs, key=place)
+
+
+def save_reranked(study: Study, folder: Path) -> Study:
+    """Save a study whose budget or latencies have changed as a new study, which a search can resume."""
+    # A search takes the sizes that it may use from the baseline costs, so one of them must fit.
+    costs = reference_first(study.baseline_costs, study.settings.budget_ms or 0)
+    if not any(study.fits(cost) for _, cost in costs):
+        fastest = min(study.scored, key=lambda trial: trial.cost.latency_ms)
+        costs.append((fastest.architecture, fastest.cost))
+    for trial in study.in_state("pending", "over_budget"):
+        study = study.with_trial(trial.number, state="pending" if study.fits(trial.cost) else "over_budget")
+    copy = save_as(replace(study, baseline_costs=costs), folder)
+    write_architectures(copy)
+    return copy
 
 
 def _leaders(study: Study) -> set[int]:
-    """Within the budget, by the search's own scores: the top stock model and the top candidate."""
+    """Return the top stock model and the top candidate within the budget, by the search's own scores."""
     fitting = (trial for trial in study.scored if study.fits(trial.cost))
     ranked = sorted(fitting, key=lambda trial: (trial.state == "complete", study.score_of(trial)))
     return set({trial.is_stock: trial.number for trial in ranked}.values())

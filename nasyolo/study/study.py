@@ -1,29 +1,19 @@
-"""Opens a study folder, and picks its front and its best trial."""
+"""A study as an immutable value, with its Pareto front and its best trial."""
 
-import json
-import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from nasyolo.inference.metrics import every_score
 from nasyolo.latency import Cost
-from nasyolo.space import Architecture, architecture_from_dict
+from nasyolo.space import Architecture
 from nasyolo.study.confirmation import Confirmation
 from nasyolo.study.records import Finals, Run, Settings, Trial, UserModel
 from nasyolo.study.rows import Row, gather_rows
-from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import is_held, read_text, write_text
+from nasyolo.utils.files import is_held
 
-FORMAT = 5
-MANIFEST, DATABASE, SPACE, CHECKPOINTS = "study.json", "optuna.db", "space.yaml", ".checkpoints"
-# The user attribute of an Optuna trial that holds our whole record of it.
-RECORD = "nasyolo"
-# User attributes of the Optuna study. Optuna freezes a scored trial, so its later records are kept here too.
-FINALS, YOURS, LATER = "nasyolo.finals", "nasyolo.yours", "nasyolo.trial."
 # What each `basis` says of the best trial.
 STANDINGS = {
     "better": "confirmed better than stock",
@@ -42,38 +32,29 @@ BaselineCosts = Sequence[tuple[Architecture, Cost]]
 class Study:
     folder: Path
     settings: Settings
-    baseline_costs: BaselineCosts  # what was timed before any training; the first is the reference of all later timings
+    baseline_costs: BaselineCosts  # timed before any training; the first is the reference of all later timings
     trials: Sequence[Trial] = ()
     finals: Finals = field(default_factory=Finals)
     user_models: Sequence[UserModel] = ()
-    searched_ms: float | None = None  # the budget on disk, where this is a view under a tighter one
+    unfinished: bool = False  # a command has begun on it and has not reached its end
+    searched_ms: float | None = None  # the stored budget, when this is a view under a tighter one
 
-    @classmethod
-    def open(cls, folder: Path, *, with_trials: bool = True) -> Study:
-        if not (folder / MANIFEST).is_file():
-            raise InputError(f"{folder} is not a study: it has no {MANIFEST}.")
-        try:
-            manifest = json.loads(read_text(folder / MANIFEST))
-            if manifest["format"] > FORMAT:
-                raise InputError(
-                    f"{folder} has study format {manifest['format']}, but this nasyolo reads {FORMAT}. Upgrade it."
-                )
-            baseline_costs = [
-                (architecture_from_dict(architecture), Cost(**cost)) for architecture, cost in manifest["survey"]
-            ]
-            results = _read_results(folder / DATABASE) if with_trials else {}
-            return cls(folder, Settings.from_dict(manifest["settings"]), baseline_costs, **results)
-        except (ValueError, KeyError, TypeError, FileNotFoundError, sqlite3.DatabaseError) as error:
-            raise InputError(f"{folder}: this study's files are damaged ({error!r}).") from None
+    def with_trial(self, number: int, **changes: Any) -> Study:
+        trials = list(self.trials)
+        trials[number] = replace(trials[number], **changes)
+        return replace(self, trials=trials)
 
-    def write_manifest(self) -> None:
-        baseline_costs = [(architecture.to_dict(), asdict(cost)) for architecture, cost in self.baseline_costs]
-        manifest = {"format": FORMAT, "settings": asdict(self.settings), "survey": baseline_costs}
-        write_text(self.folder / MANIFEST, json.dumps(manifest, indent=2))
+    def with_finals(self, **changes: Any) -> Study:
+        return replace(self, finals=replace(self.finals, **changes))
+
+    @property
+    def reference(self) -> Architecture:
+        """The model that runs beside every other timing, to cancel the machine's drift."""
+        return self.baseline_costs[0][0]
 
     @cached_property
     def status(self) -> str:
-        if not self.finals.unfinished:
+        if not self.unfinished:
             return "finished"
         return "running" if is_held(self.folder) else "interrupted"
 
@@ -86,27 +67,27 @@ class Study:
 
     @cached_property
     def candidates(self) -> int:
-        """What `--trials` counts."""
+        """The number of trials that count towards `--trials`."""
         return sum(trial.state != "over_budget" and not trial.architecture.is_stock for trial in self.trials)
 
     def fits(self, cost: Cost) -> bool:
         return self.settings.budget_ms is None or cost.latency_ms <= self.settings.budget_ms
 
     def score_of(self, training: Trial | Run | UserModel) -> float:
-        """The study's metric in one training. A trial's is the one that the search itself saw last."""
+        """Return the study's metric for one training. For a trial, that is its last rung in the search."""
         return every_score(training.metrics or {})[self.settings.metric]
 
     def score(self, trial: Trial) -> float:
-        """As it is reported: a confirmed trial's comes from its fresh seeds alone."""
+        """Return the reported score. For a confirmed trial, that is the mean of its fresh seeds."""
         return self.confirmation.estimate(trial.number).mean if self.is_confirmed(trial) else self.score_of(trial)
 
-    def like_scores(self, trials: Sequence[Trial]) -> dict[int, float]:
-        """By number: the search's scores, at a length that all of these trials reached."""
+    def comparable_scores(self, trials: Sequence[Trial]) -> dict[int, float]:
+        """Return these trials' scores by number, at the highest rung that all of them reached."""
         early = any(trial.state == "stopped" for trial in trials)
         return {t.number: self.score_of(t.screening if early and t.screening else t) for t in trials}
 
     def row(self, trial: Trial) -> Row:
-        """With the trainings that its reported score comes from."""
+        """Return the trainings behind the trial's reported score."""
         return self.confirmation.rows.get(trial.number) or Row.of(trial)
 
     def is_confirmed(self, trial: Trial) -> bool:
@@ -122,7 +103,7 @@ class Study:
 
     @cached_property
     def rows(self) -> list[Row]:
-        """An ablation has rows where a search has a front."""
+        """An ablation's rows. A search has none."""
         return gather_rows(self.trials) if self.is_ablation else []
 
     @property
@@ -131,13 +112,13 @@ class Study:
 
     @cached_property
     def compared(self) -> list[Trial]:
-        """The trials that went all the way or, in a search cut short before any did, those that were screened."""
+        """The fully trained trials. If the search stopped before there were any, the screened ones."""
         finished = [trial for trial in self.scored if trial.state == "complete" or self.is_confirmed(trial)]
         return finished if any(self.fits(trial.cost) for trial in finished) else self.scored
 
     @cached_property
     def front(self) -> list[Trial]:
-        """Fastest first: the trials within the budget that nothing as fast outscores. Stock wins an exact tie."""
+        """The Pareto front within the budget, fastest first. Stock wins an exact tie."""
         eligible = [trial for trial in self.compared if self.fits(trial.cost) and not self.is_ablation]
         front: list[Trial] = []
         for trial in sorted(eligible, key=lambda t: (t.cost.latency_ms, -self.score(t), not t.is_stock)):
@@ -153,7 +134,7 @@ class Study:
 
     @property
     def untrained_stock(self) -> list[Architecture]:
-        """Those that fit the budget, and so might beat the best."""
+        """Stock models that fit the budget and were never trained. They might beat the best."""
         tried = {
             t.architecture.deployed_identity
             for t in (*self.scored, *self.in_state("failed"))
@@ -174,27 +155,9 @@ class Study:
 
     @cached_property
     def baseline(self) -> Trial | None:
-        """The best stock model within the budget or, where none fits, the one trained for reference."""
+        """The best stock model within the budget. If none fits, the one that was trained for reference."""
         if confirmed := self.confirmation.baseline:
             return self.trials[confirmed.number]
         stock = [trial for trial in self.scored if trial.is_stock]
-        scores = self.like_scores(stock)
+        scores = self.comparable_scores(stock)
         return max(stock, key=lambda trial: (self.fits(trial.cost), scores[trial.number]), default=None)
-
-
-def _read_results(database: Path) -> dict[str, Any]:
-    # Straight from Optuna's tables: loading its storage layer would take most of a report's time.
-    query = (
-        "SELECT key, value_json FROM trial_user_attributes UNION ALL SELECT key, value_json FROM study_user_attributes"
-    )
-    with closing(sqlite3.connect(database.resolve(strict=True), timeout=30)) as connection:
-        rows = [(key, json.loads(value)) for key, value in connection.execute(query)]
-    records = {value["number"]: value for key, value in rows if key == RECORD}
-    records |= {value["number"]: value for key, value in rows if key.startswith(LATER)}
-    return {
-        "trials": [Trial.from_dict(records[number]) for number in sorted(records)],
-        "finals": Finals(
-            **{key.replace("unsteadiness", "spread"): value for key, value in dict(rows).get(FINALS, {}).items()}
-        ),
-        "user_models": [UserModel.from_dict(value) for key, value in rows if key.startswith(YOURS)],
-    }

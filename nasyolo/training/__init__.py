@@ -9,7 +9,7 @@ from nasyolo.utils.errors import require_at_least
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingOptions:
-    """As the user gave them. Without `data`, training is a demo."""
+    """The training options as the user gave them. Without `data`, training is a demo."""
 
     data: Path | None = None
     weights: Sequence[str] = ()
@@ -19,7 +19,7 @@ class TrainingOptions:
     device: str | None = None
 
     def __post_init__(self) -> None:
-        """From Python, a path may come as text, one weights file alone, and GPUs as their numbers."""
+        """Accept what Python callers pass: a path as text, a single weights file, and GPUs as numbers."""
         weights = [self.weights] if isinstance(self.weights, str | Path) else self.weights
         object.__setattr__(self, "weights", tuple(map(str, weights)))
         object.__setattr__(self, "data", None if self.data is None else Path(self.data))

@@ -1,4 +1,4 @@
-"""The training options that `search` and `train` share, and what they resolve to."""
+"""The dataset and the weights that the training options name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +14,10 @@ from nasyolo.data.sampling import balanced
 from nasyolo.data.statistics import Statistics
 from nasyolo.latency import TypicalImage
 from nasyolo.models.weights import resolve_weights
-from nasyolo.space import Architecture, Recipe
-from nasyolo.training import TrainingOptions, length
+from nasyolo.space import Architecture
+from nasyolo.training import TrainingOptions
 from nasyolo.training.job import Job
+from nasyolo.training.length import Lengths
 from nasyolo.utils.file_watcher import FileWatcher
 from nasyolo.utils.observer import Observer
 
@@ -86,16 +87,13 @@ class Inputs:
     def data_name(self) -> str:
         return "demo" if self.demo else self.dataset.name
 
-    def is_own(self, weights: Path) -> bool:
-        """Named by the user as a file, where others are the official ones."""
+    def is_user_file(self, weights: Path) -> bool:
+        """Return whether the user named this file, as opposed to getting it by `--weights coco`."""
         return any(Path(word).expanduser().resolve() == weights for word in self.options.weights)
 
-    def full_recipe(self, recipe: Recipe) -> Recipe:
-        """With the command line's settings over the file's."""
-        return recipe.overridden(epochs=self.options.epochs, batch=self.options.batch)
-
-    def full_epochs(self, recipe: Recipe) -> int:
-        return length.full_epochs(self.full_recipe(recipe), self.all_images, demo=self.demo)
+    @property
+    def lengths(self) -> Lengths:
+        return Lengths(self.all_images, self.images, self.demo, self.options.epochs, self.options.batch)
 
     def job(self, architecture: Architecture, data: TrainingData, epochs: int, seed: int) -> Job:
         architecture = replace(architecture, recipe=architecture.recipe.overridden(batch=self.options.batch))
@@ -114,10 +112,9 @@ class Inputs:
             if self.demo
             else f"{dataset.name} ({dataset.format})"
         )
+        sample = f"; trials train on a class-balanced {self.images:,} of them" * bool(self.sample)
         return {
             "Data": f"{origin}, {len(dataset.classes)} classes, "
-            f"{self.all_images:,} training and {len(dataset.splits['val']):,} validation images"
-            + f"; trials train on a class-balanced {self.images:,} of them"
-            * bool(self.sample),
+            f"{self.all_images:,} training and {len(dataset.splits['val']):,} validation images{sample}",
             "Weights": ", ".join(map(str, self.weights.values())) or "none: training from scratch",
         }

@@ -1,6 +1,7 @@
 """How long a training runs."""
 
 import math
+from dataclasses import dataclass
 
 from nasyolo.space import Recipe
 from nasyolo.space.recipe import USUAL_EPOCHS
@@ -19,19 +20,31 @@ def steps_in(epochs: int, recipe: Recipe, images: int) -> int:
     return math.ceil(epochs * images / batch_size(recipe, images))
 
 
-def full_epochs(recipe: Recipe, images: int, *, demo: bool) -> int:
-    return recipe.epochs or (DEMO_FULL_EPOCHS if demo else max(USUAL_EPOCHS, _epochs_for(FULL_STEPS, recipe, images)))
+@dataclass(frozen=True)
+class Lengths:
+    """The number of epochs for any recipe, given the size of the dataset and the user's options."""
 
+    all_images: int
+    images: int  # that a trial trains on
+    demo: bool = False
+    epochs: int | None = None
+    batch: int | None = None
 
-def proxy_epochs(recipe: Recipe, images: int, *, demo: bool) -> int:
-    full = full_epochs(recipe, images, demo=demo)
-    wanted = DEMO_PROXY_EPOCHS if demo else max(round(PROXY_SHARE * full), _epochs_for(PROXY_STEPS, recipe, images))
-    return min(full, wanted)
+    def full_recipe(self, recipe: Recipe) -> Recipe:
+        """Apply the command line's options, which override the file's."""
+        return recipe.overridden(epochs=self.epochs, batch=self.batch)
 
+    def full_epochs(self, recipe: Recipe) -> int:
+        return self._full_epochs(recipe, self.all_images)
 
-def confirm_epochs(proxy: int, full: int, *, demo: bool) -> int:
-    return proxy if demo else max(proxy, min(full, 2 * proxy))
+    def proxy_epochs(self, recipe: Recipe) -> int:
+        full = self._full_epochs(recipe, self.images)
+        usual = max(round(PROXY_SHARE * full), self._epochs_for(PROXY_STEPS, recipe, self.images))
+        return min(full, DEMO_PROXY_EPOCHS if self.demo else usual)
 
+    def _full_epochs(self, recipe: Recipe, images: int) -> int:
+        usual = DEMO_FULL_EPOCHS if self.demo else max(USUAL_EPOCHS, self._epochs_for(FULL_STEPS, recipe, images))
+        return self.full_recipe(recipe).epochs or usual
 
-def _epochs_for(steps: int, recipe: Recipe, images: int) -> int:
-    return math.ceil(steps * batch_size(recipe, images) / images)
+    def _epochs_for(self, steps: int, recipe: Recipe, images: int) -> int:
+        return math.ceil(steps * batch_size(self.full_recipe(recipe), images) / images)

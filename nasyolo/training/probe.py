@@ -1,4 +1,4 @@
-"""How fast this machine trains, for the estimate in a plan."""
+"""Measures how fast this machine trains, for the time estimate in a plan."""
 
 import gc
 import time

@@ -1,4 +1,4 @@
-"""The learning rate and the weight average: over a whole training, and over a leg of one that may go on later."""
+"""Schedules of the learning rate and the EMA: for a whole training, and for a segment that can be continued."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from nasyolo.space import Recipe
 FINAL_RATE = 0.02
 # A checkpoint holds weights alone, so the optimiser gets this many steps to find its moments again.
 RESTART_STEPS = 5
-# The weight average looks back over this share of the steps taken so far; further in a leg, whose decay is short.
+# The weight average looks back over this share of the steps taken so far; further in a segment, whose decay is short.
 AVERAGE_SPAN, LATER_AVERAGE_SPAN = 0.04, 0.3
 
 
@@ -35,20 +35,20 @@ class Cosine:
 
 @dataclass(frozen=True, kw_only=True)
 class Segment:
-    """A constant rate up to `fork`, where a later leg can take over, and a short decay from there to be scored."""
+    """Warmup-stable-decay: a constant rate up to `fork`, where a later segment can resume, then a short decay."""
 
     recipe: Recipe
-    first: int  # the steps that are behind it
+    first: int  # the steps that earlier segments took
     fork: int
     last: int
-    whole: int  # the steps of a training that goes all the way
+    whole: int  # the steps of a fully trained trial
     inherit: Path | None = None  # a stock parent's weights
-    resume: Path | None = None  # this architecture's own
+    resume: Path | None = None  # this architecture's own checkpoint
     save: Path | None = None  # for the averaged weights at the fork
 
     @property
     def average_span(self) -> float:
-        """Whatever the recipe says: at a constant rate, the last weights alone score points lower and at random."""
+        """EMA is always on, because at a constant rate the last weights alone score lower and vary more."""
         return LATER_AVERAGE_SPAN if self.first else AVERAGE_SPAN
 
     def rate(self, taken: int) -> float:

@@ -4,6 +4,9 @@
 class Observer:
     """Hears nothing. The command line overrides these to print."""
 
+    def plan(self, rows: dict[str, str]) -> None:
+        """Receive the plan, as text by label, before any training starts."""
+
     def notice(self, message: str) -> None:
         """Something worth a line of its own."""
 

@@ -5,7 +5,7 @@ import pytest
 import standins
 from helpers import words
 
-from nasyolo.commands.init import Draft
+from nasyolo.commands.init import InitSpace
 from nasyolo.data import read_dataset
 from nasyolo.data.statistics import Statistics
 from nasyolo.space import parse_space, read_space
@@ -24,7 +24,7 @@ SCALES = {"yolo11n": 1, "yolo11s": 3, "yolo11m": 9, "yolox-nano": 0.5, "yolox-ti
 
 
 def drafted(statistics=PHOTOS, budget=12, models=()):
-    draft = Draft.of(statistics, lambda each: standins.latency(each) * SCALES[each.model], budget, models)
+    draft = InitSpace.of(statistics, lambda each: standins.latency(each) * SCALES[each.model], budget, models)
     [variant] = parse_space(draft.text("A name\nwith: a break")).variants
     return variant
 

@@ -92,7 +92,7 @@ def test_retime_picks_again_with_no_training_and_leaves_the_study_alone(search, 
 
 def test_a_tighter_budget_is_unconfirmed_until_its_command_has_run(search, nasyolo, report, trained, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("nasyolo.search.search_plan.FINALISTS", 2)
+        patch.setattr("nasyolo.search.plan.FINALISTS", 2)
         search("--trials", 12, "--confirm", 2, "--study", "s")
     assert all(trial["latency_ms"] > 2 for trial in report()["trials"] if trial["confirmed"])
     tighter = json.loads(nasyolo("report", "--budget-ms", 2, "--format", "json").stdout)

@@ -14,13 +14,14 @@ from hypothesis import strategies as st
 from standins import InlinePool
 
 from nasyolo.executors import Failure, Progress, Signal
-from nasyolo.executors.local import Demand, ThisMachine
-from nasyolo.executors.pool import Order, WorkerPool
+from nasyolo.executors.base import Demand
+from nasyolo.executors.local import LocalExecutor
+from nasyolo.executors.pool import Submission, WorkerPool
 from nasyolo.executors.process import ProcessWorker
 from nasyolo.latency import TimingOptions
 from nasyolo.latency.meters import meter_for
 from nasyolo.search.prefetch import Prefetch
-from nasyolo.search.sampling.proposer import Proposer
+from nasyolo.search.sampling.proposer import propose
 from nasyolo.space import parse_space
 from nasyolo.utils import hardware
 from nasyolo.utils.errors import InputError
@@ -32,34 +33,39 @@ def processes(count):
     return WorkerPool(ProcessWorker(standins.misbehave) for _ in range(count))
 
 
+def run_one(pool, submission):
+    pool.submit(submission)
+    return next(message for _ in range(200) for _, message in pool.poll() if not isinstance(message, Progress))
+
+
 def test_workers_outlast_errors_deaths_and_hangs_and_leave_a_full_disk_to_the_driver():
     with processes(1) as workers:
         ends = dict(workers.run(dict(enumerate(["ok", "ok", "raise", "die once"]))))
         assert ends[2] == Failure("MemoryError: no room")
         assert ends[0].metrics == ends[1].metrics != ends[3].metrics
-        assert "died with exit code 9" in dict(workers.run({0: "die"}, lives=1))[0].reason
+        assert "died with exit code 9" in dict(workers.run({0: "die"}, attempts=1))[0].reason
         with pytest.raises(OSError, match="No space left"):
             list(workers.run({0: "full"}))
 
 
 def test_a_timing_stops_the_trainings_on_its_device_and_is_not_counted_in_them():
     with processes(1) as workers:
-        workers.submit(Order("long", 75))
-        next(news for _ in range(200) for news in workers.news())
+        workers.submit(Submission("long", 75))
+        next(news for _ in range(200) for news in workers.poll())
 
         def steps_during(site):
             with workers.paused_at(site):
-                list(workers.news(0))
+                list(workers.poll(0))
                 time.sleep(0.4)
-                return len(list(workers.news(0)))
+                return len(list(workers.poll(0)))
 
         assert steps_during(DeviceId.of(CPU)) == 0 < steps_during(DeviceId(hardware.this_host(), "another GPU"))
         with workers.paused_at(DeviceId.of(CPU)):
             time.sleep(2)
-        end = next(news for _ in range(200) for _, news in workers.news() if not isinstance(news, Progress))
+        end = next(news for _ in range(200) for _, news in workers.poll() if not isinstance(news, Progress))
         assert 1.4 < end.seconds < end.metrics["clock"] - 2.3
-        assert dict(workers.run({0: "ok"}, shares=2))[0].metrics["threads"] == 2
-        assert "it hung" in dict(workers.run({0: "hang"}, patience=0.5))[0].reason
+        assert run_one(workers, Submission(0, "ok", shares=2)).metrics["threads"] == 2
+        assert "it hung" in run_one(workers, Submission(0, "hang", timeout=0.5)).reason
 
 
 @pytest.mark.parametrize(
@@ -67,8 +73,8 @@ def test_a_timing_stops_the_trainings_on_its_device_and_is_not_counted_in_them()
 )
 def test_a_job_is_not_blamed_for_the_idle_workers_of_a_lost_node(had_it, expected):
     def worker(*messages):
-        listen, nothing = mock.Mock(side_effect=messages), lambda: None
-        return mock.Mock(site=DeviceId("far", None), listen=listen, cause_of_death=nothing, successor=nothing)
+        receive, nothing = mock.Mock(side_effect=messages), lambda: None
+        return mock.Mock(device_id=DeviceId("far", None), receive=receive, cause_of_death=nothing, replacement=nothing)
 
     lost = [worker(*[Signal.READY] * had_it, EOFError) for _ in range(8)]
     with WorkerPool([*lost, worker(Signal.READY, "done")]) as workers:
@@ -77,15 +83,15 @@ def test_a_job_is_not_blamed_for_the_idle_workers_of_a_lost_node(had_it, expecte
 
 def test_jobs_go_to_the_emptiest_gpu_and_never_to_one_that_is_being_timed():
     class Held(WorkerPool):
-        def _see_through(self, worker, order):
+        def _supervise(self, worker, order):
             """The job never ends."""
 
-    with Held(mock.Mock(site=DeviceId("host", gpu)) for gpu in "aabbcc") as workers:
+    with Held(mock.Mock(device_id=DeviceId("host", gpu)) for gpu in "aabbcc") as workers:
         with workers.paused_at(DeviceId("host", "a")):
             for key in range(5):
-                workers.submit(Order(key, None))
-            assert [worker.site.gpu for worker in workers._busy] == list("bcbc")
-        assert [worker.site.gpu for worker in workers._busy] == list("bcbca")
+                workers.submit(Submission(key, None))
+            assert [worker.device_id.gpu for worker in workers._busy] == list("bcbc")
+        assert [worker.device_id.gpu for worker in workers._busy] == list("bcbca")
 
 
 @pytest.mark.parametrize(("command", "device", "pauses"), [(False, None, 1), (True, None, 1), (True, "remote", 0)])
@@ -101,7 +107,7 @@ def test_every_meter_clears_its_device_first(command, device, pauses):
 
 def test_the_sampler_does_not_wait_for_the_slowest(search, report, monkeypatch):
     """One candidate ends only when nothing else is left to do."""
-    sound, held = InlinePool.news, []
+    sound, held = InlinePool.poll, []
 
     def news(self, seconds=0):
         if not held and (slow := [order for order in self._waiting if not order.job.architecture.is_stock]):
@@ -110,20 +116,20 @@ def test_the_sampler_does_not_wait_for_the_slowest(search, report, monkeypatch):
             self._waiting.rotate(-1)
         return sound(self)
 
-    monkeypatch.setattr(InlinePool, "news", news)
+    monkeypatch.setattr(InlinePool, "poll", news)
     search("--trials", 20, "--workers", 4)
     assert InlinePool.trained[-1].attention == held[0].job.architecture.attention
     assert sum(not trial["stock"] and trial["map"] is not None for trial in report()["trials"]) == 20
 
 
 def test_many_workers_still_leave_the_sampler_results_to_learn_from(search, trained, monkeypatch):
-    sound, blind = Proposer.propose, []
+    blind = []
 
-    def propose(self, count, study, history):
+    def counting(count, study, space, sampler):
         blind.append(count * (not study.scored))
-        return sound(self, count, study, history)
+        return propose(count, study, space, sampler)
 
-    monkeypatch.setattr(Proposer, "propose", propose)
+    monkeypatch.setattr("nasyolo.search.driver.propose", counting)
     search("--trials", 24, "--workers", 64, budget=99)
     assert (sum(blind), sum(not each.is_stock for each in trained)) == (8, 24)
 
@@ -182,14 +188,12 @@ def test_devices_that_cannot_work_together_are_refused(four_gpus, named, expecte
     ("trainings", "asked", "slots"), [(99, None, [0, 1] * 3), (3, None, [0, 1, 0]), (99, 4, [0, 1, 3, 0])]
 )
 def test_workers_take_turns_over_the_gpus_that_have_room(four_gpus, trainings, asked, slots):
-    machine = ThisMachine(hardware.choose_devices("0,1,3", Observer()))
-    machine.demand = Demand(16, trainings, asked)
-    assert [device.index for device in machine._slots] == slots
+    machine = LocalExecutor(hardware.choose_devices("0,1,3", Observer()))
+    assert [device.index for device in machine.slots(Demand(16, trainings, asked))] == slots
     assert (machine.trained_on, machine.device.index) == ("New, bf16", None)
 
 
 def test_a_lone_job_gets_the_threads_of_the_idle_workers(monkeypatch):
     monkeypatch.setattr("nasyolo.executors.local.usable_cores", lambda: 4)
-    machine = ThisMachine([CPU])
-    machine.demand = Demand(1, 99, 4)
-    assert [machine.shares_among(count) for count in (1, 2, 3, 9)] == [4, 2, 1, 1]
+    capacity = LocalExecutor([CPU]).capacity(Demand(1, 99, 4))
+    assert [capacity.shares(count) for count in (1, 2, 3, 9)] == [4, 2, 1, 1]

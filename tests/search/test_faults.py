@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import shutil
-import sqlite3
 from pathlib import Path
 
 import pytest
@@ -17,7 +16,8 @@ from nasyolo.executors import Failure
 from nasyolo.latency import Cost
 from nasyolo.search.failures import Failures
 from nasyolo.search.task import Task
-from nasyolo.study import Study
+from nasyolo.study import storage
+from nasyolo.study.records import Run
 from nasyolo.training.trainer import Trainer
 from nasyolo.utils.errors import RunError
 from nasyolo.utils.files import held
@@ -56,12 +56,12 @@ def test_quick_failures_do_not_stop_a_search_that_has_a_training_under_way():
     failures, recorded = Failures(machine_works=False), []
     cost, stock = Cost(1, 1, 1, 1), architecture("model: yolo11n")
     for key in range(9):
-        task = Task(key=key, name="", architecture=stock, cost=cost, epochs=1, seed=0, record=recorded.append)
-        failures.record(task, task.ending(Failure("no memory")))
-        failures.require_hope(any_open=True, any_advancing=True)
+        task = Task(key=key, name="", architecture=stock, cost=cost, epochs=1, seed=0, record=None)
+        recorded += failures.add(task, Run(seed=0, epochs=1, error="no memory"))
+        failures.raise_if_hopeless(any_running=True, any_advancing=True)
     assert not recorded
     with pytest.raises(RunError, match="no memory"):
-        failures.require_hope(any_open=True, any_advancing=False)
+        failures.raise_if_hopeless(any_running=True, any_advancing=False)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="POSIX limits")
@@ -84,7 +84,7 @@ def test_a_full_disk_is_one_message_and_loses_nothing(search, trained, report, m
 
 
 def test_a_search_stopped_as_its_study_is_made_takes_the_same_folder(search, monkeypatch):
-    after(monkeypatch, Study, "write_manifest", 0, interrupt)
+    after(monkeypatch, storage, "write_text", 2, interrupt)
     search(status=130)
     [folder] = Path("studies").iterdir()
     draft = write(folder / ".checkpoints/.nasyolo-0123abcd-yolo11n.safetensors", "")
@@ -100,15 +100,6 @@ def test_a_moved_study_resumes_and_keeps_only_its_parent(search, trained, report
     assert len(trained) == len(set(trained)) > len(before)
     assert Path(report()["study"]).name == "b c"
     assert [file.name[:7] for file in Path("b c/.checkpoints").iterdir()] == ["yolo11n"]
-
-
-def test_a_report_needs_no_lock_and_sees_no_half_written_trial(search, report):
-    search("--trials", 2, "--study", "s")
-    before, writer = report("s"), sqlite3.connect("s/optuna.db")
-    with held(Path("s"), ""):
-        writer.execute("DELETE FROM trial_user_attributes")
-        assert report("s") == before
-    writer.close()
 
 
 def test_another_chip_of_the_same_name_is_another_device(search, monkeypatch):

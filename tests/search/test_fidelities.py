@@ -13,28 +13,28 @@ from standins import InlinePool
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
 from nasyolo.executors import Failure
-from nasyolo.search.rungs import Rungs, promoted, shortfalls
+from nasyolo.search.rungs import Rungs, nearest_to_front, shortfalls
 from nasyolo.space import Recipe
 from nasyolo.training.job import Job, JobResult, run_job, starting_network
 
 
 @given(st.integers(1, 100_000))
 def test_the_legs_join_up_at_any_length(whole):
-    ladder, shape, file = Rungs(), (Recipe(), whole), Path("file")
-    parent, screening = ladder.parent(*shape, file), ladder.screening(*shape, file, file)
-    finishing = ladder.finishing(*shape, file, file)
-    assert 0 <= screening.first < screening.fork <= screening.last <= finishing.last == whole
-    assert whole < 3 or (parent.fork, screening.fork) == (screening.first, finishing.first)
-    assert ladder.finishing(*shape, file, None).first == screening.first
+    rungs, shape, file = Rungs(), (Recipe(), whole), Path("file")
+    parent, screening = rungs.parent(*shape, file), rungs.screening(*shape, file, file)
+    promotion = rungs.promotion(*shape, file, file)
+    assert 0 <= screening.first < screening.fork <= screening.last <= promotion.last == whole
+    assert whole < 3 or (parent.fork, screening.fork) == (screening.first, promotion.first)
+    assert rungs.promotion(*shape, file, None).first == screening.first
     if whole > 200:
         assert parent.rate(parent.fork - 1) == screening.rate(screening.fork - 1) == 1
-        assert max(segment.rate(segment.last - 1) for segment in (screening, finishing)) < 0.1
+        assert max(segment.rate(segment.last - 1) for segment in (screening, promotion)) < 0.1
 
 
 @given(st.lists(st.tuples(st.floats(0.5, 20), st.integers(0, 100)), min_size=1, max_size=30, unique_by=lambda p: p[1]))
 def test_whatever_leads_at_its_latency_is_promoted(points):
     latencies, scores = zip(*points, strict=True)
-    chosen = promoted(shortfalls(latencies, scores), scores, least=1)
+    chosen = nearest_to_front(shortfalls(latencies, scores), scores, least=1)
     leaders = {i for i, (ms, own) in enumerate(points) if not any(m <= 1.05 * ms and s > own for m, s in points)}
     assert leaders <= set(chosen)
     assert len(chosen) == max(len(leaders), -(-len(points) // 3))
@@ -48,8 +48,8 @@ def test_small_models_are_not_culled_for_being_small(search, report):
     assert min(t["map"] for t in complete if not t["stock"]) < max(t["map"] for t in stopped)
     assert not any(trial["stock"] or trial["on_front"] for trial in stopped)
     assert ({t["epochs"] for t in complete}, {t["epochs"] for t in stopped}) == ({50}, {37})
-    finishing = [job for job in InlinePool.jobs if job.segment.last == job.segment.whole]
-    assert sum(bool(job.segment.resume) for job in finishing) == len(complete)
+    promotion = [job for job in InlinePool.jobs if job.segment.last == job.segment.whole]
+    assert sum(bool(job.segment.resume) for job in promotion) == len(complete)
     assert len(list(Path("s/.checkpoints").iterdir())) == 1
 
 
@@ -75,17 +75,17 @@ def test_real_legs_hand_their_weights_on_and_repeat_themselves(shapes, device):
     )
     data = TrainingData.decoded(read_dataset(shapes), child.imgsz, Path("cache"))
     job = Job(architecture=child.lasting(14), data=data, weights=None, seed=0, device=torch.device(device))
-    ladder, shape, parent, own = Rungs(), (child.recipe, job.steps), Path("parent"), Path("own")
-    run_job(replace(job, architecture=job.architecture.stock(), segment=ladder.parent(*shape, parent)))
-    screening = replace(job, segment=ladder.screening(*shape, parent, own))
+    rungs, shape, parent, own = Rungs(), (child.recipe, job.steps), Path("parent"), Path("own")
+    run_job(replace(job, architecture=job.architecture.stock(), segment=rungs.parent(*shape, parent)))
+    screening = replace(job, segment=rungs.screening(*shape, parent, own))
     other_seed, first, again = (run_job(replace(screening, seed=seed)).metrics["map"] for seed in (1, 0, 0))
     assert first > 15
     assert device != "cpu" or first == again != other_seed
-    finishing = replace(job, segment=ladder.finishing(*shape, parent, own))
-    for segment, file in ((screening, parent), (finishing, own)):
+    promotion = replace(job, segment=rungs.promotion(*shape, parent, own))
+    for segment, file in ((screening, parent), (promotion, own)):
         state = starting_network(segment).state_dict()
         assert all(torch.equal(state[name], tensor) for name, tensor in load_file(file).items())
-    assert run_job(finishing).metrics["map"] > first
+    assert run_job(promotion).metrics["map"] > first
 
 
 @pytest.mark.parametrize(

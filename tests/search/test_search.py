@@ -14,8 +14,7 @@ from nasyolo.commands.train_source import find_source
 from nasyolo.executors import Failure
 from nasyolo.report import FORMATS
 from nasyolo.space import architecture_from_dict, read_architecture
-from nasyolo.study import Study
-from nasyolo.study.study import FORMAT
+from nasyolo.study.storage import FORMAT, load_study
 from nasyolo.training import TrainingOptions
 from nasyolo.training.job import JobResult
 
@@ -49,6 +48,7 @@ def test_the_front_is_the_undominated_trials_and_is_written_out(search, trained,
     assert files == {f"trial{number}": trial["architecture"] for number, trial in front.items()}
 
 
+@pytest.mark.optuna_export
 def test_it_is_an_optuna_study(search, report):
     search("--trials", 5, "--study", "here")
     study = optuna.load_study(study_name=None, storage="sqlite:///here/optuna.db")
@@ -249,6 +249,6 @@ def test_stock_is_not_said_to_win_where_nothing_ran_against_it(search):
 def test_a_newer_study_is_refused_and_not_passed_over(search, nasyolo):
     search("--trials", 1, "--study", "older")
     search("--trials", 1, "--study", "s")
-    assert Study.open(Path("s")).best
+    assert load_study(Path("s")).best
     edit("s/study.json", f'"format": {FORMAT}', '"format": 99')
     assert "format 99" in nasyolo("report", status=2).stderr

@@ -67,7 +67,7 @@ def test_the_sampler_steers_clear_of_what_fails(search, report, monkeypatch, sam
     monkeypatch.setattr(
         InlinePool, "outcome", lambda self, job: Failure("nan") if fails(job.architecture) else sound(self, job)
     )
-    monkeypatch.setattr("nasyolo.search.failures.MOST_ALIKE", 99)
+    monkeypatch.setattr("nasyolo.search.failures.MAX_FAILURES", 99)
     sizes = "[64, 96]" if sampler == "nasyolo" else 64
     blocks = "neck.out.*: [none, se, lka, cot], neck.in.*: [none, se, lka, eca]"
     space = f"model: yolo11n\nimgsz: {sizes}\nattention: {{{blocks}}}"
@@ -152,6 +152,7 @@ def test_inits_space_takes_the_users_weights(search, nasyolo, report, shapes, mo
     nasyolo("init", "--data", shapes, "--budget-ms", 3, "--out", "init.yaml")
     search("--trials", 2, space=Path("init.yaml").read_text(), weights=weights(model=model))
     assert {trial["architecture"]["model"] for trial in report()["trials"]} == {model}
+    assert "resuming" in search("--trials", 2, space=Path("init.yaml").read_text(), weights="mine.pt").stderr
     text = nasyolo("init", "--data", shapes, "--budget-ms", 3, "--weights", "mine.pt").stdout
     assert f"model: {model} " in text and text.strip().endswith("--weights mine.pt")
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from nasyolo.search import SAMPLERS
 from nasyolo.search.sampling.latency_model import predict_latencies
-from nasyolo.search.sampling.proposer import DRAWN, NEIGHBOURS
+from nasyolo.search.sampling.proposer import MUTATIONS, RANDOM_POOL
 from nasyolo.space import Size, parse_space, read_architecture, read_space
 
 SPACE = """
@@ -31,8 +31,10 @@ def with_shape(each):
 
 
 def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, trained, report, monkeypatch):
-    monkeypatch.setattr("nasyolo.search.sampling.proposer.DRAWN", DRAWN)  # the whole pool, which the stand-ins shrink
-    monkeypatch.setattr("nasyolo.search.sampling.proposer.NEIGHBOURS", NEIGHBOURS)
+    monkeypatch.setattr(
+        "nasyolo.search.sampling.proposer.RANDOM_POOL", RANDOM_POOL
+    )  # the whole pool, which the stand-ins shrink
+    monkeypatch.setattr("nasyolo.search.sampling.proposer.MUTATIONS", MUTATIONS)
     monkeypatch.setattr(standins, "score", with_shape)
     result = search("--trials", 20, space=SPACE)
     fitting = [each for _, each in parse_space(SPACE) if standins.latency(each) <= 3]

@@ -8,21 +8,17 @@ from datasets import edit
 from helpers import architecture, as_if_trained, assert_same_output, ultralytics_model, words, write
 from standins import InlinePool
 
+from nasyolo import api
 from nasyolo.blocks.layers import folded
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
-from nasyolo.executors.local import ThisMachine
 from nasyolo.models.build import build, build_from
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.counts import parameters
 from nasyolo.models.folder import TrainedModel
-from nasyolo.search import SearchOptions
 from nasyolo.search.rungs import Rungs
-from nasyolo.search.search_plan import SearchPlan
 from nasyolo.training import TrainingOptions
 from nasyolo.training.job import Job, JobResult, fit
-from nasyolo.utils.hardware import CPU
-from nasyolo.utils.observer import Observer
 
 SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, se]}"
 NAMES = ["triangle", "disc", "square"]
@@ -73,21 +69,19 @@ def test_its_head_lasts_through_legs_timing_and_the_model_folder(shapes):
     theirs, spec, image = fine_tuned(NAMES), architecture("model: yolo11n\nimgsz: 64"), torch.rand(1, 3, 64, 64)
     data = TrainingData.decoded(read_dataset(shapes), spec.imgsz, Path("cache"))
     job = Job(architecture=spec.lasting(2), data=data, weights=Path("mine.pt"), seed=0, device=torch.device("cpu"))
-    ladder, shape, parent, own = Rungs(), (spec.recipe, job.steps), Path("parent"), Path("own")
+    rungs, shape, parent, own = Rungs(), (spec.recipe, job.steps), Path("parent"), Path("own")
     for segment in (
-        ladder.parent(*shape, parent),
-        ladder.screening(*shape, parent, own),
-        ladder.finishing(*shape, parent, own),
+        rungs.parent(*shape, parent),
+        rungs.screening(*shape, parent, own),
+        rungs.promotion(*shape, parent, own),
     ):
         network = fit(replace(job, segment=segment))
         assert parameters(network) == parameters(theirs) > parameters(build(spec, 3))
     TrainedModel(spec, data.classes, network).save(Path("model"), demo=False)
     assert_same_output(TrainedModel.load(Path("model")).network(image), network(image))
     training = TrainingOptions(data=shapes, weights=["mine.pt"], device="cpu")
-    plan = SearchPlan(
-        SearchOptions(space=write("s.yaml", SPACE), budget_ms=5000, training=training), ThisMachine([CPU]), Observer()
-    )
-    assert plan.typical_cost.params == parameters(folded(network))
+    planned = api.search(write("s.yaml", SPACE), 5000, training=training, dry_run=True)
+    assert planned.baseline_costs[0][1].params == parameters(folded(network))
 
 
 def test_an_automatic_split_is_called_a_likely_leak(search, shapes):

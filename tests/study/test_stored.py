@@ -6,17 +6,19 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import optuna
 import pytest
 import torch
 from helpers import ROOT, assert_same_output, ultralytics_model
 
 from nasyolo.models.folder import TrainedModel
 from nasyolo.report import FORMATS
+from nasyolo.study.storage import FORMAT, load_study, open_storage
 
 STORED = ROOT / "tests/stored"
 
 
-@pytest.mark.parametrize(("version", "kind"), [(1, "ablation"), *((version, "search") for version in range(1, 6))])
+@pytest.mark.parametrize(("version", "kind"), [(1, "ablation"), *((version, "search") for version in range(1, 7))])
 def test_an_earlier_study_reports_all_that_it_did(nasyolo, report, version, kind):
     stored = STORED / f"study-{version}" / kind
     then, now = json.loads(stored.with_suffix(".json").read_text()), report(shutil.copytree(stored, kind))
@@ -26,6 +28,21 @@ def test_an_earlier_study_reports_all_that_it_did(nasyolo, report, version, kind
     assert all(nasyolo("report", kind, "--format", name).stdout for name in FORMATS)
 
 
+@pytest.mark.parametrize("version", range(1, 7))
+def test_reading_a_study_writes_nothing_and_converting_it_loses_nothing(report, version):
+    folder = shutil.copytree(STORED / f"study-{version}/search", Path("s"))
+    files, before = {file: file.stat().st_mtime_ns for file in folder.rglob("*")}, report(folder)
+    assert {file: file.stat().st_mtime_ns for file in folder.rglob("*")} == files
+    in_optuna = optuna.load_study(study_name=None, storage="sqlite:///s/optuna.db").trials
+    study = load_study(folder)
+    assert [trial.params for trial in study.trials] == [trial.params for trial in in_optuna]
+    with open_storage(study, folder / "space.yaml"):
+        (folder / "optuna.db").unlink()
+    assert json.loads((folder / "study.json").read_text())["format"] == FORMAT
+    assert report(folder) == before
+
+
+@pytest.mark.optuna_export
 def test_a_search_of_format_1_resumes_and_is_confirmed(search, report, trained):
     space = (shutil.copytree(STORED / "study-1/search", Path("old")) / "space.yaml").read_text()
     search("--trials", 1, "--study", "new", space=space)
@@ -45,10 +62,7 @@ def test_a_search_of_format_1_resumes_and_is_confirmed(search, report, trained):
 
 def test_runs_that_lost_cocos_class_branch_never_mix_with_those_that_keep_it(search):
     torch.save({"model": ultralytics_model("yolo11n", 80)}, "coco.pt")
-    search("--trials", 1, "--study", "s", weights="coco.pt")
-    manifest = json.loads(Path("s/study.json").read_text())
-    del manifest["settings"]["narrows_weights"]
-    Path("s/study.json").write_text(json.dumps(manifest))
+    shutil.copytree(STORED / "study-2/search", "s")
     assert "how --weights are loaded" in search("--study", "s", weights="coco.pt", status=2).stderr
 
 

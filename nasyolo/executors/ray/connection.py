@@ -37,7 +37,7 @@ def connected(address: str) -> Iterator[None]:
 
 
 def _require_reachable(address: str) -> None:
-    """Ray itself would keep trying for minutes."""
+    """Fail at once, where Ray would keep trying for minutes."""
     if not (match := re.fullmatch(r"\[?([^/\s]+?)\]?:(\d{1,5})", address)):
         raise InputError(
             f"--ray {address}: expected auto, or the head's HOST:PORT as `ray start --head` printed it. "
@@ -58,13 +58,13 @@ def _join(address: str) -> None:
                 address, logging_level=logging.ERROR, log_to_driver=False, runtime_env={"env_vars": WORKER_ENVIRONMENT}
             )
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-        raise InputError(f"--ray {address}: {_in_words(error)}") from None
+        raise InputError(f"--ray {address}: {_explain(error)}") from None
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # Ray's own would skip our message
 
 
-def _in_words(error: Exception) -> str:
+def _explain(error: Exception) -> str:
     cause = " ".join(str(error.__cause__ or error).split())
     if "version mismatch" in cause.lower():
         return f"{cause}. Install the same Ray and Python on every machine."

@@ -1,4 +1,4 @@
-"""What a node is asked before it gets work. This file is sent to it whole, since it may not have our nasyolo."""
+"""Checks a node before it gets work. Ray sends this file by value, because the node may lack nasyolo."""
 
 import hashlib
 import importlib.metadata
@@ -7,7 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-# Those that decide what a training gives, or whether its job can be read.
+# These affect the result of a training, or whether a job can be unpickled.
 LIBRARIES = ("torch", "ultralytics", "numpy")
 
 
@@ -18,12 +18,14 @@ def versions() -> dict[str, str]:
     import nasyolo
 
     code = "".join(file.read_text("utf-8") for file in sorted(Path(nasyolo.__file__).parent.rglob("*.py")))
-    own = f"{nasyolo.__version__} (code {hashlib.sha256(code.encode()).hexdigest()[:8]})"
-    return {"nasyolo": own} | {name: ".".join(importlib.metadata.version(name).split(".")[:2]) for name in LIBRARIES}
+    version = f"{nasyolo.__version__} (code {hashlib.sha256(code.encode()).hexdigest()[:8]})"
+    return {"nasyolo": version} | {
+        name: ".".join(importlib.metadata.version(name).split(".")[:2]) for name in LIBRARIES
+    }
 
 
 def inspect(expected: dict[str, str], blocks: list[str], kind: str) -> dict[str, Any] | str:
-    """Its hardware, or the words for why it cannot be used."""
+    """Return the node's hardware, or the reason why it cannot be used."""
     for name, version in versions().items():
         if version != expected[name]:
             return f"has {name} {version}, and this machine has {expected[name]}. Install the same on both."

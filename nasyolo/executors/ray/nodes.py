@@ -16,8 +16,8 @@ from nasyolo.utils.observer import Observer
 
 # A node whose GPUs are all taken by others answers only once one is free, and joins then.
 ANSWER_SECONDS = 120
-# Enough of a GPU to be shown it.
-GLIMPSE = 0.01
+# The least that a task must request for Ray to show it a GPU.
+GPU_SLIVER = 0.01
 
 ray.cloudpickle.register_pickle_by_value(inspection)
 
@@ -39,21 +39,21 @@ class Node:
 
 
 def run_on(node: str, function: Any, *arguments: Any, cores: int = 0, gpus: float = 0) -> Any:
-    """A function's future result, or a class's actor. Either fails if the node is gone."""
+    """Start a task or an actor on that node. It fails if the node is gone."""
     place: Any = NodeAffinitySchedulingStrategy(node, soft=False)
     return ray.remote(num_cpus=cores, num_gpus=gpus, scheduling_strategy=place)(function).remote(*arguments)
 
 
 class Nodes:
-    """Those that can be used. They all train in one precision, so that no score depends on where its trial ran."""
+    """The usable nodes. They all train in one precision, so that no score depends on where its trial ran."""
 
     def __init__(self, kind: str, observer: Observer) -> None:
         self.kind, self.observer, self.usable = kind, observer, list[Node]()
-        blocks = [each.implementation for each in BLOCKS.values() if not each.implementation.startswith("nasyolo.")]
-        self._question = inspection.versions(), blocks, kind
+        blocks = [spec.implementation for spec in BLOCKS.values() if not spec.implementation.startswith("nasyolo.")]
+        self._expected = inspection.versions(), blocks, kind
         self._seen, self._asked = set[str](), dict[ray.ObjectRef, dict[str, Any]]()
         first, until = list[Node](), time.monotonic() + ANSWER_SECONDS
-        if not self._ask_newcomers():
+        if not self._inspect_new_nodes():
             raise InputError(f"The Ray cluster has no node with a {self._resource} to train on.")
         while self._asked and time.monotonic() < until:
             for name, answer in self._answers(1):
@@ -68,7 +68,7 @@ class Nodes:
             self._admit(node)
 
     def refresh(self) -> None:
-        alive = self._ask_newcomers()
+        alive = self._inspect_new_nodes()
         for node in [node for node in self.usable if node.id not in alive]:
             self.usable = [other for other in self.usable if other is not node]
             then = "Its trainings run again on the others." if self.usable else "Waiting for another."
@@ -90,12 +90,12 @@ class Nodes:
             self.observer.notice(f"Node {node.name} is left out: it trains in {node.precision}, unlike the others.")
         return alike
 
-    def _ask_newcomers(self) -> set[str]:
-        """Returns all that are alive and have something to train on."""
+    def _inspect_new_nodes(self) -> set[str]:
+        """Return the ids of all nodes that are alive and have something to train on."""
         alive = {n["NodeID"]: n for n in ray.nodes() if n["Alive"] and n["Resources"].get(self._resource, 0) >= 1}
         for key in alive.keys() - self._seen:
-            gpus = GLIMPSE * (self.kind == "cuda")
-            self._asked[run_on(key, inspection.inspect, *self._question, gpus=gpus)] = alive[key]
+            gpus = GPU_SLIVER * (self.kind == "cuda")
+            self._asked[run_on(key, inspection.inspect, *self._expected, gpus=gpus)] = alive[key]
         self._seen |= alive.keys()
         return set(alive)
 

@@ -13,8 +13,7 @@ from pathlib import Path
 import ray
 
 from nasyolo.data.cache import CachedImages, TrainingData
-from nasyolo.executors import Work
-from nasyolo.training.job import Job, JobResult, OnProgress
+from nasyolo.training.job import Job, JobResult, OnProgress, run_job
 
 
 @dataclass(frozen=True)
@@ -26,50 +25,55 @@ class Payload:
 
 
 @dataclass(frozen=True)
-class Delivery(JobResult):
+class RemoteResult(JobResult):
     checkpoint: bytes | None = None
 
 
-class Store:
-    """The driver's side. A file is put in once, and stays for as long as it is on the driver's disk."""
+class ObjectStore:
+    """Packs jobs on the driver. A file is uploaded once, and stays for as long as it is on the driver's disk."""
 
     def __init__(self) -> None:
         self._objects, self._lock = dict[tuple[Path, int], ray.ObjectRef](), threading.Lock()
 
     def payload(self, job: Job) -> Payload:
-        starts = (job.segment.resume or job.segment.inherit) if job.segment else None
+        checkpoint = (job.segment.resume or job.segment.inherit) if job.segment else None
         with self._lock:
-            self._objects = {key: held for key, held in self._objects.items() if key[0].exists()}
-            files = {file: self._held(file, file.read_bytes) for file in filter(None, [starts or job.weights])}
+            self._objects = {key: reference for key, reference in self._objects.items() if key[0].exists()}
+            files = {file: self._upload(file, file.read_bytes) for file in filter(None, [checkpoint or job.weights])}
             images = self._images(job.data.train), self._images(job.data.val)
         return Payload(replace(job, data=None), job.data.classes, images, files)  # type: ignore[arg-type]
 
     def _images(self, images: CachedImages) -> ray.ObjectRef:
-        return self._held(images.file, lambda: (images, images.mapped()))
+        return self._upload(images.file, lambda: (images, images.mapped()))
 
-    def _held(self, file: Path, content: Callable[[], object]) -> ray.ObjectRef:
+    def _upload(self, file: Path, content: Callable[[], object]) -> ray.ObjectRef:
         if (key := (file, file.stat().st_mtime_ns)) not in self._objects:
             self._objects[key] = ray.put(content())
         return self._objects[key]
 
 
-def unpack_and(work: Work, payload: Payload, on_progress: OnProgress) -> Delivery:
-    """The node's side."""
+def run_payload(payload: Payload, on_progress: OnProgress) -> RemoteResult:
+    """Unpack the job on a node, and run it."""
     wanted = list({*payload.images, *payload.files.values()})
     while ray.wait(wanted, num_returns=len(wanted), timeout=1)[1]:
         on_progress(0, math.nan)  # a long transfer is no hang
     train, val = (images.holding(pixels) for images, pixels in ray.get(list(payload.images)))
     with tempfile.TemporaryDirectory(prefix="nasyolo-") as scratch:
 
-        def here(file: Path | None) -> Path | None:
+        def local_path(file: Path | None) -> Path | None:
             return file and Path(scratch, file.name)
 
-        for file, held in payload.files.items():
-            Path(scratch, file.name).write_bytes(ray.get(held))
-        job = replace(payload.job, data=TrainingData(payload.classes, train, val), weights=here(payload.job.weights))
+        for file, reference in payload.files.items():
+            Path(scratch, file.name).write_bytes(ray.get(reference))
+        job = replace(
+            payload.job, data=TrainingData(payload.classes, train, val), weights=local_path(payload.job.weights)
+        )
         if segment := job.segment:
             segment = replace(
-                segment, inherit=here(segment.inherit), resume=here(segment.resume), save=here(segment.save)
+                segment,
+                inherit=local_path(segment.inherit),
+                resume=local_path(segment.resume),
+                save=local_path(segment.save),
             )
-        outcome = work(replace(job, segment=segment), on_progress)
-        return Delivery(**vars(outcome), checkpoint=segment.save.read_bytes() if segment and segment.save else None)
+        result = run_job(replace(job, segment=segment), on_progress)
+        return RemoteResult(**vars(result), checkpoint=segment.save.read_bytes() if segment and segment.save else None)

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,9 @@ import torch
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.blocks.kind import BlockKind
-from nasyolo.executors import Signal, Work, Worker
+from nasyolo.executors import Signal, Worker
 from nasyolo.executors.ray.nodes import Node, run_on
-from nasyolo.executors.ray.payload import Delivery, Store, unpack_and
+from nasyolo.executors.ray.payload import ObjectStore, RemoteResult, run_payload
 from nasyolo.executors.serving import serve
 from nasyolo.training.job import Job
 from nasyolo.utils.errors import RunError
@@ -27,15 +26,14 @@ ATTEMPTS = 3
 
 
 class Actor:
-    """To `serve` it is the line to the driver, which calls `put` and `take`."""
+    """Runs `serve` and acts as its connection. The driver calls `put` and `take`."""
 
-    def __init__(self, work: Work, blocks: dict[str, BlockKind], kind: str) -> None:
+    def __init__(self, blocks: dict[str, BlockKind], kind: str) -> None:
         self._device = torch.device("cuda", 0) if kind == "cuda" else torch.device(kind)  # Ray shows it one GPU
         self._inbox, self._outbox = queue.SimpleQueue[Any](), queue.SimpleQueue[Any]()
-        arguments = self, partial(unpack_and, work), blocks, self._device
-        threading.Thread(target=serve, args=arguments, daemon=True).start()
+        threading.Thread(target=serve, args=(self, run_payload, blocks, self._device), daemon=True).start()
 
-    def site(self) -> DeviceId:
+    def device_id(self) -> DeviceId:
         return DeviceId.of(self._device)
 
     def put(self, message: Any) -> None:
@@ -55,25 +53,24 @@ class Actor:
         return not self._inbox.empty()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Slot:
-    """One worker's part of a node."""
+    """The part of a node that one worker uses."""
 
     node: Node
     cores: int
     gpus: float
-    work: Work
-    store: Store
+    store: ObjectStore
     closing: threading.Event
-    on_broken: Callable[[Node, str], None]  # no worker can start in it
+    on_broken: Callable[[Node, str], None]  # called if no worker can start in it
 
-    def fill(self) -> RayWorker | None:
-        """Waits while other work has the node. None once it has left, or the study is over."""
+    def start_worker(self) -> RayWorker | None:
+        """Block while other work holds the node. Return None if the node has left or the study is over."""
         kind = "cuda" if self.gpus else "cpu"
         for _ in range(ATTEMPTS):
-            actor = run_on(self.node.id, Actor, self.work, BLOCKS, kind, cores=self.cores, gpus=self.gpus)
+            actor = run_on(self.node.id, Actor, BLOCKS, kind, cores=self.cores, gpus=self.gpus)
             try:
-                return RayWorker(self, actor, self.awaited(actor.site.remote()))
+                return RayWorker(self, actor, self.wait_for(actor.device_id.remote()))
             except ray.exceptions.RayError as error:
                 cause = str(error).strip().splitlines()[-1]
             ray.kill(actor)
@@ -84,22 +81,22 @@ class Slot:
 
     def node_answers(self) -> bool:
         with suppress(ray.exceptions.RayError):
-            return not self.closing.is_set() and self.awaited(run_on(self.node.id, lambda: True))
+            return not self.closing.is_set() and self.wait_for(run_on(self.node.id, lambda: True))
         return False
 
-    def awaited(self, answer: ray.ObjectRef) -> Any:
+    def wait_for(self, answer: ray.ObjectRef) -> Any:
         while not self.closing.is_set() and not ray.wait([answer], timeout=0.2)[0]:
             pass
         return ray.get(answer, timeout=0)
 
 
 class RayWorker(Worker):
-    def __init__(self, slot: Slot, actor: Any, site: DeviceId) -> None:
-        self.slot, self._actor, self.site, self._is_killed = slot, actor, site, False
-        self._awaited: ray.ObjectRef | None = None
+    def __init__(self, slot: Slot, actor: Any, device_id: DeviceId) -> None:
+        self.slot, self._actor, self.device_id, self._is_killed = slot, actor, device_id, False
+        self._pending: ray.ObjectRef | None = None
         self._checkpoint: Path | None = None
 
-    def give(self, job: Job, shares: int) -> None:
+    def submit(self, job: Job, shares: int) -> None:
         self._checkpoint = job.segment.save if job.segment else None
         try:
             payload = self.slot.store.payload(job)
@@ -107,21 +104,21 @@ class RayWorker(Worker):
             raise RunError(f"Ray's object store on this machine cannot take the images: {error}") from None
         self._actor.put.remote((payload, max(1, self.slot.cores)))
 
-    def tell(self, signal: Signal) -> None:
+    def send_signal(self, signal: Signal) -> None:
         self._actor.put.remote(signal)
 
-    def listen(self, seconds: float) -> Any:
+    def receive(self, seconds: float) -> Any:
         if self._is_killed:
             raise EOFError
         # A frozen process never answers, so the wait has its own limit, and the same call is awaited again.
-        awaited = self._awaited = self._awaited or self._actor.take.remote(seconds)
-        if not ray.wait([awaited], timeout=2 * seconds)[0]:
+        pending = self._pending = self._pending or self._actor.take.remote(seconds)
+        if not ray.wait([pending], timeout=2 * seconds)[0]:
             return None
-        with _lost_as_ended():
-            self._awaited, message = None, ray.get(awaited)
+        with _as_eof():
+            self._pending, message = None, ray.get(pending)
         if isinstance(message, OSError):
             return OSError(f"On node {self.slot.node.name}: {message}.")
-        if not isinstance(message, Delivery):
+        if not isinstance(message, RemoteResult):
             return message
         if self._checkpoint and message.checkpoint is not None:
             with staged(self._checkpoint) as draft:
@@ -135,12 +132,12 @@ class RayWorker(Worker):
     def cause_of_death(self) -> str | None:
         return f"on node {self.slot.node.name}" if self.slot.node_answers() else None
 
-    def successor(self) -> RayWorker | None:
-        return self.slot.fill()
+    def replacement(self) -> RayWorker | None:
+        return self.slot.start_worker()
 
 
 @contextmanager
-def _lost_as_ended() -> Iterator[None]:
+def _as_eof() -> Iterator[None]:
     try:
         yield
     except ray.exceptions.RayError:

@@ -1,4 +1,4 @@
-"""Draws from a space, and notes each draw's choices as Optuna's parameters."""
+"""Ways to make a space's choices. A chooser takes a decision's name and options, and returns the index of one."""
 
 import random
 from collections.abc import Collection, Mapping, Sequence
@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution
 
 from nasyolo.families.shape import STOCK
 from nasyolo.space import Architecture, Recipe, Size, Space
@@ -18,44 +17,49 @@ from nasyolo.space.choices import Chooser
 class Proposal:
     architecture: Architecture
     variant: str | None = None
-    params: dict[str, str] = field(default_factory=dict)
-    labels: dict[str, Sequence[str]] = field(default_factory=dict)  # of each parameter's options
-
-    @property
-    def distributions(self) -> dict[str, BaseDistribution]:
-        return {name: CategoricalDistribution(own) for name, own in self.labels.items()}
+    params: dict[str, str] = field(default_factory=dict)  # the label of the chosen option, by decision
 
 
-def draw(space: Space, choose: Chooser) -> Proposal:
+def sample(space: Space, choose: Chooser) -> Proposal:
     params: dict[str, str] = {}
-    labels: dict[str, Sequence[str]] = {}
 
-    def noting(name: str, options: Sequence[Any]) -> int:
-        index, labels[name] = choose(name, options), _labels(name, options)
-        params[name] = labels[name][index]
+    def choose_and_record(name: str, options: Sequence[Any]) -> int:
+        index = choose(name, options)
+        params[name] = _labels(name, options)[index]
         return index
 
-    variant, architecture = space.pick(noting)
-    return Proposal(architecture, variant.name, params, labels)
+    variant, architecture = space.pick(choose_and_record)
+    return Proposal(architecture, variant.name, params)
 
 
-def as_stock(space: Space, architecture: Architecture) -> Proposal:
-    """With the choices that lead to it where the space holds it, so that Optuna's samplers learn from baselines."""
+def options_behind(space: Space, params: Mapping[str, str]) -> dict[str, Sequence[str]]:
+    """Return the labels of all options for each decision in `params`."""
+    found: dict[str, Sequence[str]] = {}
+
+    def replay(name: str, options: Sequence[Any]) -> int:
+        if params.get(name) not in (labels := _labels(name, options)):
+            return 0
+        found[name] = labels
+        return labels.index(params[name])
+
+    space.pick(replay)
+    return found
+
+
+def stock_proposal(space: Space, architecture: Architecture) -> Proposal:
+    """Find the choices that lead to a stock model, if the space has it, so that Optuna's samplers learn from it."""
     wanted = (architecture.model, architecture.imgsz, architecture.recipe, STOCK.levels, 1.0, None, False)
-    for variant in space.variants:
-        proposal = draw(space, _preferring((variant, *wanted)))
-        if proposal.architecture == architecture:
-            return proposal
-    return Proposal(architecture)
+    proposals = (sample(space, _preferring((variant, *wanted))) for variant in space.variants)
+    return next((found for found in proposals if found.architecture == architecture), Proposal(architecture))
 
 
-def asking(trial: optuna.Trial) -> Chooser:
+def from_optuna(trial: optuna.Trial) -> Chooser:
     return lambda name, options: _labels(name, options).index(trial.suggest_categorical(name, _labels(name, options)))
 
 
-def sparse(draws: random.Random, sizes: Collection[Size]) -> Chooser:
-    """Even draws would fill nearly every site. This fills a share that is itself drawn, and keeps to those sizes."""
-    density = draws.uniform(0.05, 0.75)
+def sparse(rng: random.Random, sizes: Collection[Size]) -> Chooser:
+    """Choose at random among those sizes, filling a random share of the sites. Uniform choices would fill most."""
+    density = rng.uniform(0.05, 0.75)
 
     def choose(name: str, options: Sequence[Any]) -> int:
         if isinstance(options[0], Size):
@@ -63,17 +67,17 @@ def sparse(draws: random.Random, sizes: Collection[Size]) -> Chooser:
         else:
             filling = sum(map(bool, options))
             weights = [density / filling if option else 1 - density for option in options]
-        return draws.choices(range(len(options)), weights)[0]
+        return rng.choices(range(len(options)), weights)[0]
 
     return choose
 
 
-def near(draws: random.Random, params: Mapping[str, Any], otherwise: Chooser) -> Chooser:
-    """Those choices, with about two of them drawn anew."""
+def mutate(rng: random.Random, params: Mapping[str, Any], otherwise: Chooser) -> Chooser:
+    """Repeat the choices in `params`, with about two of them made again."""
 
     def choose(name: str, options: Sequence[Any]) -> int:
         labels = _labels(name, options)
-        is_kept = params.get(name) in labels and draws.random() * len(params) > 2
+        is_kept = params.get(name) in labels and rng.random() * len(params) > 2
         return labels.index(params[name]) if is_kept else otherwise(name, options)
 
     return choose
@@ -82,11 +86,11 @@ def near(draws: random.Random, params: Mapping[str, Any], otherwise: Chooser) ->
 @cache
 def _labels(name: str, options: Sequence[Any]) -> tuple[str, ...]:
     """The name is in the cache's key, because options of different kinds may compare equal, as 1.0 and True do."""
-    return tuple(str(each.to_dict() if isinstance(each, Recipe) else each) for each in options)
+    return tuple(str(option.to_dict() if isinstance(option, Recipe) else option) for option in options)
 
 
 def _preferring(wanted: Sequence[Any]) -> Chooser:
     def is_wanted(option: Any) -> bool:
-        return any(type(option) is type(each) and option == each for each in wanted)
+        return any(type(option) is type(value) and option == value for value in wanted)
 
     return lambda name, options: next((index for index, option in enumerate(options) if is_wanted(option)), 0)

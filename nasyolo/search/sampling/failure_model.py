@@ -1,4 +1,4 @@
-"""Which traits make a training fail, as a noisy-OR model: each has its own chance to, and one is enough."""
+"""A noisy-OR model of which features make a training fail: each has its own risk, and one is enough."""
 
 from collections.abc import Sequence
 
@@ -8,20 +8,25 @@ from sklearn.feature_extraction import DictVectorizer
 from nasyolo.search.sampling.gaussian_process import Features
 
 ITERATIONS = 30
-# A fault of the machine, which no trait is to blame for.
-MISHAP = 0.02
-# Each trait starts with this share of a sound trial to its name.
+# The risk of a fault in the machine, which no feature causes.
+BASE_RISK = 0.02
+# The prior: each feature starts with this fraction of a successful trial.
 CREDIT = 0.25
 
 
-def chances(candidates: Sequence[Features], sound: Sequence[int], failed: Sequence[int]) -> np.ndarray:
-    """Of each candidate to train well, given the places of those that did and did not. Fitted by EM."""
-    # A trait counts both as present and with its value: any LKA may be at fault, or only one size.
-    features = [{f"{name}{end}": 1 for name, value in own.items() for end in ("", f"={value}")} for own in candidates]
+def success_probabilities(
+    candidates: Sequence[Features], succeeded: Sequence[int], failed: Sequence[int]
+) -> np.ndarray:
+    """Fit the model by EM to the indices that succeeded and failed, and predict for all candidates."""
+    # A feature counts both as present and with its value: any LKA may be at fault, or only one size.
+    features = [
+        {f"{name}{end}": 1 for name, value in candidate.items() for end in ("", f"={value}")}
+        for candidate in candidates
+    ]
     has = DictVectorizer(dtype=float).fit_transform(features)
-    failures, trials = has[list(failed)], np.asarray(has[[*sound, *failed]].sum(0)).ravel()
+    failures, trials = has[list(failed)], np.asarray(has[[*succeeded, *failed]].sum(0)).ravel()
     risk = np.full(has.shape[1], 0.1)
     for _ in range(ITERATIONS):
-        chance_to_fail = 1 - (1 - MISHAP) * np.exp(failures @ np.log1p(-risk))
+        chance_to_fail = 1 - (1 - BASE_RISK) * np.exp(failures @ np.log1p(-risk))
         risk = risk * (failures.T @ (1 / chance_to_fail)) / (trials + CREDIT)
     return np.exp(has @ np.log1p(-risk))

@@ -1,4 +1,4 @@
-"""An architecture as coordinates, in which similar candidates lie close together."""
+"""Encodes an architecture as numeric features, so that similar candidates are close together."""
 
 import math
 from collections import Counter
@@ -12,7 +12,7 @@ BLOCK_WEIGHT, DETAIL_WEIGHT = 0.25, 0.1
 
 
 def shape_features(architecture: Architecture) -> dict[str, float]:
-    """Of the network without its blocks."""
+    """Return the features of the network without its blocks."""
     shape, size = architecture.shape, architecture.imgsz
     features = encode({"model": architecture.model, "side": math.sqrt(size.pixels), "width": shape.width})
     features |= encode({"head_width": shape.head_width, "depth": shape.depth, "oblong": max(size) / min(size)}, 0.6)

@@ -22,7 +22,7 @@ TIMING_NOISE = 0.02
 def predict_latencies(
     measured: Iterable[tuple[Architecture, float]], wanted: Sequence[Architecture]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Milliseconds, and the deviations of their logarithms."""
+    """Return the predicted milliseconds, and the deviations of their logarithms."""
     known = dict(measured)
     everything = [*known, *wanted]
     points, guesses = coordinates(list(map(_features, everything))), np.array(list(map(_guess, everything)))

@@ -1,30 +1,28 @@
-"""The user's own fine-tuned models among the `--weights`, scored and timed as they are."""
+"""Scores and times the user's own fine-tuned models among the `--weights`, unchanged."""
 
+from dataclasses import replace
 from functools import partial
 
 from nasyolo.latency import Cost
+from nasyolo.latency.meter import Meter
 from nasyolo.models.checkpoint import read_checkpoint
-from nasyolo.search.ledger import Ledger
-from nasyolo.search.plan import Plan
 from nasyolo.search.task import Task
 from nasyolo.space import Architecture
 from nasyolo.space.size import DEFAULT_SIZE
+from nasyolo.study import Study
 from nasyolo.study.records import Run, UserModel
+from nasyolo.training.inputs import Inputs
 from nasyolo.training.schedule import Segment
 from nasyolo.utils.observer import Observer
 
 
-def unscored_models(plan: Plan, ledger: Ledger, observer: Observer) -> list[Task]:
-    def record(name: str, architecture: Architecture, cost: Cost, run: Run) -> None:
-        if run.metrics:
-            ledger.set_yours(UserModel(name=name, architecture=architecture, cost=cost, metrics=run.metrics))
-
-    tasks, scored = [], {user_models.architecture.model for user_models in ledger.study.user_models}
-    for model, file in plan.inputs.weights.items():
-        if model in scored or not plan.inputs.is_own(file):
+def user_model_tasks(study: Study, inputs: Inputs, meter: Meter, observer: Observer) -> list[Task]:
+    """Return a task of zero steps for each file that has the data's classes and no score yet."""
+    tasks, classes, scored = [], inputs.dataset.classes, {model.architecture.model for model in study.user_models}
+    for model, file in inputs.weights.items():
+        if model in scored or not inputs.is_user_file(file):
             continue
         checkpoint = read_checkpoint(file)
-        classes = plan.inputs.dataset.classes
         if len(checkpoint.classes) != len(classes):
             continue
         lacking = [f"has no class '{name}'" for name in classes if name not in checkpoint.classes]
@@ -32,7 +30,7 @@ def unscored_models(plan: Plan, ledger: Ledger, observer: Observer) -> list[Task
             observer.notice(f"{file.name} {faults[0]}, so it is a starting point and is not scored itself.")
             continue
         architecture = Architecture(model=model, imgsz=checkpoint.size or DEFAULT_SIZE)
-        [cost] = plan.meter.measure([architecture], plan.reference)
+        [cost] = meter.measure([architecture], study.reference)
         task = Task(
             key=file,
             name=f"your model: {file.name} at {architecture.imgsz} px",
@@ -41,7 +39,14 @@ def unscored_models(plan: Plan, ledger: Ledger, observer: Observer) -> list[Task
             epochs=1,
             seed=0,
             segment=Segment(recipe=architecture.recipe, first=0, fork=0, last=0, whole=1),
-            record=partial(record, file.name, architecture, cost),
+            record=partial(_record, file.name, architecture, cost),
         )
         tasks.append(task)
     return tasks
+
+
+def _record(name: str, architecture: Architecture, cost: Cost, study: Study, run: Run) -> Study:
+    if not run.metrics:
+        return study
+    model = UserModel(name=name, architecture=architecture, cost=cost, metrics=run.metrics)
+    return replace(study, user_models=[*study.user_models, model])

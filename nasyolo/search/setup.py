@@ -1,0 +1,159 @@
+"""What a search or an ablation does before it trains or writes anything."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from nasyolo.data import Dataset
+from nasyolo.data.leaks import LEAKS
+from nasyolo.data.mirroring import mirroring_in_words
+from nasyolo.executors.base import Demand, Executor
+from nasyolo.executors.local import LocalExecutor
+from nasyolo.inference import COCO_DETECTIONS
+from nasyolo.inference.evaluator import check_metric, scored_detections
+from nasyolo.inference.metrics import few_boxes
+from nasyolo.latency.meter import Meter
+from nasyolo.latency.meters import meter_for, meter_like
+from nasyolo.models.build import bare_network, kept_class_width, takes_whole
+from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.search import StudyOptions
+from nasyolo.search.time_model import BUILD_SECONDS, QUANTISING_SECONDS, SCORING_SHARE, TimeModel
+from nasyolo.space import Space, read_space
+from nasyolo.study import Settings, Study
+from nasyolo.study.locate import folder_for
+from nasyolo.study.storage import BUSY, MANIFEST, load_study
+from nasyolo.study.study import BaselineCosts
+from nasyolo.training.inputs import Inputs
+from nasyolo.training.length import batch_size
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import is_held
+from nasyolo.utils.hardware import choose_devices, on_threads
+from nasyolo.utils.observer import Observer
+
+PROBED_PIXELS = 500_000
+
+
+@contextmanager
+def open_executor(ray: str | None, device: str | None, observer: Observer) -> Iterator[Executor]:
+    # This process only builds and traces networks, and on a busy machine more threads make that crawl.
+    with on_threads(1):
+        if ray is None:
+            yield LocalExecutor(choose_devices(device, observer))
+            return
+        from nasyolo.executors.ray.executor import ray_executor
+
+        with ray_executor(ray, device, observer) as executor:
+            yield executor
+
+
+def read_inputs(options: StudyOptions, space: Space, executor: Executor, observer: Observer) -> tuple[Inputs, Space]:
+    """Read the dataset and the weights. Also return the space with its `rect` sizes fitted to the images."""
+    for key in ("epochs", "batch"):
+        if getattr(options.training, key) and len({getattr(form.recipe, key) for form in space.stock_forms()}) > 1:
+            raise InputError(f"The space makes `{key}` a choice, and --{key} would fix it. Drop one of the two.")
+    inputs = Inputs.resolve(options.training, space.models, executor.device, observer).limited_to(options.proxy_images)
+    space = space.fitted(inputs.aspect)
+    check_metric(options.metric, inputs.dataset)
+    for caution in filter(None, [*space.repeats_in_words, few_boxes(inputs.dataset.val_boxes)]):
+        observer.notice(caution)
+    return inputs, space
+
+
+def find_study(
+    options: StudyOptions,
+    inputs: Inputs,
+    executor: Executor,
+    time_baselines: Callable[[Meter], BaselineCosts],
+    observer: Observer,
+) -> tuple[Study, Meter]:
+    """Return the study to resume or a new, unsaved one, and the meter that times its models."""
+    settings, meter = _settings_and_meter(options, inputs, executor, observer)
+    folder = folder_for(options.study, f"{options.space.stem}-{inputs.data_name}", read_space(options.space), settings)
+    inputs.dataset.refuse_writing_in(folder, "--study")
+    if is_held(folder):  # checked now, because measuring anything would disturb the other run's timings
+        raise InputError(BUSY.format(folder))
+    meter.keep_in(folder)
+    meter.deadline = options.deadline or math.inf
+    if (folder / MANIFEST).exists():
+        study = load_study(folder)
+        study = replace(study, settings=replace(settings, baseline_spread=study.settings.baseline_spread))
+    else:
+        observer.notice("Measuring latency.")
+        costs = time_baselines(meter)
+        study = Study(folder, replace(settings, baseline_spread=meter.calibration_spread), costs)
+    meter.remember([*study.baseline_costs, *((trial.architecture, trial.cost) for trial in study.trials)])
+    return study, meter
+
+
+def measure_speed(
+    study: Study, space: Space, inputs: Inputs, executor: Executor, trainings: float, workers: int | None
+) -> tuple[Demand, TimeModel]:
+    """Size the workers for at most so many trainings at once, and time one training step on them."""
+    largest_batch = max(inputs.lengths.full_recipe(form.recipe).batch for form in space.stock_forms())
+    gflops = max(cost.gflops for _, cost in study.baseline_costs if study.fits(cost))
+    demand, probed = Demand(largest_batch * gflops, trainings, workers), space.first().recipe
+    batch = batch_size(inputs.lengths.full_recipe(probed), inputs.images)
+    if inputs.device.type == "cpu":  # its time grows with the batch, so a few large images tell enough
+        batch = min(batch, max(1, PROBED_PIXELS // study.reference.imgsz.pixels))
+    step = executor.probe(demand, replace(study.reference, recipe=probed), len(inputs.dataset.classes), batch)
+    capacity, reference_ms = executor.capacity(demand), study.baseline_costs[0][1].latency_ms
+    image_seconds = capacity.per_gpu(capacity.workers) * step / batch / reference_ms
+    return demand, TimeModel(
+        capacity=capacity,
+        epoch_seconds=inputs.images * image_seconds,
+        scoring_seconds=SCORING_SHARE * len(inputs.dataset.splits["val"]) * image_seconds,
+        fixed_seconds=BUILD_SECONDS + QUANTISING_SECONDS * (study.settings.scored_in == "int8"),
+    )
+
+
+def _settings_and_meter(
+    options: StudyOptions, inputs: Inputs, executor: Executor, observer: Observer
+) -> tuple[Settings, Meter]:
+    dataset, timing, classes = inputs.dataset, options.timing, len(inputs.dataset.classes)
+    checkpoints = {model: read_checkpoint(file) for model, file in inputs.weights.items()}
+    widths = {model: kept_class_width(weights, model, dataset.classes) for model, weights in checkpoints.items()}
+    if isinstance(timing, Settings):
+        meter = meter_like(timing.target, timing.chip, executor.timing_device(None), classes, observer, widths)
+    else:
+        meter = meter_for(timing, executor.timing_device(timing), classes, observer, widths)
+    return Settings(
+        data=str(dataset.source),
+        data_name=inputs.data_name,
+        weights={model: str(file) for model, file in inputs.weights.items()},
+        images=inputs.all_images,
+        val_boxes=dataset.val_boxes,
+        held_out=dataset.held_out,
+        leaked_images=len(dataset.findings.flaws[LEAKS["val"]]),
+        handling=_handling(dataset),
+        scored_in=timing.scored_in if isinstance(timing, Settings) else meter.target.precision,
+        demo=inputs.demo,
+        data_fingerprint=dataset.fingerprint,
+        weights_digests=inputs.weights_digests,
+        narrows_weights=not all(
+            takes_whole(bare_network(model, classes, widths[model]), weights.tensors)
+            for model, weights in checkpoints.items()
+        ),
+        budget_ms=options.budget_ms,
+        metric=options.metric,
+        epochs=options.training.epochs,
+        proxy_epochs=options.proxy_epochs,
+        proxy_images=inputs.sample,
+        batch=options.training.batch,
+        seed=inputs.seed,
+        trained_on=executor.trained_on,
+        target=meter.target,
+        chip=meter.chip,
+        class_widths=widths,
+        typical=inputs.typical,
+    ), meter
+
+
+def _handling(dataset: Dataset) -> list[str]:
+    """List the special treatments that the data gets. Scores with and without one cannot be compared."""
+    special = {
+        "more detections": scored_detections(dataset.splits["val"]) != COCO_DETECTIONS,
+        "stretched images": dataset.has_deep_images,
+        "sided classes": mirroring_in_words(dataset.classes),
+    }
+    return [name for name, applies in special.items() if applies]

@@ -1,0 +1,135 @@
+"""The tasks that take a trial up the rungs, and the checkpoints that link them. Every function here is pure."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from nasyolo.families.shape import STOCK
+from nasyolo.search.plan import SearchPlan, parent_of, stock_cost
+from nasyolo.search.rungs import PROMOTED_SHARE, RESHAPED_CREDIT, Rungs, nearest_to_front, shortfalls
+from nasyolo.search.task import State, Task
+from nasyolo.space import Architecture, Recipe
+from nasyolo.space.words import headline
+from nasyolo.study import Study, Trial
+from nasyolo.study.records import Run
+from nasyolo.study.storage import CHECKPOINTS
+from nasyolo.training.length import steps_in
+
+# Checkpoints are kept for this share of the trials, since later trials can move one into the promoted share.
+KEPT_SHARE = 0.5
+
+
+def name_of(trial: Trial) -> str:
+    return f"trial {trial.number}: {trial.headline}"
+
+
+def checkpoint_of(study: Study, number: int) -> Path:
+    return study.folder / CHECKPOINTS / f"trial{number}.safetensors"
+
+
+def screenings(plan: SearchPlan, state: State, trials: Sequence[Trial]) -> list[Task]:
+    return _tasks(plan, state, trials, promote=False)
+
+
+def promotions(plan: SearchPlan, state: State, trials: Sequence[Trial]) -> list[Task]:
+    return _tasks(plan, state, trials, promote=True)
+
+
+def promoted(plan: SearchPlan, study: Study) -> list[Trial]:
+    """Return the screened trials that should train on: the best stock model first, and then by score."""
+    waiting = _promising(study, plan.max_finalists, PROMOTED_SHARE)
+    return sorted(waiting, key=lambda trial: (trial is not study.baseline, -study.score_of(trial)))
+
+
+def worth_keeping(plan: SearchPlan, study: Study) -> list[Trial]:
+    """Return the screened trials whose checkpoints may yet be needed."""
+    planned = 0 if math.isinf(plan.trials) else math.ceil(KEPT_SHARE * plan.trials)
+    return _promising(study, max(planned, plan.max_finalists), KEPT_SHARE)
+
+
+def _promising(study: Study, least: int, share: float) -> list[Trial]:
+    """Rank by first timings and screening scores, so that the answer changes only when there are new trials."""
+    screened = {trial.number: study.score_of(trial.screening) for trial in study.scored if trial.screening}
+    trials, scores = [study.trials[number] for number in screened], list(screened.values())
+    gaps = shortfalls([trial.first_ms or trial.cost.latency_ms for trial in trials], scores)
+    candidates = [index for index, trial in enumerate(trials) if not trial.architecture.is_stock]
+    nearest = nearest_to_front([gaps[i] for i in candidates], [scores[i] for i in candidates], least, share)
+    chosen = [trial for trial in trials if trial.architecture.is_stock] + [trials[candidates[i]] for i in nearest]
+    return [trial for trial in chosen if trial.state == "stopped"]
+
+
+def _tasks(plan: SearchPlan, state: State, trials: Sequence[Trial], *, promote: bool) -> list[Task]:
+    """Return the tasks that can start now. A trial whose parent has no checkpoint yet gets the parent's task."""
+    parents, tasks = dict[Path, Task](), []
+    for trial in (trial for trial in trials if trial.number not in state.running):
+        parent = _parent_checkpoint(state.study, trial.architecture)
+        if parent in state.running:
+            continue
+        if parent is None or parent in state.checkpoints:
+            tasks.append(_trial_task(plan, state, trial, parent, promote=promote))
+        elif parent not in parents:
+            parents[parent] = _parent_task(plan, state.study, parent_of(state.study, trial.architecture), parent)
+    return [*parents.values(), *tasks]
+
+
+def _trial_task(plan: SearchPlan, state: State, trial: Trial, parent: Path | None, *, promote: bool) -> Task:
+    rungs = Rungs() if trial.architecture.shape == STOCK else Rungs(credited=RESHAPED_CREDIT)
+    checkpoint, (recipe, steps) = checkpoint_of(state.study, trial.number), _length(plan, trial.architecture)
+    if promote:
+        segment = rungs.promotion(recipe, steps, parent, checkpoint if checkpoint in state.checkpoints else None)
+    else:
+        segment = rungs.screening(recipe, steps, parent, checkpoint)
+    return Task(
+        key=trial.number,
+        name=name_of(trial),
+        architecture=trial.architecture,
+        cost=trial.cost,
+        epochs=plan.epochs(trial.architecture),
+        seed=trial.seed,
+        segment=segment,
+        record=partial(_record_trial, trial, "complete" if promote else "stopped"),
+    )
+
+
+def _parent_task(plan: SearchPlan, study: Study, parent: Architecture, checkpoint: Path) -> Task:
+    return Task(
+        key=checkpoint,
+        name=f"parent: {headline(parent)}",
+        architecture=parent,
+        cost=stock_cost(study, parent),
+        epochs=plan.epochs(parent),
+        seed=study.settings.seed,
+        segment=Rungs().parent(*_length(plan, parent), checkpoint),
+        record=partial(_record_parent, plan, checkpoint),
+    )
+
+
+def _record_trial(trial: Trial, state: str, study: Study, run: Run) -> Study:
+    if run.error:
+        return study.with_trial(trial.number, state="failed", error=run.error)
+    total = replace(run, seconds=trial.seconds + run.seconds)
+    return study.with_trial(trial.number, state=state, screening=trial.screening or run, **vars(total))
+
+
+def _record_parent(plan: SearchPlan, checkpoint: Path, study: Study, run: Run) -> Study:
+    """A parent is not a trial. If it fails, the trials that wait for it fail."""
+    for trial in [*study.in_state("pending"), *promoted(plan, study)] if run.error else ():
+        if _parent_checkpoint(study, trial.architecture) == checkpoint:
+            study = study.with_trial(trial.number, state="failed", error=f"in its stock parent, {run.error}")
+    return study
+
+
+def _length(plan: SearchPlan, architecture: Architecture) -> tuple[Recipe, int]:
+    recipe = plan.lengths.full_recipe(architecture.recipe)
+    return recipe, steps_in(plan.epochs(architecture), recipe, plan.lengths.images)
+
+
+def _parent_checkpoint(study: Study, architecture: Architecture) -> Path | None:
+    """Return None if a parent's weights would not help: its blocks would disturb them, or it adds a level."""
+    if not architecture.blocks_start_idle or architecture.shape.levels.low < STOCK.levels.low:
+        return None
+    recipe = hashlib.sha256(repr(architecture.recipe.to_dict()).encode()).hexdigest()[:8]
+    return study.folder / CHECKPOINTS / f"{architecture.model}-{recipe}.safetensors"

@@ -1,0 +1,6 @@
+# Trial 2: stock yolo11n at 64 px
+# 16.0 mAP after 100 epochs
+# One seed, not confirmed
+# 1.00 ms on CPU (AMD EPYC), onnxruntime, fp32, 1 thread
+model: yolo11n
+imgsz: 64
