@@ -1,4 +1,4 @@
-# Which attention belongs in the backbone: after a stage, or inside its bottlenecks?
+# Searches attention after each backbone stage and inside its bottlenecks.
 
 model: [yolo11n, yolox-nano]
 imgsz: [64, 96, 128, 160, 224, 320, 416, 512, 640]

@@ -1,11 +1,11 @@
-# The space that we recommend: shape, input size, attention and RepVGG together.
-# `nasyolo init` writes a shorter one that suits your data and your device.
+# The recommended space. It searches shape, input size, attention and RepVGG together.
+# `nasyolo init` writes a smaller space for your data and device.
 
-model: [yolo11n, yolox-nano]  # with --weights FILE, give a file for each, or keep one model
+model: [yolo11n, yolox-nano]  # --weights FILE limits the search to the model in that file
 
-# A smaller network pays for a larger input, which is where most of the gain comes from.
+# A smaller network leaves time for a larger input, which gives most of the gain.
 imgsz: [64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640]
-rect: true                    # the short side fits your images, so that no time goes on padding
+rect: true                    # fits the short side to your images, to avoid padding
 
 levels: [p3-p5, p3-p4, p2-p4, p2-p3]  # P2 finds small objects, and P5 large ones
 width: [0.25, 0.375, 0.5, 0.75, 1.0]
@@ -16,7 +16,7 @@ attention:
   neck.out.*: [none, se, triplet, lka, cot]
   neck.fuse.*: [none, se, lka]
 
-repvgg:                       # costs training time only: it folds away before deployment
+repvgg:                       # slows training, but adds no latency
   backbone.*: [false, true]
   neck.stage.*: [false, true]
 

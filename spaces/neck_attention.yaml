@@ -1,24 +1,24 @@
-# Which attention belongs on the neck, where does RepVGG help, and at what input size?
-# A list is a choice, and anything else is fixed.
+# Searches attention in the neck, RepVGG and the input size.
+# A list is a choice, and any other value is fixed.
 
-model: [yolo11n, yolox-nano]  # with --weights FILE, give a file for each, or keep one model
+model: [yolo11n, yolox-nano]  # --weights FILE limits the search to the model in that file
 
-# Sizes at which the stock model already misses the budget are left out of the search.
+# The search skips sizes at which the stock model misses the budget.
 imgsz: [64, 96, 128, 160, 224, 320, 416, 512, 640]
 
 attention:
-  neck.out.*:                 # what the head receives; P3, P4 and P5 each choose for themselves
+  neck.out.*:                 # before the head; P3, P4 and P5 are separate choices
     - none
     - se: {reduction: [4, 8, 16]}
     - triplet: {reduction: [none, 4, 8, 16], kernel: [3, 7]}
     - lka: {kernel: [7, 21]}
     - cot: {reduction: [1, 4], kernel: [3, 5]}
-  neck.fuse.*:                # the resampled features, just before they are joined
+  neck.fuse.*:                # the resampled features, before concatenation
     - none
     - se
     - lka: {kernel: [7, 21]}
 
-repvgg:                       # costs training time only: it folds away before deployment
+repvgg:                       # slows training, but adds no latency
   backbone.*: [false, true]
   neck.stage.*: [false, true]
 

@@ -1,4 +1,4 @@
-# Which stages gain from RepVGG? It folds away, so each candidate deploys as its stock model does.
+# Searches which stages gain from RepVGG. RepVGG adds no latency.
 
 model: [yolo11n, yolox-nano]
 imgsz: [64, 96, 128, 160, 224, 320, 416, 512, 640]

@@ -1,4 +1,4 @@
-# Which backbone stage of YOLO11s gains from CoT, and would SE do as well there?
+# Compares CoT in each backbone stage of YOLO11s, and against SE.
 
 model: yolo11s
 imgsz: 640

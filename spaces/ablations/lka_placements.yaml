@@ -1,4 +1,4 @@
-# The six places for LKA that the improved YOLOX-S paper compares. It chose (d).
+# Compares the six LKA positions from the improved YOLOX-S paper, which chose (d).
 
 model: yolox-s
 imgsz: 640

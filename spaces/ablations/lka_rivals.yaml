@@ -1,4 +1,4 @@
-# LKA against SE, ECA, CBAM and CA, before YOLOX-S's fusions.
+# Compares LKA with SE, ECA, CBAM and CA, before the neck fusions of YOLOX-S.
 
 model: yolox-s
 imgsz: 640

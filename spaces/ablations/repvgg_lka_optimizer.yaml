@@ -1,4 +1,4 @@
-# What does each part of the improved YOLOX-S bring: RepVGG, LKA, AdamW?
+# Measures each part of the improved YOLOX-S: RepVGG, LKA and AdamW.
 
 model: yolox-s
 imgsz: 640

@@ -1,4 +1,4 @@
-# The parts of the improved YOLOX-S, at a size that two CPU cores finish on a small dataset within an hour.
+# A version of repvgg_lka_optimizer.yaml for two CPU cores and a small dataset.
 
 model: yolox-nano
 imgsz: 96x128

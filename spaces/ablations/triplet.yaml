@@ -1,4 +1,4 @@
-# Triplet on YOLO11s by place, reduction and branch, against SE and CBAM.
+# Compares Triplet's positions, reductions and branches in YOLO11s with SE and CBAM.
 
 model: yolo11s
 imgsz: 640

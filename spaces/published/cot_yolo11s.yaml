@@ -1,5 +1,5 @@
-# CoT in YOLO11s's backbone, in place of the second conv of each bottleneck in one stage.
-# Its authors report +0.3 mAP on COCO at P5, as here, and +0.5 at P3, from one training each.
+# YOLO11s with CoT as the second conv of each bottleneck in the P5 backbone stage.
+# docs/ablations.md gives the authors' results.
 
 model: yolo11s
 imgsz: 640

@@ -1,5 +1,5 @@
 # Hu, Guo and Liu's improved YOLOX-S: RepVGG throughout, LKA before the neck's fusions, and AdamW.
-# They report 48.1 to 51.4 AP on MOCS, from COCO weights.
+# docs/ablations.md gives the authors' results.
 
 model: yolox-s
 imgsz: 640

@@ -1,5 +1,5 @@
-# Triplet attention with a channel gate, on what YOLO11s's neck hands to the head.
-# Its authors report 31.7 to 33.0 mAP on VisDrone, from one training each.
+# YOLO11s with channel-gated Triplet attention on the neck outputs.
+# docs/ablations.md gives the authors' results.
 
 model: yolo11s
 imgsz: 640
