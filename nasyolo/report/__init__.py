@@ -1,4 +1,4 @@
-"""Renders a study. Nothing here imports torch, so a report starts at once."""
+"""Prints a study as a report. Nothing here imports torch, so a report starts at once."""
 
 from pkgutil import resolve_name
 
@@ -6,9 +6,10 @@ from rich.console import Console
 
 from nasyolo.study import Study
 
-# Each names a function of a study and a console.
+# To add a format, write a function `render(study, console)` and list it here.
 FORMATS = {
-    "table": "nasyolo.report.table:render",
+    "table": "nasyolo.report.terminal:render_short",
+    "details": "nasyolo.report.terminal:render_details",
     "json": "nasyolo.report.as_json:render",
     "csv": "nasyolo.report.as_csv:render",
     "html": "nasyolo.report.html:render",

@@ -1,4 +1,4 @@
-"""The report for a spreadsheet: a row for each trial."""
+"""The report as CSV, with one row for each trial."""
 
 import csv
 import json
@@ -16,13 +16,13 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 def render(study: Study, console: Console) -> None:
     content = summary(study)
-    # On every row, since a spreadsheet's rows get filtered and copied apart.
+    # These go on every row, because people filter and copy single rows.
     shared = {key: content[key] for key in ("status", "demo", "budget_ms", "device", "runtime", "precision", "metric")}
     shared["cautions"] = " ".join(content["cautions"])
     rows = [_flat(trial) | {"best": trial["number"] == content["best"]} | shared for trial in content["trials"]]
     writer = csv.writer(console.file, lineterminator="\n")
     keys = list(dict.fromkeys(key for row in rows for key in row)) or ["number"]
-    writer.writerows([map(_inert, keys), *([_inert(row.get(key)) for key in keys] for row in rows)])
+    writer.writerows([map(_escape, keys), *([_escape(row.get(key)) for key in keys] for row in rows)])
 
 
 def _flat(trial: dict[str, Any]) -> dict[str, Any]:
@@ -38,7 +38,7 @@ def _flat(trial: dict[str, Any]) -> dict[str, Any]:
     return cells
 
 
-def _inert(cell: object) -> object:
+def _escape(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     text = " ".join(cell.split())

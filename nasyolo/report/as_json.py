@@ -1,13 +1,12 @@
-"""The report for scripts."""
+"""The report as JSON, for scripts."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from rich.console import Console
 
-from nasyolo.report.findings import beaten_by, cautions, confirm_command
+from nasyolo.report.findings import cautions, study_command
 from nasyolo.study import Study
 from nasyolo.study.effects import effects
 from nasyolo.study.intervals import Estimate
@@ -20,8 +19,8 @@ def render(study: Study, console: Console) -> None:
 
 
 def summary(study: Study) -> dict[str, Any]:
-    """An ablation's `trials` are its rows."""
-    settings = study.settings
+    """Return the report as plain data. For an ablation, `trials` holds its rows."""
+    settings, best = study.settings, study.best
     entries = study.rows or [study.row(trial) for trial in study.trials]
     return {
         "study": str(study.folder),
@@ -34,13 +33,13 @@ def summary(study: Study) -> dict[str, Any]:
         "budget_ms": settings.budget_ms,
         **asdict(settings.target),
         "scored_in": settings.scored_in,
-        "best": study.best.number if study.best else None,
-        "best_basis": study.basis if study.best else None,
-        "confirm_command": confirm_command(study) if study.best and not study.is_confirmed(study.best) else None,
+        "best": best.number if best else None,
+        "best_basis": study.basis if best else None,
+        "confirm_command": study_command(study, "confirm") if best and not study.is_confirmed(best) else None,
         "baseline": baseline.number if (baseline := study.baseline_row or study.baseline) else None,
         "pending": len(study.in_state("pending")),
         "cautions": cautions(study),
-        "your_models": [_yours(study, user_models) for user_models in study.user_models],
+        "your_models": [_user_model(study, model) for model in study.user_models],
         "trials": [_entry(study, row) for row in entries if any(trial.state != "pending" for trial in row.trials)],
         "effects": [asdict(effect) for effect in effects(study)],
     }
@@ -50,9 +49,7 @@ def _entry(study: Study, row: Row) -> dict[str, Any]:
     metric, confirmation = study.settings.metric, study.confirmation
     runs = [trial for trial in row.trials if trial.state != "pending"]
     scored = [trial for trial in runs if trial.is_scored]
-    spent: Sequence[Trial | Run] = (
-        runs if study.is_ablation else [study.trials[row.number], *study.trials[row.number].runs]
-    )
+    spent: list[Trial | Run] = [*runs] if study.is_ablation else [study.trials[row.number], *row.trials[0].runs]
     return {
         "number": row.number,
         "state": (scored or runs)[0].state,
@@ -68,7 +65,7 @@ def _entry(study: Study, row: Row) -> dict[str, Any]:
         "epochs": (scored or runs)[0].epochs,
         "confirmed": row.number in confirmation.rows,
         "verdict": confirmation.verdict(row.number),
-        "seeds_needed": hope.seeds if (hope := confirmation.promising.get(row.number)) else None,
+        "seeds_needed": prospect.seeds if (prospect := confirmation.promising.get(row.number)) else None,
         **asdict(row.cost),
         "fps": row.cost.fps,
         "seconds": sum(training.seconds for training in spent),
@@ -84,14 +81,14 @@ def _difference(study: Study, row: Row) -> dict[str, Any]:
     return _estimate("difference", row.gain_over(baseline, study.settings.metric) if baseline else None)
 
 
-def _yours(study: Study, user_models: UserModel) -> dict[str, Any]:
+def _user_model(study: Study, model: UserModel) -> dict[str, Any]:
     return {
-        "file": user_models.name,
-        "architecture": user_models.architecture.to_dict(),
-        "score": study.score_of(user_models),
-        "beaten_by": beaten_by(study, user_models),
-        **user_models.metrics,
-        **asdict(user_models.cost),
+        "file": model.name,
+        "architecture": model.architecture.to_dict(),
+        "score": study.score_of(model),
+        "beaten_by": study.confirmation.above(study.score_of(model)),
+        **model.metrics,
+        **asdict(model.cost),
     }
 
 

@@ -1,6 +1,7 @@
-"""Columns of plain text, and how they are set in a terminal."""
+"""Columns of plain text, and their layout in a terminal."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rich import box
@@ -21,35 +22,37 @@ class Column:
     numeric: bool = True
 
 
-def text_rows(columns: list[Column], escape: Callable[[str], str]) -> list[list[str]]:
-    """The titles, and then each row."""
-    return [list(map(escape, row)) for row in zip(*((each.title, *each.cells) for each in columns), strict=True)]
+def text_rows(columns: Sequence[Column]) -> list[tuple[str, ...]]:
+    """Return the titles, and then the cells of each row."""
+    return list(zip(*((column.title, *column.cells) for column in columns), strict=True))
 
 
-def signed(value: float, interval: Interval | None = None) -> str:
-    return f"{value:+z.1f}" + (f" [{interval[0]:+z.1f}, {interval[1]:+z.1f}]" if interval else "")
+def signed(value: float, interval: Interval | None = None, decimals: int = 1) -> str:
+    style = f"+z.{decimals}f"
+    return f"{value:{style}}" + (f" [{interval[0]:{style}}, {interval[1]:{style}}]" if interval else "")
+
+
+def sort_value(cell: str) -> str | None:
+    """Return the number that a cell starts with."""
+    number = re.match(r"[-+]?\d+(\.\d+)?", cell)
+    return "0" if cell == "baseline" else number[0] if number else None
 
 
 def fitted(columns: list[Column], width: int, styles: Sequence[str] = ()) -> Iterator[Table]:
-    """As many tables as it takes to cut no cell short. Each repeats the first column. `styles` are the rows'."""
-    key, *others = columns
-    part = [key]
-    for column in others:
-        if len(part) > 1 and sum(map(_width, [*part, column])) > width:
-            yield _table(part, styles)
-            part = [key]
-        part.append(column)
-    yield _table(part, styles)
+    """Yield as many tables as the columns need at this width. Every table repeats the first column."""
+    parts = [columns[:1]]
+    for column in columns[1:]:
+        if len(parts[-1]) > 1 and sum(map(_width, [*parts[-1], column])) > width + GAP:
+            parts.append(columns[:1])
+        parts[-1].append(column)
+    for part in parts:
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, row_styles=styles)
+        for column in part:
+            table.add_column(Text(column.title), justify="right" if column.numeric else "left", overflow="fold")
+        for cells in text_rows(part)[1:]:
+            table.add_row(*map(Text, cells))
+        yield table
 
 
 def _width(column: Column) -> int:
     return GAP + max(map(cell_len, (column.title, *column.cells)))
-
-
-def _table(columns: list[Column], styles: Sequence[str]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True, row_styles=styles)
-    for column in columns:
-        table.add_column(Text(column.title), justify="right" if column.numeric else "left", overflow="fold")
-    for cells in zip(*(column.cells for column in columns), strict=True):
-        table.add_row(*map(Text, cells))
-    return table

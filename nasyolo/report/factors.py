@@ -1,64 +1,56 @@
-"""What varies among an ablation's rows, as one column for each factor."""
+"""Makes one column for every factor that varies among an ablation's rows."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.families.shape import FACTORS
+from nasyolo.report.columns import NOTHING
 from nasyolo.space.block import Block, in_words
 from nasyolo.space.sites import sites_at
 from nasyolo.space.words import sites_in_words
 from nasyolo.study.rows import Row
 
-ABSENT = "-"
-
 
 def factor_columns(rows: Sequence[Row]) -> dict[str, list[str]]:
-    """Titles and cells. What a row's variant name already tells gets no column of its own."""
-    architectures, names = [row.architecture for row in rows], [row.variant or "" for row in rows]
+    """Return the cells by column title. A factor that follows from the variant's name gets no column."""
+    archs, names = [row.architecture for row in rows], [row.variant or "" for row in rows]
     columns = {
-        "model": [each.model for each in architectures],
-        "px": [str(each.imgsz) for each in architectures],
-        "levels": [str(each.shape.levels) for each in architectures],
-        **{factor: [in_words(getattr(each.shape, factor)) for each in architectures] for factor in FACTORS},
+        "model": [arch.model for arch in archs],
+        "px": [str(arch.imgsz) for arch in archs],
+        "levels": [str(arch.shape.levels) for arch in archs],
+        **{factor: [in_words(getattr(arch.shape, factor)) for arch in archs] for factor in FACTORS},
     }
-    levels = [each.shape.levels for each in architectures]
-    attention = {
-        site: _blocks([dict(each.attention).get(site) for each in architectures])
-        for site in sites_at("attention", levels)
-    }
-    repvgg = {
-        site: ["yes" if site in each.repvgg else ABSENT for each in architectures]
-        for site in sites_at("repvgg", levels)
-    }
+    levels, blocks = [arch.shape.levels for arch in archs], [dict(arch.attention) for arch in archs]
+    attention = {site: _blocks([by_site.get(site) for by_site in blocks]) for site in sites_at("attention", levels)}
     columns |= _merged(attention, "attention")
-    columns |= {f"RepVGG {sites}".strip(): cells for sites, cells in _merged(repvgg, "").items()}
-    if len({each.start for each in architectures if each.has_blocks}) > 1:
-        columns["start"] = [each.start if each.has_blocks else ABSENT for each in architectures]
-    recipes = [asdict(each.recipe) for each in architectures]
-    columns |= {key: ["auto" if own[key] is None else in_words(own[key]) for own in recipes] for key in recipes[0]}
-    untold = {
-        title: cells for title, cells in columns.items() if len(set(zip(names, cells, strict=True))) > len(set(names))
-    }
-    return {"variant": names} | untold if any(names) else untold
+    repvgg = {site: [site in arch.repvgg for arch in archs] for site in sites_at("repvgg", levels)}
+    for sites, flags in _merged(repvgg, "").items():
+        columns[f"RepVGG {sites}".strip()] = ["yes" if flag else NOTHING for flag in flags]
+    if len({arch.start for arch in archs if arch.has_blocks}) > 1:
+        columns["start"] = [arch.start if arch.has_blocks else NOTHING for arch in archs]
+    recipes = [asdict(arch.recipe) for arch in archs]
+    for key in recipes[0]:
+        columns[key] = ["auto" if recipe[key] is None else in_words(recipe[key]) for recipe in recipes]
+    needed = [title for title, cells in columns.items() if len(set(zip(names, cells, strict=True))) > len(set(names))]
+    return {"variant": names} | {title: columns[title] for title in needed}
 
 
 def _blocks(blocks: list[Block | None]) -> list[str]:
-    """With only the options that tell the column's blocks of one kind apart."""
+    """Return the blocks' names, with only the options that differ among blocks of one kind."""
 
     def cell(block: Block) -> str:
-        kin = [dict(other.options) for other in blocks if other and other.name == block.name]
-        telling = [f"{key} {in_words(value)}" for key, value in block.options if any(o[key] != value for o in kin)]
-        return ", ".join([BLOCKS[block.name].title, *telling])
+        same_kind = [dict(other.options) for other in blocks if other and other.name == block.name]
+        varied = [(key, value) for key, value in block.options if any(other[key] != value for other in same_kind)]
+        return ", ".join([BLOCKS[block.name].title, *(f"{key} {in_words(value)}" for key, value in varied)])
 
-    return [cell(block) if block else ABSENT for block in blocks]
+    return [cell(block) if block else NOTHING for block in blocks]
 
 
-def _merged(by_site: dict[str, list[str]], anywhere: str) -> dict[str, list[str]]:
-    """Sites that vary in step share a column."""
-    together: dict[tuple[str, ...], list[str]] = {}
+def _merged[Cell](by_site: dict[str, list[Cell]], default_title: str) -> dict[str, list[Cell]]:
+    """Return the columns of the sites that vary. Sites with equal cells share a column."""
+    groups: dict[tuple[Cell, ...], list[str]] = {}
     for site, cells in by_site.items():
         if len(set(cells)) > 1:
-            together.setdefault(tuple(cells), []).append(site)
-
-    return {sites_in_words(sites, by_site) or anywhere: list(cells) for cells, sites in together.items()}
+            groups.setdefault(tuple(cells), []).append(site)
+    return {sites_in_words(sites, by_site) or default_title: list(cells) for cells, sites in groups.items()}

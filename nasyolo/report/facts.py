@@ -1,4 +1,4 @@
-"""Labelled lines, as plans and results are printed."""
+"""Lays out labelled lines for the terminal."""
 
 from collections.abc import Mapping
 
@@ -11,6 +11,6 @@ def facts(rows: Mapping[str, str]) -> Table:
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
     for label, value in rows.items():
-        # As Text, so that brackets in a user's names are never read as markup.
+        # Text keeps Rich from reading brackets in a name as markup.
         grid.add_row(Text(label), Text(value))
     return grid

@@ -1,37 +1,203 @@
-"""What a search found, and what its reader must know before trusting it, in sentences."""
+"""The sentences of a report: the answer, the reasons for it, the cautions and the method."""
 
 from contextlib import suppress
+from statistics import fmean
 
+from nasyolo import __version__
 from nasyolo.inference.metrics import few_boxes, title
-from nasyolo.latency import NOISY, Cost
-from nasyolo.space.words import headline
+from nasyolo.latency import NOISY, TIE, Cost
+from nasyolo.space.words import changes, headline
 from nasyolo.study import Study, Trial
-from nasyolo.study.confirmation import Hope
+from nasyolo.study.confirmation import MARGIN, Prospect
 from nasyolo.study.exports import BEST, is_edited
 from nasyolo.study.intervals import MOST_SEEDS
 from nasyolo.study.locate import latest_study
 from nasyolo.study.records import UserModel
-from nasyolo.study.study import STANDINGS, STATUSES
+from nasyolo.study.rows import Row
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import command_line, shown
 
-# Below this score, a margin of one point means nothing.
-BARELY_LEARNT = 5
+LINE_WIDTH = 80
+MIN_USEFUL_SCORE = 5  # below it, a margin of one point means nothing
+VERDICTS = {
+    "better": "Better than stock.",
+    "no_worse": "Faster than stock, no worse.",
+    "stock": "Stock wins.",
+    "no_stock": "No stock to compare.",
+}
+STATUSES = {
+    "running": "The study is still running. Report again when it has ended.",
+    "interrupted": "The study was interrupted. Repeat its command to resume it.",
+}
 
 
-def findings(study: Study) -> dict[str, str]:
-    unfinished = {"Not final": _on_status(study)} if study.status in STATUSES else {}
-    if (best := study.best) is None:
-        return unfinished
-    lines = {
-        "Your model": " ".join(_on_yours(study, user_models, best) for user_models in study.user_models),
-        "Best so far" if unfinished else "Best": _on_best(study, best),
-        "Undecided": " ".join(_on_promising(study, *entry) for entry in study.confirmation.promising.items()),
+def overview(study: Study) -> dict[str, str]:
+    """Return the labelled lines that open a report. The first one, "Result", is the answer."""
+    settings, best = study.settings, study.best
+    lines = {"Result": _answer(study), "Status": STATUSES.get(study.status, "")}
+    if best:
+        lines |= {
+            "Your model": " ".join(_versus_user_model(study, model, best) for model in study.user_models),
+            "Changes": "; ".join(trial_changes(best)),
+            "Vs stock": _versus_stock(study, best),
+            "Undecided": " ".join(_undecided(study, *entry) for entry in study.confirmation.promising.items()),
+        }
+        if not study.is_confirmed(best) and sum(study.fits(trial.cost) for trial in study.scored) > 1:
+            lines["One seed"] = (
+                "This is the top score within the budget, not confirmed. "
+                f"Another seed can move it by several points. To confirm it: {study_command(study, 'confirm')}"
+            )
+    data = "DEMO on generated shapes, not your data" if settings.demo else settings.data_name
+    lines |= {
+        "Study": shown(study.folder),
+        "Data": f"{data}; from {'pretrained weights' if settings.weights else 'scratch'}",
+        "Timed on": str(settings.target) if study.is_ablation else "",
+        "Budget": "" if study.is_ablation else f"{settings.budget_ms:g} ms on {settings.target}",
+        "Trials": _trial_counts(study),
     }
-    return unfinished | {label: text for label, text in lines.items() if text}
+    return {label: text for label, text in lines.items() if text}
+
+
+def ranked_rows(study: Study) -> list[Row]:
+    """Return a search's best trial and then the others by score, or an ablation's rows by score."""
+    rows = [study.row(trial) for trial in study.scored] if study.best else study.rows
+    scored = [(row, estimate.mean) for row in rows if (estimate := row.estimate(study.settings.metric))]
+    best = study.best.number if study.best else None
+    return [row for row, _ in sorted(scored, key=lambda pair: (pair[0].number != best, -pair[1]))]
+
+
+def trial_changes(trial: Trial) -> list[str]:
+    phrases = (trial.variant and f"variant {trial.variant}", str(trial.architecture.shape))
+    return [*filter(None, phrases), *changes(trial.architecture)]
+
+
+def next_command(study: Study) -> dict[str, str]:
+    """Return the labelled command that trains the top model, if the study is finished."""
+    if study.status != "finished" or not (rows := ranked_rows(study)):
+        return {}
+    # To `train`, "best" means the best under the study's own budget, and an ablation has none.
+    return {"Next": _train_command(study, "best" if study.best and not study.searched_ms else rows[0].number)}
+
+
+def study_command(study: Study, *words: str) -> str:
+    """Return a command on this study, under the budget that the report shows."""
+    budget = ["--budget-ms", f"{study.settings.budget_ms:g}"] if study.searched_ms else []
+    return command_line(*words, shown(study.folder), *budget)
+
+
+def _train_command(study: Study, target: object) -> str:
+    with suppress(InputError):
+        if latest_study() == study.folder.resolve():
+            return f"nasyolo train {target}"
+    return command_line("train", target, "--study", shown(study.folder))
+
+
+def _answer(study: Study) -> str:
+    flags = "DEMO. " * study.settings.demo + "Not final. " * (study.status in STATUSES)
+    if not (rows := ranked_rows(study)):
+        return f"{flags}No trial{'' if study.is_ablation else ' within the budget'} has finished yet."
+    row, metric = rows[0], study.settings.metric
+    subject = f"{flags}Top: row {row.number}" if study.is_ablation else f"{flags}Best: trial {row.number}"
+    score = fmean(row.by_seed(metric).values())
+    result = f"{score:.1f} {title(metric)}, {row.cost.latency_ms:.2f} ms. {_verdict(study, row)}"
+    # Use the longest name that leaves the answer on one line.
+    model, kind = row.architecture.model, "stock" if row.is_stock else "changed"
+    longest = row.variant if study.is_ablation else f"{kind} {model} at {row.architecture.imgsz} px"
+    lines = [f"{subject} ({name}), {result}" for name in (longest, f"{kind} {model}", model) if name]
+    return next((line for line in lines if len(line) <= LINE_WIDTH), f"{subject}, {result}")
+
+
+def _verdict(study: Study, row: Row) -> str:
+    if baseline := study.baseline_row:
+        if row is baseline:
+            return "It is the baseline."
+        if not (gain := row.gain_over(baseline, study.settings.metric)) or not gain.interval:
+            return "Not confirmed."
+        return "Above the baseline." if gain.interval[0] > 0 else "Its lead may be noise."
+    if row.number not in study.confirmation.rows:
+        return "Not confirmed."
+    if all(trial.is_stock for trial in study.scored):
+        return "Only stock was trained."
+    return VERDICTS["stock" if row.is_stock else study.basis]
+
+
+def _versus_stock(study: Study, best: Trial) -> str:
+    baseline = study.baseline
+    if all(trial.is_stock for trial in study.scored) and study.basis != "no_worse":
+        return "No candidate has been trained."
+    if study.basis == "stock":
+        return "No finalist was shown to be better, or faster and no worse."
+    if best.is_stock and study.basis != "no_worse":
+        return "No candidate beat the stock model." * any(not trial.is_stock for trial in study.compared)
+    if baseline and not study.fits(baseline.cost):
+        return f"No stock model fits the budget. Trial {baseline.number} is only a reference."
+    if not baseline or study.basis == "no_stock" or (not study.is_confirmed(best) and best.state != baseline.state):
+        return ""
+    gain = f"{study.score(best) - study.score(baseline):+z.1f} {title(study.settings.metric)} over {baseline.headline}"
+    if not (best.finalist and baseline.finalist):  # only finalists are timed together
+        return f"{gain}."
+    slower = best.cost.latency_ms / baseline.cost.latency_ms - 1
+    return f"{gain}, at {_more_or_less(slower) if _differ(best.cost, baseline.cost) else 'the same'} latency."
+
+
+def _undecided(study: Study, number: int, prospect: Prospect) -> str:
+    claim = "better" if prospect.verdict == "better" else "faster and no worse"
+    needed = f"Over {MOST_SEEDS} seeds would be needed to decide"
+    if prospect.seeds:
+        needed = (
+            f"About {prospect.seeds} seeds would decide (`{study_command(study, 'confirm')} --seeds {prospect.seeds}`)"
+        )
+    return f"Trial {number} may be {claim}. {needed}; `{_train_command(study, number)}` trains it anyway."
+
+
+def _versus_user_model(study: Study, model: UserModel, best: Trial) -> str:
+    metric, winners = title(study.settings.metric), study.confirmation.above(study.score_of(model))
+    over = "" if study.fits(model.cost) else ", over the budget"
+    name = f"{model.name} ({study.score_of(model):.1f} {metric}, {model.cost.latency_ms:.2f} ms{over})"
+    trial = best if best.number in winners or not winners else study.trials[winners[0]]
+    result = f"{study.score(trial):.1f} at {trial.cost.latency_ms:.2f} ms"
+    result += f" after {study.row(trial).trials[0].epochs:g} epochs"
+    if trial.finalist and model.cost.latency_noise is not None and _differ(trial.cost, model.cost):
+        result += f", and is {model.cost.latency_ms / trial.cost.latency_ms:.2g}× as fast"
+    if winners:
+        return f"Trial {trial.number} beat {name}. It scores {result}."
+    return f"Nothing was shown to beat {name}. The best trial scores {result}."
+
+
+def _trial_counts(study: Study) -> str:
+    stock = 0 if study.is_ablation else sum(trial.is_stock for trial in study.scored)
+    trained = len(study.scored) - stock
+    counts = {
+        "trained" if study.is_ablation else f"candidate{'s' * (trained != 1)} trained": trained,
+        "of them stopped early": sum(not trial.is_stock for trial in study.in_state("stopped")),
+        "stock": stock,
+        "over the budget": len(study.in_state("over_budget")),
+        "failed": len(study.in_state("failed")),
+        "still to train": len(study.in_state("pending")),
+    }
+    return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "none yet"
+
+
+def _differ(first: Cost, second: Cost) -> bool:
+    return first.is_faster_than(second) or second.is_faster_than(first)
+
+
+def _more_or_less(share: float) -> str:
+    return f"{abs(share):.0%} {'more' if share > 0 else 'less'}"
+
+
+def warnings(study: Study) -> list[str]:
+    """Return an ablation's failed runs, and then the cautions."""
+    return [
+        f"Row {row.number}, seed {trial.seed} failed: {trial.error}"
+        for row in study.rows
+        for trial in row.trials
+        if trial.state == "failed" and trial.seed not in row.by_seed(study.settings.metric)
+    ] + cautions(study)
 
 
 def cautions(study: Study) -> list[str]:
+    """Return the reasons to doubt the result. The JSON and CSV reports hold these sentences too."""
     settings, finals, best = study.settings, study.finals, study.best
     found = [few_boxes(settings.val_boxes)]
     if "int8" in {settings.scored_in} ^ {settings.target.precision}:
@@ -49,7 +215,7 @@ def cautions(study: Study) -> list[str]:
             "The validation images were drawn from the training split, so your model has likely trained on them. "
             "That flatters it and every trial that starts from it. Give the data a validation split that it never saw."
         )
-    if best and study.score(best) < BARELY_LEARNT:
+    if best and study.score(best) < MIN_USEFUL_SCORE:
         found.append(
             "The best model has barely learnt, so this ranking says little. Train longer, or start pretrained."
         )
@@ -67,7 +233,9 @@ def cautions(study: Study) -> list[str]:
             "the start. Latencies are scaled to the start, so check the budget on a quiet machine."
         )
     if best and (untrained := study.untrained_stock):
-        found.append(f"The {headline(untrained[0])} fits too, and is not trained yet: {confirm_command(study)}")
+        found.append(
+            f"The {headline(untrained[0])} fits too, and is not trained yet: {study_command(study, 'confirm')}"
+        )
     if best and not study.searched_ms and is_edited(study, study.folder / BEST):
         found.append(f"{BEST} keeps your edits. The best trial, as searched, is in front/trial{best.number}.yaml.")
     for trial in study.trials:
@@ -76,92 +244,32 @@ def cautions(study: Study) -> list[str]:
             found.append(f"Trial {trial.number} failed on seed {failed.seed}: {failed.error}")
         elif trial.state == "failed" and trial.is_stock and not study.is_ablation:
             found.append(f"Nothing is compared with {trial.headline}, which failed: {trial.error}")
-    return [each for each in found if each]
+    return [caution for caution in found if caution]
 
 
-def train_command(study: Study, what: object) -> str:
-    if what == "best" and study.searched_ms and study.best:  # to `train`, best is that of the study's own budget
-        what = study.best.number
-    with suppress(InputError):
-        if latest_study() == study.folder.resolve():
-            return f"nasyolo train {what}"
-    return command_line("train", what, "--study", shown(study.folder))
-
-
-def confirm_command(study: Study) -> str:
-    budget = ["--budget-ms", f"{study.settings.budget_ms:g}"] if study.searched_ms else []
-    return command_line("confirm", shown(study.folder), *budget)
-
-
-def beaten_by(study: Study, user_models: UserModel) -> list[int]:
-    return [row.number for row in study.confirmation.above(study.score_of(user_models))]
-
-
-def _on_status(study: Study) -> str:
-    then = "Report again once it has ended." if study.status == "running" else "Its command resumes it."
-    return f"The study {STATUSES[study.status]}, so all this may change. {then}"
-
-
-def _on_best(study: Study, best: Trial) -> str:
-    name, baseline, basis = f"Trial {best.number}, {best.headline}", study.baseline, study.basis
-    scored = [trial for trial in study.scored if study.fits(trial.cost)]
-    text = f"{name}: {STANDINGS[basis]}."
-    if basis == "no_worse" and baseline and best.is_stock:
-        text = f"Stock wins. {name}: faster than the top stock model, and no worse. {_against(study, best, baseline)}"
-    elif all(trial.is_stock for trial in study.scored):
-        text = f"{name}. No candidate has been trained."
-    elif basis == "stock":
-        text = f"Stock wins. {name}: no finalist was shown to be better, or faster and no worse."
-    elif best.is_stock:
-        if any(not trial.is_stock for trial in study.compared):
-            text = f"No candidate beat the stock model. {text}"
-    elif baseline and not study.fits(baseline.cost):
-        text += f" No stock model fits; trial {baseline.number} is shown for reference."
-    elif baseline and study.row(baseline).trials[0].state == study.row(best).trials[0].state and basis != "no_stock":
-        text += f" {_against(study, best, baseline)}"
-    if not study.is_confirmed(best) and len(scored) > 1:
-        text += f" Another seed can move a score by several points. To find out: {confirm_command(study)}"
-    return text
-
-
-def _against(study: Study, best: Trial, baseline: Trial) -> str:
-    slower, gain = best.cost.latency_ms / baseline.cost.latency_ms - 1, study.score(best) - study.score(baseline)
-    pace = f", at {_more_or_less(slower)} latency" if _differ(best.cost, baseline.cost) else ", at the same latency"
-    pace *= best.finalist and baseline.finalist  # or they were not timed together
-    span = ""
-    if (paired := study.confirmation.paired) and study.is_confirmed(best):
-        low, high = paired.interval(best.number)
-        span = f" ({low:+.1f} to {high:+.1f})"
-    return f"It scores {gain:+.1f} {title(study.settings.metric)}{span} over {baseline.headline}{pace}."
-
-
-def _on_promising(study: Study, number: int, hope: Hope) -> str:
-    claim = "better" if hope.verdict == "better" else "faster and no worse"
-    needed = f"Telling would take over {MOST_SEEDS} seeds"
-    if hope.seeds:
-        needed = f"About {hope.seeds} seeds would tell (`{confirm_command(study)} --seeds {hope.seeds}`)"
-    return f"Trial {number} may be {claim}. {needed}; `{train_command(study, number)}` trains it anyway."
-
-
-def _on_yours(study: Study, user_models: UserModel, best: Trial) -> str:
-    metric, winners = title(study.settings.metric), beaten_by(study, user_models)
-    over = "" if study.fits(user_models.cost) else ", over the budget"
-    theirs = (
-        f"{user_models.name} ({study.score_of(user_models):.1f} {metric}, {user_models.cost.latency_ms:.2f} ms{over})"
-    )
-    shown = best if best.number in winners or not winners else study.trials[winners[0]]
-    epochs = study.row(shown).trials[0].epochs
-    ours = f"{study.score(shown):.1f} at {shown.cost.latency_ms:.2f} ms after {epochs:g} epochs"
-    if shown.finalist and user_models.cost.latency_noise is not None and _differ(shown.cost, user_models.cost):
-        ours += f", and is {user_models.cost.latency_ms / shown.cost.latency_ms:.2g}× as fast"
-    if winners:
-        return f"Trial {shown.number} beat {theirs}, with {ours}."
-    return f"Nothing was shown to beat {theirs}. The best trial has {ours}."
-
-
-def _differ(first: Cost, second: Cost) -> bool:
-    return first.is_faster_than(second) or second.is_faster_than(first)
-
-
-def _more_or_less(share: float) -> str:
-    return f"{abs(share):.0%} {'more' if share > 0 else 'less'}"
+def method(study: Study) -> dict[str, str]:
+    """Return labelled lines on how the study was measured."""
+    settings, finals = study.settings, study.finals
+    split = "a held-out fifth of the training images" if settings.held_out else "the validation split"
+    boxes = ", ".join(f"{name} {count:,}" for name, count in settings.val_boxes.items()) or "unknown"
+    timing = "Each network ran in turns with a reference model, which cancels changes in the machine's speed."
+    if settings.target.runtime == "command":
+        timing = "The user's command timed each network's ONNX file."
+    lines = {
+        "Score": f"COCO {title(settings.metric)}, from 0 to 100, on {split}. Boxes by class: {boxes}.",
+        "Latency": f"The median time of the folded network at batch 1, without preprocessing or NMS, on "
+        f"{settings.target}. {timing} A difference under {TIE:.0%} is a tie.",
+        "Training": f"On {settings.trained_on}, from {'pretrained weights' if settings.weights else 'scratch'}.",
+    }
+    if not study.is_ablation:
+        lines["Search"] = (
+            "Candidates within the budget got a short training on one seed, most from a shared stock parent. "
+            "The best ones and the stock models trained further. The others are listed as stopped."
+        )
+    if finals.seeds:
+        lines["Confirmation"] = (
+            f"The finalists and stock trained again for {finals.epochs} epochs, on {len(finals.seeds)} seeds that the "
+            "search had not used. A model is better if the interval of its difference from stock is above 0, "
+            f"and no worse if it is above -{MARGIN:g}."
+        )
+    return lines | {"Report": f"nasyolo {__version__}"}

@@ -3,11 +3,11 @@
 from rich.console import Console
 
 from nasyolo.report.columns import Column, text_rows
-from nasyolo.report.findings import findings
-from nasyolo.report.sheet import heading, sheet
+from nasyolo.report.findings import overview, warnings
+from nasyolo.report.sections import sections
 from nasyolo.study import Study
 
-LONGEST_LINE = 40
+MAX_CELL_LENGTH = 40
 ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -16,24 +16,21 @@ ESCAPES = str.maketrans(
 
 
 def render(study: Study, console: Console) -> None:
-    content = sheet(study)
-    caption = [f"{label}: {value}" for label, value in findings(study).items()]
-    caption += [f"{label}: {value}." for label, value in heading(study).items() if label != "Study"] + content.notes
+    caption = [f"{label}: {text.removesuffix('.')}." for label, text in overview(study).items() if label != "Study"]
     lines = [r"% Needs \usepackage{booktabs}", r"\begin{table*}", r"\centering\scriptsize"]
-    lines.append(rf"\caption{{{_escape(' '.join(caption))}}}")
-    for section in content.sections:
-        columns = section.columns
-        if section.title:
-            lines.append(rf"\textbf{{{section.title}.}} {_escape(section.caption)}\par\smallskip")
-        titles, *body = (" & ".join(cells) + r" \\" for cells in text_rows(columns, _escape))
-        alignment = "".join(map(_alignment, columns))
+    lines.append(rf"\caption{{{_escape(' '.join(caption + warnings(study)))}}}")
+    for section in sections(study):
+        heading = section.title and rf"\textbf{{{section.title}.}} "
+        lines.append(rf"{heading}{_escape(section.text)}\par\smallskip")
+        titles, *body = (" & ".join(map(_escape, cells)) + r" \\" for cells in text_rows(section.columns))
+        alignment = "".join(map(_alignment, section.columns))
         lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", titles, r"\midrule", *body, r"\bottomrule"]
         lines.append(r"\end{tabular}\par\medskip")
     print("\n".join([*lines, r"\end{table*}"]), file=console.file)
 
 
 def _alignment(column: Column) -> str:
-    if any(len(cell) > LONGEST_LINE for cell in column.cells):
+    if any(len(cell) > MAX_CELL_LENGTH for cell in column.cells):
         return r"p{0.45\linewidth}"
     return "r" if column.numeric else "l"
 

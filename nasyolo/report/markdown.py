@@ -5,23 +5,21 @@ import re
 from rich.console import Console
 
 from nasyolo.report.columns import text_rows
-from nasyolo.report.findings import findings
-from nasyolo.report.sheet import heading, sheet
+from nasyolo.report.findings import overview, warnings
+from nasyolo.report.sections import sections
 from nasyolo.study import Study
 
 
 def render(study: Study, console: Console) -> None:
-    content = sheet(study)
-    parts = ["\n".join(f"- {label}: {_escape(value)}" for label, value in (findings(study) | heading(study)).items())]
-    for section in content.sections:
-        if section.title:
-            parts.append(f"**{section.title}.** {_escape(section.caption)}")
-        titles, *rows = text_rows(section.columns, _escape)
+    parts = ["\n".join(f"- {label}: {_escape(text)}" for label, text in overview(study).items())]
+    for section in sections(study):
+        titles, *rows = (map(_escape, cells) for cells in text_rows(section.columns))
         rule = ["---:" if column.numeric else "---" for column in section.columns]
-        parts.append("\n".join(f"| {' | '.join(cells)} |" for cells in (titles, rule, *rows)))
-    print("\n\n".join([*parts, *map(_escape, content.notes)]), file=console.file)
+        table = "\n".join(f"| {' | '.join(cells)} |" for cells in (titles, rule, *rows))
+        parts += filter(None, (section.title and f"**{section.title}**", table, _escape(section.text)))
+    print("\n\n".join([*parts, *map(_escape, warnings(study))]), file=console.file)
 
 
 def _escape(text: str) -> str:
-    # A bracket makes a link only with a parenthesis or another bracket after it.
+    # A bracket can make a link only if a parenthesis or another bracket follows it.
     return re.sub(r"([\\`*_<>|&~$]|\](?=[(\[]))", r"\\\1", " ".join(text.split()))

@@ -1,4 +1,4 @@
-"""The score over latency, drawn in characters."""
+"""Plots the score against the latency in a terminal."""
 
 import math
 
@@ -7,8 +7,8 @@ from rich.text import Text
 from nasyolo.inference.metrics import title
 from nasyolo.study import Study, Trial
 
-HEIGHT, MARGIN, WIDEST = 12, 7, 80
-# Later ones are drawn over earlier ones.
+MARGIN, MAX_WIDTH = 7, 80
+# A later mark is drawn over an earlier one.
 MARKS = {
     "candidate": ("·", ""),
     "stock": ("□", "yellow"),
@@ -27,12 +27,12 @@ def role(study: Study, trial: Trial) -> str:
     return "stock" if trial.is_stock else "front" if trial in study.front else "candidate"
 
 
-def plot(study: Study, width: int) -> Text:
+def plot(study: Study, width: int, height: int) -> Text:
     trials, budget = study.compared, study.settings.budget_ms or 0
-    columns = max(30, min(width, WIDEST)) - MARGIN - 1
+    columns = max(30, min(width, MAX_WIDTH)) - MARGIN - 1
     xs = ticks([budget, *(trial.cost.latency_ms for trial in trials)], 6)
-    ys = ticks([study.score(trial) for trial in trials], 4)
-    rows = HEIGHT // (len(ys) - 1) * (len(ys) - 1) + 1
+    ys = ticks([study.score(trial) for trial in trials], height // 3)
+    rows = height // (len(ys) - 1) * (len(ys) - 1) + 1
 
     def column(ms: float) -> int:
         return round((ms - xs[0]) / (xs[-1] - xs[0]) * (columns - 1))
@@ -46,6 +46,8 @@ def plot(study: Study, width: int) -> Text:
 
     labels = {row(tick): f"{tick:g} ┤" for tick in ys}
     lines = [Text(title(study.settings.metric).rjust(MARGIN - 2), "dim")]
+    if study.confirmation.rows and any(study.row(trial).trials[0].epochs < study.finals.epochs for trial in trials):
+        lines[0].append("  (confirmed models trained longer: compare them only with each other)")
     for line in range(rows):
         drawn = (cells.get((line, at), " ") for at in range(columns))
         lines.append(Text.assemble((f"{labels.get(line, '│'):>{MARGIN}}", "dim"), *drawn))
@@ -59,15 +61,13 @@ def plot(study: Study, width: int) -> Text:
     roles = {role(study, trial) for trial in trials}
     legend = (part for name, mark in reversed(MARKS.items()) if name in roles for part in (mark, f" {name}  "))
     lines += [Text(axis, "dim"), Text.assemble("  ", *legend, ("┊", "red"), " budget")]
-    if study.confirmation.rows and any(study.row(trial).trials[0].epochs < study.finals.epochs for trial in trials):
-        lines.append(Text("  The confirmed ones trained longer, so compare them only with each other.", "dim"))
-    return Text("\n").join(lines)
+    return Text("\n", no_wrap=True, overflow="crop").join(lines)
 
 
-def ticks(values: list[float], most: int) -> list[float]:
-    """Round numbers that enclose the values, about `most` steps apart."""
+def ticks(values: list[float], steps: int) -> list[float]:
+    """Return round numbers that enclose the values in about that many steps."""
     low, high = min(values), max(values)
-    rough = max(high - low, 0.04 * high, 0.1) / most
+    rough = max(high - low, 0.04 * high, 0.1) / steps
     unit = 10 ** math.floor(math.log10(rough))
     step = next(unit * multiple for multiple in (1, 2, 5, 10) if unit * multiple >= rough)
     first = math.floor(low / step)

@@ -1,134 +1,189 @@
-"""The tables of a search's report, each with the caption that says what stands behind it."""
+"""The tables of a report as plain text, which every format lays out in its own way."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from nasyolo.inference.metrics import title
+from nasyolo.inference.metrics import TITLES, every_score, title
 from nasyolo.latency import Cost
-from nasyolo.report.columns import NOTHING, Column, signed
+from nasyolo.report.columns import NOTHING, Column, signed, sort_value
+from nasyolo.report.factors import factor_columns
 from nasyolo.study import Study, Trial
 from nasyolo.study.effects import effects
 from nasyolo.study.intervals import CONFIDENCE
+from nasyolo.study.rows import Row
 
-# The columns that name some trials, which each format words in its own way.
-Naming = Callable[[Sequence[Trial]], list[Column]]
+Cells = dict[str, str]  # one row of a table, by column title
+Naming = Callable[[Study, Trial], Cells]  # returns the cells that name a trial
+
+CONFIRMED = (
+    f"The {CONFIDENCE:.0%} intervals cover seed noise only, not other images or longer training. Differences are "
+    'paired by seed, and corrected for the number of models. "whole" is the time with preprocessing and NMS.'
+)
+NOT_CONFIRMED = "These are the Pareto front and the stock models. Differences are from stock on the same seed."
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
-    caption: str
-    columns: list[Column]
-    trials: Sequence[Trial] = ()
+    caption: str  # one sentence on what the scores come from
+    explanation: str
+    rows: dict[int, Cells]  # by trial or row number, where the rows have one
+
+    @property
+    def text(self) -> str:
+        return f"{self.caption} {self.explanation}".strip()
+
+    @property
+    def columns(self) -> list[Column]:
+        """Return the columns that are not empty. A column is numeric if its cells start with numbers."""
+        columns = []
+        for name in next(iter(self.rows.values())):
+            if any(cells := [row[name] for row in self.rows.values()]):
+                columns.append(Column(name, cells, all(cell in ("", NOTHING) or sort_value(cell) for cell in cells)))
+        return columns
+
+
+def _described(study: Study, trial: Trial) -> Cells:
+    return {"trial": f"{trial.number}{' (best)' * (trial is study.best)}", "architecture": trial.description}
+
+
+def sections(study: Study, naming: Naming = _described) -> list[Section]:
+    """Return the tables that Markdown, LaTeX, HTML and the details all show."""
+    found = [_user_models(study), *score_sections(study, naming), _effects(study)]
+    return [section for section in found if section.rows]
 
 
 def score_sections(study: Study, naming: Naming) -> list[Section]:
-    return [each for each in (_yours(study), _confirmed(study, naming), _searched(study, naming)) if each]
-
-
-def effects_section(study: Study) -> Section | None:
-    if not (found := effects(study)) or study.baseline is None:
-        return None
-    epochs = " or ".join(sorted({f"{trial.screening.epochs:g}" for trial in study.trials if trial.screening}))
-    latencies = [effect.latency for effect in found]
-    columns = [
-        Column("change", [effect.name for effect in found], numeric=False),
-        Column("trials", [str(effect.trials) for effect in found]),
-        Column(title(study.settings.metric), [signed(e.score.value, (e.score.low, e.score.high)) for e in found]),
-        Column("latency, %", [f"{e.value:+z.0f} [{e.low:+z.0f}, {e.high:+z.0f}]" if e else NOTHING for e in latencies]),
-    ]
-    caption = (
-        f"Fitted to the screening scores (one seed, {epochs} epochs), with {CONFIDENCE:.0%} intervals that do not "
-        f"allow for the number of rows. A block counts for each site, and the rest against stock at "
-        f"{study.baseline.architecture.imgsz} px. So short a training can miss what a block adds, and favours what is "
-        "nearest to the parent: take these as leads, not verdicts."
-    )
-    return Section("What mattered", caption, columns)
-
-
-def cost_columns(costs: Sequence[Cost]) -> list[Column]:
+    """Return the confirmed trials and then the rest of the front, or an ablation's rows. A table may be empty."""
+    if study.is_ablation:
+        return _ablation(study)
+    confirmed = sorted((study.trials[number] for number in study.confirmation.rows), key=study.score, reverse=True)
+    listed = (*study.front, *(trial for trial in study.compared if trial.architecture.is_stock))
+    others = [trial for trial in listed if not study.is_confirmed(trial)]
+    others.sort(key=lambda trial: (-trial.cost.latency_ms, -study.score(trial)))
+    total, sample = study.settings.images, study.settings.proxy_images
+    images = f"all {total:,} training images" if total else "all training images"
+    if sample:
+        images = f"a class-balanced {sample:,} of the {total:,} training images"
+    fresh_seeds = f"Mean of {len(study.finals.seeds)} fresh seeds, each {study.finals.epochs} epochs on {images}."
+    confirmed_rows = _trial_rows(study, confirmed, naming, omit={"state", "epochs"})
+    other_rows = _trial_rows(study, others, naming, omit={"state", "p95", "whole"})
     return [
-        Column("params", [f"{cost.params / 1e6:.2f} M" for cost in costs]),
-        Column("GFLOPs", [f"{cost.gflops:.3g}" for cost in costs]),
-        Column("FPS", [f"{cost.fps:.{0 if cost.fps >= 100 else 1}f}" for cost in costs]),
+        Section("Confirmed", fresh_seeds, CONFIRMED, confirmed_rows),
+        Section("Not confirmed", f"One seed, on {images}.", NOT_CONFIRMED, other_rows),
     ]
 
 
-def _yours(study: Study) -> Section | None:
-    if not (models := study.user_models):
-        return None
-    columns = [
-        Column("file", [each.name for each in models], numeric=False),
-        Column("model", [each.architecture.model for each in models], numeric=False),
-        Column("px", [str(each.architecture.imgsz) for each in models]),
-        Column(title(study.settings.metric), [f"{study.score_of(each):.1f}" for each in models]),
-        _latencies(study, [each.cost for each in models]),
-        *cost_columns([each.cost for each in models]),
-    ]
-    return Section("Your model", f"Scored and timed unchanged, in {study.settings.target.precision}.", columns)
+def all_trials(study: Study, naming: Naming = _described) -> list[Section]:
+    """Return the table of all trials. An ablation and an empty search have none."""
+    rows = _trial_rows(study, study.trials, naming, omit={"vs stock", "verdict", "p95", "whole"})
+    section = Section("All trials", "Compare scores only at equal epochs.", "", rows)
+    return [section] if rows and not study.is_ablation else []
 
 
-def _confirmed(study: Study, naming: Naming) -> Section | None:
-    confirmation, paired = study.confirmation, study.confirmation.paired
-    trials = sorted((study.trials[number] for number in confirmation.rows), key=lambda trial: -study.score(trial))
-    if not trials:
-        return None
-
-    def score(trial: Trial) -> str:
-        estimate = confirmation.estimate(trial.number)
-        return f"{estimate.mean:.1f}" + (f" ± {span[1] - estimate.mean:.1f}" if (span := estimate.interval) else "")
-
-    columns = [*naming(trials), Column(title(study.settings.metric), list(map(score, trials)))]
-    if paired:
-        numbers = [trial.number for trial in trials]
-        gains = [
-            "baseline" if n == paired.control else signed(paired.difference(n), paired.interval(n)) for n in numbers
-        ]
-        verdicts = [(confirmation.verdict(number) or "").replace("_", " ") for number in numbers]
-        columns += [Column("vs stock", gains), Column("verdict", verdicts, numeric=False)]
-    caption = (
-        f"The mean of {len(study.row(trials[0]).trials)} fresh seeds, each {study.finals.epochs} epochs on "
-        f"{_data(study)}. Intervals are {CONFIDENCE:.0%}, and cover seeds only: not other images, nor longer training."
-    ) + " Differences are paired by seed, and allow for the number compared." * bool(paired)
-    costs = [trial.cost for trial in trials]
-    columns += [_latencies(study, costs), Column("p95", [f"{cost.latency_p95_ms:.2f}" for cost in costs])]
-    if all(cost.around_ms for cost in costs):
-        columns.append(Column("whole", [f"{cost.latency_ms + (cost.around_ms or 0):.2f}" for cost in costs]))
-        caption += " Whole is the ms with preprocessing and NMS."
-    return Section("Confirmed", caption, [*columns, *cost_columns(costs)], trials)
+def _trial_rows(study: Study, trials: Sequence[Trial], naming: Naming, omit: set[str]) -> dict[int, Cells]:
+    rows = {}
+    for trial in trials:
+        row, cost = study.row(trial), trial.cost
+        score = row.estimate(study.settings.metric)
+        spread = f" ± {score.interval[1] - score.mean:.1f}" if score and score.interval else ""
+        state = "confirmed" if study.is_confirmed(trial) else trial.state.replace("_", " ")
+        whole = f"{cost.latency_ms + cost.around_ms:.2f}" if cost.around_ms else ""
+        cells = naming(study, trial) | {
+            "state": f"{state}: {trial.error}" if trial.error else state,
+            title(study.settings.metric): f"{score.mean:.1f}{spread}" if score else NOTHING,
+            "vs stock": _gain(study, trial) if score else "",
+            "verdict": (study.confirmation.verdict(trial.number) or "").replace("_", " "),
+            "epochs": f"{row.trials[0].epochs:g}" if score else NOTHING,
+            **_costs(study, cost, p95=f"{cost.latency_p95_ms:.2f}", whole=whole),
+        }
+        rows[trial.number] = {name: cell for name, cell in cells.items() if name not in omit}
+    return rows
 
 
-def _searched(study: Study, naming: Naming) -> Section | None:
-    listed = {t.number: t for t in (*study.front, *(t for t in study.compared if t.architecture.is_stock))}
-    trials = [trial for trial in listed.values() if not study.is_confirmed(trial)]
-    trials.sort(key=lambda trial: (-trial.cost.latency_ms, -study.score(trial)))
-    if not trials:
-        return None
-    stock = study.baseline
-
-    def gain(trial: Trial) -> str:
-        if stock is None or stock.state != trial.state:
-            return ""
-        return "baseline" if trial is stock else signed(study.score_of(trial) - study.score_of(stock))
-
-    columns = [
-        *naming(trials),
-        Column(title(study.settings.metric), [f"{study.score(trial):.1f}" for trial in trials]),
-        Column("vs stock", list(map(gain, trials))),
-        Column("epochs", [f"{trial.epochs:g}" for trial in trials]),
-        _latencies(study, [trial.cost for trial in trials]),
-        *cost_columns([trial.cost for trial in trials]),
-    ]
-    source = "The rest of the front and of" if study.confirmation.rows else "The front and"
-    caption = f"{source} the stock models, on one seed and {_data(study)}, against stock on that seed."
-    return Section("Not confirmed", caption, columns, trials)
+def _gain(study: Study, trial: Trial) -> str:
+    stock, paired = study.baseline, study.confirmation.paired
+    if trial is stock:
+        return "baseline"
+    if study.is_confirmed(trial):
+        return signed(paired.difference(trial.number), paired.interval(trial.number)) if paired else ""
+    return signed(study.score_of(trial) - study.score_of(stock)) if stock and stock.state == trial.state else ""
 
 
-def _latencies(study: Study, costs: Sequence[Cost]) -> Column:
-    return Column("ms", [f"{cost.latency_ms:.2f}{' over' * (not study.fits(cost))}" for cost in costs])
+def _user_models(study: Study) -> Section:
+    rows = {
+        number: {
+            "file": model.name,
+            "model": model.architecture.model,
+            "px": str(model.architecture.imgsz),
+            title(study.settings.metric): f"{study.score_of(model):.1f}",
+            **_costs(study, model.cost),
+        }
+        for number, model in enumerate(study.user_models)
+    }
+    return Section("Your model", f"Scored and timed unchanged, in {study.settings.target.precision}.", "", rows)
 
 
-def _data(study: Study) -> str:
-    if sample := study.settings.proxy_images:
-        return f"a class-balanced {sample:,} of the {study.settings.images:,} training images"
-    return f"all {study.settings.images:,} training images" if study.settings.images else "all training images"
+def _effects(study: Study) -> Section:
+    rows = {
+        number: {
+            "change": effect.name,
+            "trials": str(effect.trials),
+            title(study.settings.metric): signed(effect.score.value, (effect.score.low, effect.score.high)),
+            "latency, %": signed(ms.value, (ms.low, ms.high), decimals=0) if (ms := effect.latency) else NOTHING,
+        }
+        for number, effect in enumerate(effects(study))
+    }
+    epochs = " or ".join(sorted({f"{trial.screening.epochs:g}" for trial in study.trials if trial.screening}))
+    explanation = (
+        "A block's effect is for one site, and the others are against the stock baseline. The "
+        f"{CONFIDENCE:.0%} intervals are not corrected for the number of rows. A short training can miss a block's "
+        "gain, and favours models close to the parent. Test a row with `nasyolo ablate` before you trust it."
+    )
+    return Section("What mattered", f"Fitted to the screening scores (one seed, {epochs} epochs).", explanation, rows)
+
+
+def _ablation(study: Study) -> list[Section]:
+    rows, metric, baseline = study.rows, study.settings.metric, study.baseline_row
+    if baseline is None:
+        return []
+    complete, factors = study.in_state("complete"), factor_columns(rows)
+    others = [name for name in every_score(complete[0].metrics or {}) if name != metric] if complete else []
+    seeds = [len(row.by_seed(metric)) for row in rows]
+
+    def means(row: Row, names: list[str]) -> Cells:
+        return {title(name): f"{score.mean:.1f}" if (score := row.estimate(name)) else NOTHING for name in names}
+
+    def cells(row: Row) -> Cells:
+        score, gain = row.estimate(metric), row.gain_over(baseline, metric)
+        spread = f" ± {score.deviation:.1f}" if score and score.deviation is not None else ""
+        return {
+            "row": str(row.number),
+            **{name: values[row.number] for name, values in factors.items()},
+            title(metric): f"{score.mean:.1f}{spread}" if score else NOTHING,
+            "difference": "baseline" if row is baseline else signed(gain.mean, gain.interval) if gain else NOTHING,
+            "seeds": str(seeds[row.number]) if len(set(seeds)) > 1 else "",
+            **means(row, [name for name in others if name in TITLES]),
+            **_costs(study, row.cost),
+        }
+
+    epochs = " or ".join(map(str, sorted({trial.epochs for trial in complete}))) or "all"
+    caption = f"Mean ± standard deviation of {max(seeds)} seed{'s' * (max(seeds) != 1)}, each {epochs} epochs."
+    explanation = (
+        f"Scores are from the validation split. The difference from row {baseline.number} is paired by seed, and may "
+        f"be noise if its {CONFIDENCE:.0%} interval includes 0. Intervals cover seed noise only, and are not corrected "
+        "for the number of rows. AR is recall; s, m and l are object sizes. Costs are of the folded network at batch 1."
+    )
+    extra = [name for name in others if name not in TITLES]
+    more = {row.number: {"row": str(row.number)} | means(row, extra) for row in rows if extra}
+    return [Section("", caption, explanation, {row.number: cells(row) for row in rows}), Section("", "", "", more)]
+
+
+def _costs(study: Study, cost: Cost, **other_times: str) -> Cells:
+    return {
+        "ms": "" if study.is_ablation else f"{cost.latency_ms:.2f}{'' if study.fits(cost) else ' over'}",
+        **other_times,
+        "params": f"{cost.params / 1e6:.2f} M",
+        "GFLOPs": f"{cost.gflops:.3g}",
+        "FPS": f"{cost.fps:.{0 if cost.fps >= 100 else 1}f}",
+    }

@@ -1,21 +1,20 @@
-"""What mattered: least squares over a search's trials, for the effect of each block, site, shape and size."""
+"""Estimates the effect of every block, site, shape and size, by least squares over a search's trials."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.families.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
 from nasyolo.families.shape import STOCK
 from nasyolo.space import Architecture
 from nasyolo.space.words import sites_in_words
-from nasyolo.study.intervals import student
+from nasyolo.study.intervals import student_t
 from nasyolo.study.study import Study
 
-LEAST_FREEDOM = 3
+MIN_DOF = 3
 
-Features = dict[str, Callable[[Architecture], float]]
+Features = dict[str, Sequence[float]]  # by name, with one value for each trial
 
 
 @dataclass(frozen=True)
@@ -35,89 +34,77 @@ class Effect:
 
 
 def effects(study: Study) -> list[Effect]:
-    """From the screening scores, which all trials have and no promotion has picked among."""
-    scored = [(trial.architecture, study.score_of(trial.screening)) for trial in study.trials if trial.screening]
-    timed = [(trial.architecture, math.log(trial.cost.latency_ms)) for trial in study.trials]
-    if not scored or study.baseline is None:
+    """Return the effects on latency and on the screening score, which stopped trials have too."""
+    scores = {trial.number: study.score_of(trial.screening) for trial in study.trials if trial.screening}
+    if not scores or study.baseline is None:
         return []
+    log_latencies = {trial.number: math.log(trial.cost.latency_ms) for trial in study.trials}
     found = []
-    for kind, features, held in _questions([each for each, _ in timed], study.baseline.architecture):
-        latencies = _slopes(timed, features, held)
-        for name, slope in _slopes(scored, features, held).items():
-            share = latencies.get(name)
-            percent = share and Slope(*(100 * math.expm1(value) for value in vars(share).values()))
-            found.append(Effect(kind, name, sum(features[name](each) != 0 for each, _ in scored), slope, percent))
+    for kind, features, controls in _regressions([t.architecture for t in study.trials], study.baseline.architecture):
+        latency_slopes = _fit(log_latencies, features, controls)
+        for name, slope in _fit(scores, features, controls).items():
+            log_slope = latency_slopes.get(name)
+            percent = log_slope and Slope(*(100 * math.expm1(value) for value in astuple(log_slope)))
+            found.append(Effect(kind, name, sum(features[name][number] != 0 for number in scores), slope, percent))
     return found
 
 
-def _questions(seen: Sequence[Architecture], baseline: Architecture) -> list[tuple[str, Features, Features]]:
-    """For each kind of factor: its features, and those that are held equal meanwhile."""
-
-    def levels(describe: Callable[[Architecture], str], among: Sequence[Architecture] = seen) -> Features:
-        describe = cache(describe)
-
-        def indicator(level: str) -> Callable[[Architecture], float]:
-            return lambda each: describe(each) == level
-
-        others = dict.fromkeys(level for level in map(describe, among) if level != describe(baseline))
-        return {level: indicator(level) for level in others}
-
-    def count_of(block: str) -> Callable[[Architecture], float]:
-        return lambda each: sum(own.name == block for _, own in each.attention)
-
-    blocks = {kind.title: count_of(name) for name, kind in BLOCKS.items()} | {"RepVGG": lambda each: bool(each.repvgg)}
+def _regressions(archs: Sequence[Architecture], baseline: Architecture) -> list[tuple[str, Features, Features]]:
+    """Return each kind of effect with its features and its controls, since the sampler's choices are correlated."""
+    used = [[block.name for _, block in arch.attention] for arch in archs]
+    blocks: Features = {kind.title: [names.count(name) for names in used] for name, kind in BLOCKS.items()}
+    blocks["RepVGG"] = [bool(arch.repvgg) for arch in archs]
     # A site that only some levels have would take the credit for those levels.
-    everywhere = set.intersection(*(set(sites_of(each.shape.levels)) for each in seen))
-    attention, repvgg = ([site for site in own if site in everywhere] for own in (ATTENTION_SITES, REPVGG_SITES))
-    sites = _sites(seen, "", attention, lambda each: [site for site, _ in each.attention])
-    sites |= _sites(seen, "RepVGG ", repvgg, lambda each: each.repvgg)
-    # A model or recipe has no row: its trials share one parent, whose luck no interval over them would show.
-    origins = levels(lambda each: f"{each.model} {each.recipe}")
-    # Kind by kind, because the sampler puts the blocks that it favours on the sizes and shapes that it favours.
-    rest = origins | blocks
-    if all(each.shape == STOCK for each in seen):
-        forms = levels(lambda each: repr(each.stock()))
-        sizes = levels(lambda each: f"{each.imgsz} px", sorted(seen, key=lambda each: each.imgsz.pixels))
-        return [("block", blocks, forms), ("site", sites, forms), ("size", sizes, rest)]
-    # Shapes spread the trials over too many sizes for each to have a row.
-    shapes = levels(lambda each: f"levels {str(each.shape.levels).upper()}") | {
-        "per doubled pixels": lambda each: math.log2(each.imgsz.pixels / baseline.imgsz.pixels),
-        "per halved width": lambda each: -math.log2(each.shape.width),
-        "per halved head": lambda each: -math.log2(each.shape.head_width),
-        "per halved depth": lambda each: -math.log2(each.shape.depth),
+    shared = set.intersection(*(set(sites_of(arch.shape.levels)) for arch in archs))
+    attention, repvgg = ([site for site in sites if site in shared] for sites in (ATTENTION_SITES, REPVGG_SITES))
+    sites = _site_features("", attention, [list(dict(arch.attention)) for arch in archs])
+    sites |= _site_features("RepVGG ", repvgg, [arch.repvgg for arch in archs])
+    # Models and recipes are only controls: their trials share one parent, whose luck an interval would miss.
+    parents = _one_hot([f"{arch.model} {arch.recipe}" for arch in archs], f"{baseline.model} {baseline.recipe}")
+    if all(arch.shape == STOCK for arch in archs):
+        stock = _one_hot([repr(arch.stock()) for arch in archs], repr(baseline.stock()))
+        sizes = sorted((arch.imgsz for arch in archs if arch.imgsz != baseline.imgsz), key=lambda size: size.pixels)
+        by_size: Features = {f"{size} px": [arch.imgsz == size for arch in archs] for size in dict.fromkeys(sizes)}
+        return [("block", blocks, stock), ("site", sites, stock), ("size", by_size, parents | blocks)]
+    # Where shapes vary, there are too many sizes for one row each, so the size gets a slope.
+    reference, *levels = (f"levels {str(arch.shape.levels).upper()}" for arch in (baseline, *archs))
+    shapes = _one_hot(levels, reference) | {
+        "per doubled pixels": [math.log2(arch.imgsz.pixels / baseline.imgsz.pixels) for arch in archs],
+        "per halved width": [-math.log2(arch.shape.width) for arch in archs],
+        "per halved head": [-math.log2(arch.shape.head_width) for arch in archs],
+        "per halved depth": [-math.log2(arch.shape.depth) for arch in archs],
     }
-    return [("shape", shapes, rest), ("block", blocks, shapes | origins), ("site", sites, shapes | origins)]
+    controls = shapes | parents
+    return [("shape", shapes, parents | blocks), ("block", blocks, controls), ("site", sites, controls)]
 
 
-def _sites(
-    seen: Sequence[Architecture], prefix: str, sites: Sequence[str], filled: Callable[[Architecture], Sequence[str]]
-) -> Features:
-    """Sites that were always filled together cannot be told apart, and count as one."""
-    together: dict[tuple[bool, ...], list[str]] = {}
+def _one_hot(labels: Sequence[str], reference: str) -> Features:
+    return {name: [label == name for label in labels] for name in dict.fromkeys(labels) if name != reference}
+
+
+def _site_features(prefix: str, sites: Sequence[str], filled: Sequence[Sequence[str]]) -> Features:
+    """Return one feature for each site. Sites that were always filled together share one."""
+    groups: dict[tuple[bool, ...], list[str]] = {}
     for site in sites:
-        together.setdefault(tuple(site in filled(each) for each in seen), []).append(site)
-
-    def indicator(site: str) -> Callable[[Architecture], float]:
-        return lambda each: site in filled(each)
-
-    return {prefix + (sites_in_words(own, sites) or "*"): indicator(own[0]) for own in together.values()}
+        groups.setdefault(tuple(site in trial_sites for trial_sites in filled), []).append(site)
+    return {prefix + (sites_in_words(group, sites) or "*"): values for values, group in groups.items()}
 
 
-def _slopes(points: Sequence[tuple[Architecture, float]], features: Features, held: Features) -> dict[str, Slope]:
-    """Only those that the points determine."""
-    import numpy as np  # slow to import, and the other commands' start would wait for it
+def _fit(targets: Mapping[int, float], features: Features, controls: Features) -> dict[str, Slope]:
+    """Return the slopes that the targets determine. The targets are keyed by trial number."""
+    import numpy as np  # slow to import, and other commands do not need it
 
-    columns = [*features.values(), *held.values()]
-    design = np.array([[*(feature(each) for feature in columns), 1] for each, _ in points], float)
-    values, freedom = np.array([value for _, value in points]), len(points) - int(np.linalg.matrix_rank(design))
-    if freedom < LEAST_FREEDOM:
+    columns = [*features.values(), *controls.values()]
+    design = np.array([[*(column[number] for column in columns), 1] for number in targets], float)
+    values, dof = np.array(list(targets.values())), len(targets) - int(np.linalg.matrix_rank(design))
+    if dof < MIN_DOF:
         return {}
     inverse = np.linalg.pinv(design, 1e-10)
     slopes, determined = inverse @ values, np.isclose(np.diag(inverse @ design), 1)
-    deviation = np.linalg.norm(values - design @ slopes) / math.sqrt(freedom)
-    reaches = student(freedom) * deviation * np.linalg.norm(inverse, axis=1)
+    deviation = np.linalg.norm(values - design @ slopes) / math.sqrt(dof)
+    half_widths = student_t(dof) * deviation * np.linalg.norm(inverse, axis=1)
     return {
-        name: Slope(float(slope), float(slope - reach), float(slope + reach))
-        for name, slope, reach, known in zip(features, slopes, reaches, determined, strict=False)
-        if known
+        name: Slope(float(slope), float(slope - half_width), float(slope + half_width))
+        for name, slope, half_width, is_determined in zip(features, slopes, half_widths, determined, strict=False)
+        if is_determined
     }

@@ -1,4 +1,4 @@
-"""Intervals over seeds. SciPy is imported where it is used: that takes longer than the rest of a report."""
+"""Confidence intervals over seeds. SciPy is imported late, because importing it takes longer than a report."""
 
 import math
 import statistics
@@ -8,24 +8,23 @@ from functools import cache, cached_property
 
 CONFIDENCE = 0.95
 MOST_SEEDS = 50
-# The normal quantile of 80%: the chance with which `seeds_to_show` wants a true gain to show.
-POWER_QUANTILE = 0.84
+POWER_QUANTILE = 0.84  # of the normal distribution, for a statistical power of 80%
 
 Interval = tuple[float, float]
 
 
-def student(freedom: float, among: int = 1) -> float:
-    """The two-sided critical value, with Bonferroni's allowance for that many intervals."""
+def student_t(dof: float, comparisons: int = 1) -> float:
+    """Return the two-sided critical value of Student's t, with the Bonferroni correction."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / 2 / among))
+    return float(stdtrit(dof, 1 - (1 - CONFIDENCE) / 2 / comparisons))
 
 
 @cache
-def dunnett(compared: int, freedom: int) -> float:
-    """The two-sided critical value for that many differences from one control.
+def dunnett(comparisons: int, dof: int) -> float:
+    """Return Dunnett's two-sided critical value for that many comparisons with one control.
 
-    `scipy.stats.dunnett` takes unpaired samples only, and its Monte Carlo figure varies from call to call.
+    `scipy.stats.dunnett` takes unpaired samples only, and its result is random.
     """
     import numpy as np
     from scipy.optimize import brentq
@@ -34,18 +33,18 @@ def dunnett(compared: int, freedom: int) -> float:
     # Given the control's error and the estimated deviation, the differences are independent.
     errors, error_weights = roots_hermitenorm(48)
     quantiles, quantile_weights = roots_legendre(200)
-    deviations = np.sqrt(2 * chdtri(freedom, (quantiles + 1) / 2) / freedom)[:, None]
+    deviations = np.sqrt(2 * chdtri(dof, (quantiles + 1) / 2) / dof)[:, None]
 
     def coverage(critical: float) -> float:
         within = ndtr(errors + critical * deviations) - ndtr(errors - critical * deviations)
-        return float(quantile_weights @ within**compared @ error_weights) / (2 * math.sqrt(2 * math.pi))
+        return float(quantile_weights @ within**comparisons @ error_weights) / (2 * math.sqrt(2 * math.pi))
 
     return float(brentq(lambda critical: coverage(critical) - CONFIDENCE, 1, 100))
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """Of a mean over seeds."""
+    """A mean over seeds, with its standard deviation and confidence interval."""
 
     values: Sequence[float]
 
@@ -61,13 +60,13 @@ class Estimate:
     def interval(self) -> Interval | None:
         if self.deviation is None:
             return None
-        reach = student(len(self.values) - 1) * self.deviation / math.sqrt(len(self.values))
-        return self.mean - reach, self.mean + reach
+        half_width = student_t(len(self.values) - 1) * self.deviation / math.sqrt(len(self.values))
+        return self.mean - half_width, self.mean + half_width
 
 
 @dataclass(frozen=True)
 class Paired:
-    """Two or more models, each scored on the same two or more seeds."""
+    """Compares models with a control. All were scored on the same two or more seeds."""
 
     scores: Mapping[int, Sequence[float]]
     control: int
@@ -78,8 +77,8 @@ class Paired:
 
     @cached_property
     def deviation(self) -> float:
-        """Pooled over all the models, of what is left once each model's and each seed's own effect is taken out."""
-        centred = [[score - statistics.fmean(own) for score in own] for own in self.scores.values()]
+        """Return the pooled standard deviation that remains without the effects of model and seed."""
+        centred = [[score - statistics.fmean(scores) for score in scores] for scores in self.scores.values()]
         squares = sum((score - statistics.fmean(seed)) ** 2 for seed in zip(*centred, strict=True) for score in seed)
         return math.sqrt(squares / ((len(self.scores) - 1) * (self.seeds - 1)))
 
@@ -87,25 +86,25 @@ class Paired:
         return statistics.fmean(self.scores[model]) - statistics.fmean(self.scores[self.control])
 
     def interval(self, model: int) -> Interval:
-        """Of the difference. The confidence is that of all the models' intervals holding at once."""
-        reach = self._reach(self.seeds)
-        return self.difference(model) - reach, self.difference(model) + reach
+        """Return the interval of the difference from the control, corrected for the number of models."""
+        half_width = self._half_width(self.seeds)
+        return self.difference(model) - half_width, self.difference(model) + half_width
 
-    def seeds_to_show(self, gap: float) -> int | None:
-        """How many it would take for an interval to clear a true gap of this size. None if over MOST_SEEDS."""
+    def seeds_to_detect(self, gap: float) -> int | None:
+        """Return how many seeds would detect a true gap of this size, or None if that is over MOST_SEEDS."""
         more = range(self.seeds + 1, MOST_SEEDS + 1)
-        return next((seeds for seeds in more if self._reach(seeds, POWER_QUANTILE) < gap), None)
+        return next((seeds for seeds in more if self._half_width(seeds, POWER_QUANTILE) < gap), None)
 
-    def _reach(self, seeds: int, margin: float = 0.0) -> float:
-        compared = len(self.scores) - 1
-        return (dunnett(compared, compared * (seeds - 1)) + margin) * self.deviation * math.sqrt(2 / seeds)
+    def _half_width(self, seeds: int, power_quantile: float = 0.0) -> float:
+        others = len(self.scores) - 1
+        return (dunnett(others, others * (seeds - 1)) + power_quantile) * self.deviation * math.sqrt(2 / seeds)
 
 
-def pooled_reach(scores: Sequence[Sequence[float]]) -> float:
-    """Half the width of intervals that hold all these models' own means at once, when they share their seeds."""
+def pooled_half_width(scores: Sequence[Sequence[float]]) -> float:
+    """Return the half-width of intervals that cover all the models' means at once. The models share their seeds."""
     models, seeds = len(scores), len(scores[0])
     variance = statistics.fmean(map(statistics.variance, scores))
-    # The part that a seed gives all models alike is seen only once for each seed: Satterthwaite's freedom.
+    # A seed moves all models alike, which lowers the degrees of freedom (Satterthwaite's approximation).
     shared = statistics.variance(map(statistics.fmean, zip(*scores, strict=True)))
     spread = shared**2 + (variance - shared) ** 2 / max(1, models - 1)
-    return student((seeds - 1) * variance**2 / spread, models) * math.sqrt(variance / seeds) if variance else 0.0
+    return student_t((seeds - 1) * variance**2 / spread, models) * math.sqrt(variance / seeds) if variance else 0.0

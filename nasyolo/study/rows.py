@@ -1,7 +1,7 @@
-"""The trainings of one architecture on several seeds, as a row of a report."""
+"""A row of a report holds one architecture and its trainings on several seeds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nasyolo.inference.metrics import every_score
 from nasyolo.latency import Cost
@@ -27,17 +27,17 @@ class Row:
         return self.trials[0].is_stock
 
     def by_seed(self, metric: str) -> dict[int, float]:
-        scores = {t.seed: every_score(t.metrics or {}).get(metric) for t in self.trials if t.state != "failed"}
-        return {seed: score for seed, score in scores.items() if score is not None}
+        scores = {trial.seed: every_score(trial.metrics or {}) for trial in self.trials if trial.state != "failed"}
+        return {seed: metrics[metric] for seed, metrics in scores.items() if metric in metrics}
 
     def estimate(self, metric: str) -> Estimate | None:
         values = list(self.by_seed(metric).values())
         return Estimate(values) if values else None
 
     def gain_over(self, baseline: Row, metric: str) -> Estimate | None:
-        """On the seeds that both rows have finished."""
-        own, theirs = self.by_seed(metric), baseline.by_seed(metric)
-        differences = [own[seed] - theirs[seed] for seed in own if seed in theirs]
+        """Return the paired difference from the baseline, on the seeds that both rows have finished."""
+        scores, reference = self.by_seed(metric), baseline.by_seed(metric)
+        differences = [scores[seed] - reference[seed] for seed in scores if seed in reference]
         return Estimate(differences) if differences else None
 
 
@@ -45,4 +45,4 @@ def gather_rows(trials: Sequence[Trial]) -> list[Row]:
     grouped: dict[Architecture, list[Trial]] = {}
     for trial in trials:
         grouped.setdefault(trial.architecture, []).append(trial)
-    return [Row(n, own[0].architecture, own[0].variant, own[0].cost, own) for n, own in enumerate(grouped.values())]
+    return [replace(Row.of(group[0]), number=number, trials=group) for number, group in enumerate(grouped.values())]

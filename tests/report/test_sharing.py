@@ -1,4 +1,4 @@
-"""The reports that leave the terminal."""
+"""The HTML and CSV reports, with names that look like markup or formulas."""
 
 import csv
 import shutil
@@ -47,7 +47,7 @@ def test_the_page_works_offline_and_keeps_names_as_text(study, nasyolo, report):
         table, expected = page.locator("table").last, sorted(round(t["latency_ms"], 2) for t in result["trials"])
         for order in (expected, expected[::-1]):
             table.get_by_role("button", name="ms").filter(has_not_text="params").click()
-            assert list(map(float, table.locator("td:nth-child(6)").all_inner_texts())) == order
+            assert [float(cell.split()[0]) for cell in table.locator("td:nth-child(6)").all_inner_texts()] == order
         assert all(name in page.inner_text("body") for name in [*NAMES, "=data [b]"])
         assert page.locator(".diagram .changed").count() > 0
     assert events == [address]
@@ -64,11 +64,11 @@ def test_no_cell_of_the_csv_is_a_formula(study, nasyolo, report):
 
 def test_the_terminal_keeps_names_as_text(study, nasyolo):
     assert all(name in nasyolo("check", "--data", "=data [b]").stdout for name in NAMES)
-    assert "=data [b]" in nasyolo("report").stdout
+    assert all("=data [b]" in nasyolo("report", "--format", name).stdout for name in ("table", "details"))
 
 
 @pytest.mark.parametrize("levels", [Levels(3, 5), Levels(2, 4), Levels(4, 4)], ids=str)
 def test_every_site_has_its_place_in_the_diagram(levels):
     notes = _notes(architecture(f"model: yolo11n\nlevels: {levels}\nattention: {{'*': se}}"))
     assert all(column in COLUMNS and level in levels.backbone for column, level in notes)
-    assert {tip.partition(":")[0] for own in notes.values() for _, tip in own} == set(sites_of(levels))
+    assert {tip.partition(":")[0] for blocks in notes.values() for _, tip in blocks} == set(sites_of(levels))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from nasyolo.study.confirmation import verdict_of
-from nasyolo.study.intervals import Paired, dunnett, pooled_reach
+from nasyolo.study.intervals import Paired, dunnett, pooled_half_width
 
 TABLES = st.tuples(st.integers(2, 6), st.integers(2, 6), st.integers(0, 1000)).map(
     lambda drawn: np.random.default_rng(drawn[2]).normal(40, 2, drawn[:2])
@@ -37,7 +37,7 @@ def test_two_models_get_the_paired_t_interval(table):
 
 
 @given(TABLES)
-def test_what_a_seed_does_to_every_model_changes_no_interval(table):
+def test_a_seed_effect_that_all_models_share_changes_no_interval(table):
     assert paired(table + 10 * np.arange(table.shape[1])).interval(1) == pytest.approx(paired(table).interval(1))
 
 
@@ -51,15 +51,16 @@ def test_all_intervals_hold_at_once_95_times_in_100():
 def test_pooled_intervals_hold_every_mean_whatever_seeds_share(seed_effect):
     random = np.random.default_rng(0)
     tables = random.normal(size=(1000, 5, 3)) + random.normal(0, seed_effect, (1000, 1, 3))
-    assert 0.93 < np.mean([np.abs(table.mean(1)).max() < pooled_reach(table.tolist()) for table in tables]) < 0.995
+    held = [np.abs(table.mean(1)).max() < pooled_half_width(table.tolist()) for table in tables]
+    assert 0.93 < np.mean(held) < 0.995
 
 
-def test_the_seeds_that_are_said_to_tell_mostly_do():
+def test_the_suggested_number_of_seeds_detects_the_gap_about_four_times_in_five():
     pilot = paired([[1, -1, 0], [-1, 1, 0], [0, 0, 0]])
-    seeds = pilot.seeds_to_show(1.5)
+    seeds = pilot.seeds_to_detect(1.5)
     tables = np.random.default_rng(0).normal([[0], [1.5], [0]], pilot.deviation, (1000, 3, seeds))
     assert 0.75 < np.mean([paired(table).interval(1)[0] > 0 for table in tables]) < 0.9
-    assert pilot.seeds_to_show(0.01) is None
+    assert pilot.seeds_to_detect(0.01) is None
 
 
 @pytest.mark.parametrize(

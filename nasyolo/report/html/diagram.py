@@ -1,6 +1,4 @@
-"""A network's stages, with its blocks at their sites, as SVG."""
-
-from collections.abc import Iterator
+"""Draws a network's stages and added blocks as SVG."""
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.report.html.markup import Markup, tag
@@ -8,7 +6,7 @@ from nasyolo.space import Architecture
 from nasyolo.space.words import describe
 from nasyolo.study import Trial
 
-# From left to right. Stages are always drawn, and the sites between them only where they hold a block.
+# From left to right. A site between two stages is drawn only if it holds a block.
 COLUMNS = ("backbone", "neck.in", "fuse.td", "top-down", "fuse.bu", "bottom-up", "neck.out", "head")
 STEP, ROW, LEFT, TOP, BOX, LINE = 114, 78, 92, 62, 98, 14
 
@@ -30,33 +28,26 @@ def diagram(trial: Trial) -> Markup:
     parts.append(wire(at("backbone", levels.backbone[0]), at("backbone", levels.high)))
     parts += [wire(at("backbone", level), at("head", level)) for level in levels.detecting]
     parts += [wire(at("top-down", k + 1), at("fuse.td", k), at("top-down", k)) for k in levels.top_down]
-    parts += [
-        wire(at("top-down" if k - 1 == levels.low else "bottom-up", k - 1), at("fuse.bu", k)) for k in levels.bottom_up
-    ]
-    for column, level in dict.fromkeys([*((name, k) for name, own in stages.items() for k in own), *notes]):
-        parts += _box(*at(column, level), notes.get((column, level), []))
+    for level in levels.bottom_up:
+        parts.append(wire(at("top-down" if level - 1 == levels.low else "bottom-up", level - 1), at("fuse.bu", level)))
+    boxes = dict.fromkeys((name, level) for name in stages for level in stages[name]) | notes
+    parts += [_box(*at(column, level), labels or []) for (column, level), labels in boxes.items()]
     size = f"0 0 {LEFT + STEP * len(COLUMNS) - STEP // 2} {TOP + ROW * len(levels.backbone) - ROW // 2}"
     caption = tag("figcaption", tag("b", f"Trial {trial.number}. "), describe(architecture))
     return tag("figure", caption, tag("svg", *parts, viewBox=size, class_="diagram"))
 
 
-def _box(x: int, y: int, notes: list[tuple[str, str]]) -> Iterator[Markup]:
+def _box(x: int, y: int, notes: list[tuple[str, str]]) -> Markup:
     height = LINE * max(1, len(notes)) + 10
-    lines = (
-        tag("text", label, x=x, y=y - height / 2 + 2 + LINE * (index + 1), text_anchor="middle")
-        for index, (label, _) in enumerate(notes)
-    )
-    yield tag(
-        "g",
-        tag("rect", x=x - BOX / 2, y=y - height / 2, width=BOX, height=height, rx=5),
-        *lines,
-        class_="changed" if notes else "stage",
-        data_tip="\n".join(tip for _, tip in notes) or None,
-    )
+    top, tooltip = y - height / 2, "\n".join(tip for _, tip in notes)
+    parts = [tag("rect", x=x - BOX / 2, y=top, width=BOX, height=height, rx=5)]
+    for line, (label, _) in enumerate(notes, 1):
+        parts.append(tag("text", label, x=x, y=top + 2 + LINE * line, text_anchor="middle"))
+    return tag("g", *parts, class_="changed" if notes else "stage", data_tip=tooltip or None)
 
 
 def _notes(architecture: Architecture) -> dict[tuple[str, int], list[tuple[str, str]]]:
-    """For each column and level: short labels, and what they stand for."""
+    """Return the label and the tooltip of every block, by column and level."""
     placed = [(site, BLOCKS[block.name].title, str(block)) for site, block in architecture.attention]
     notes: dict[tuple[str, int], list[tuple[str, str]]] = {}
     for site, label, words in [*((site, "RepVGG", "RepVGG") for site in architecture.repvgg), *placed]:

@@ -1,4 +1,4 @@
-"""The score over latency, as SVG."""
+"""Plots the score against the latency as SVG."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,19 +6,17 @@ from nasyolo.inference.metrics import title
 from nasyolo.report.html.markup import Markup, tag
 from nasyolo.report.plot import MARKS, role, ticks
 from nasyolo.study import Study, Trial
-from nasyolo.study.intervals import Interval
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 960, 440, 56, 24, 24, 46
 
 
 class Chart:
     def __init__(self, study: Study) -> None:
-        self.study, self.budget, self.trials = study, study.settings.budget_ms or 0, study.scored
-        self.xs = ticks([self.budget, *(trial.cost.latency_ms for trial in self.trials)], 8)
-        self.ys = ticks([end for t in self.trials for end in self.interval(t) or [study.score(t)]], 6)
-
-    def interval(self, trial: Trial) -> Interval | None:
-        return self.study.confirmation.estimate(trial.number).interval if self.study.is_confirmed(trial) else None
+        self.study, self.budget = study, study.settings.budget_ms or 0
+        self.intervals = {number: study.confirmation.estimate(number).interval for number in study.confirmation.rows}
+        self.xs = ticks([self.budget, *(trial.cost.latency_ms for trial in study.scored)], 8)
+        scores = [end for trial in study.scored for end in self.intervals.get(trial.number) or [study.score(trial)]]
+        self.ys = ticks(scores, 6)
 
     def x(self, ms: float) -> float:
         return LEFT + (ms - self.xs[0]) / (self.xs[-1] - self.xs[0]) * (WIDTH - LEFT - RIGHT)
@@ -39,11 +37,11 @@ class Chart:
         yield tag("text", "budget", x=self.x(self.budget), y=TOP - 8, text_anchor="middle")
 
     def curves(self) -> Iterator[Markup]:
-        """Stock is joined at each length of training apart, since scores of two lengths do not compare."""
+        """Yield the front and the stock curves. Confirmed stock trained longer, so it has a separate curve."""
         study = self.study
         yield self._line([(trial, study.score(trial)) for trial in study.front], "front")
-        for model in dict.fromkeys(trial.architecture.model for trial in self.trials):
-            stock = [t for t in study.compared if t.is_stock and t.architecture.model == model]
+        for model in dict.fromkeys(trial.architecture.model for trial in study.scored):
+            stock = [trial for trial in study.compared if trial.is_stock and trial.architecture.model == model]
             yield self._line([(trial, study.score_of(trial)) for trial in stock], "stock")
             yield self._line([(t, study.score(t)) for t in stock if study.is_confirmed(t)], "stock confirmed")
 
@@ -52,7 +50,7 @@ class Chart:
         return tag("polyline", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in placed), class_=f"curve {kind}")
 
     def point(self, trial: Trial) -> Markup:
-        study, kind, span = self.study, role(self.study, trial), self.interval(trial)
+        study, kind, span = self.study, role(self.study, trial), self.intervals.get(trial.number)
         x, score, runs = self.x(trial.cost.latency_ms), study.score(trial), study.row(trial).trials
         verdict = (study.confirmation.verdict(trial.number) or "").replace("_", " ")
         lines = [
@@ -73,12 +71,12 @@ class Chart:
 
 def front(study: Study) -> Markup:
     chart, order = Chart(study), list(MARKS)
-    points = map(chart.point, sorted(chart.trials, key=lambda trial: order.index(role(study, trial))))
+    points = map(chart.point, sorted(study.scored, key=lambda trial: order.index(role(study, trial))))
     picture = tag("svg", *chart.frame(), *chart.curves(), *points, viewBox=f"0 0 {WIDTH} {HEIGHT}", id="front")
-    roles = {role(study, trial) for trial in chart.trials}
+    roles = {role(study, trial) for trial in study.scored}
     legend = (tag("span", name, class_=f"key {name}") for name in reversed(order) if name in roles)
     caption = (
-        "Bars are 95% intervals over fresh seeds. Confirmed models may have trained longer than the rest, and faint "
-        "ones were stopped early. The dashed stock curve is the search's own; the solid one joins confirmed stock."
+        "Bars are 95% intervals over fresh seeds. Confirmed models may have trained longer than the others. Faint "
+        "points were stopped early. The dashed stock curve is from the search, and the solid one is confirmed."
     )
     return tag("figure", picture, tag("figcaption", tag("div", *legend), caption))

@@ -1,18 +1,18 @@
-"""HTML in which text stays text: all that is not itself built here is escaped."""
+"""Builds HTML, and escapes every string that was not built here."""
 
 from html import escape
 
 
 class Markup(str):
-    __slots__ = ()
+    """HTML that is already escaped."""
 
 
 def tag(name: str, *children: object, **attributes: object) -> Markup:
-    """An attribute's underscores become hyphens, and a last one is dropped."""
-    own = "".join(
+    """Return an element. In attribute names, `data_tip` becomes `data-tip` and `class_` becomes `class`."""
+    pairs = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{escape(f"{value:.6g}" if isinstance(value, float) else str(value))}"'
         for key, value in attributes.items()
         if value is not None
     )
-    inner = "".join(child if isinstance(child, Markup) else escape(str(child)) for child in children if child != "")
-    return Markup(f"<{name}{own}>" + ("" if name in ("meta", "link") else f"{inner}</{name}>"))
+    inner = "".join(child if isinstance(child, Markup) else escape(str(child)) for child in children)
+    return Markup(f"<{name}{pairs}>" + ("" if name in ("meta", "link") else f"{inner}</{name}>"))

@@ -18,7 +18,7 @@ function sortBy(heading) {
   const compare = (a, b) => {
     const [x, y] = [a.dataset.value, b.dataset.value];
     if (x && y) return sign * (x - y);
-    // Cells with no number stay last either way.
+    // Cells with no number come last in both directions.
     return x || y ? (x ? -1 : 1) : sign * a.textContent.localeCompare(b.textContent, "en", { numeric: true });
   };
   const cell = (row) => row.cells[heading.cellIndex];
