@@ -1,32 +1,25 @@
-"""Finds and reads a dataset. Nothing here writes to it."""
+"""Finds and reads a dataset, and never writes to it."""
 
 from pathlib import Path
 from pkgutil import resolve_name
 
 from nasyolo.data.assemble import assemble
 from nasyolo.data.dataset import Dataset, Sample
+from nasyolo.data.formats import FORMATS
 from nasyolo.utils.errors import InputError
 
 __all__ = ["FORMATS", "Dataset", "Sample", "inspect_dataset", "read_dataset"]
 
-# Each takes a file or a folder, and returns None unless that is in its format.
-FORMATS = {
-    "yolo": "nasyolo.data.yolo:read",
-    "coco": "nasyolo.data.coco:read",
-    "voc": "nasyolo.data.voc:read",
-    "visdrone": "nasyolo.data.visdrone:read",
-}
-
 
 def read_dataset(path: Path, *, to_train: bool = True, with_test: bool = True) -> Dataset:
-    """A dataset that is only to be scored needs no particular split, and has nothing held out."""
+    """Read a dataset, and raise its first error. Without `to_train`, any split will do and nothing is held out."""
     dataset = inspect_dataset(path, to_train=to_train, with_test=with_test)
     dataset.findings.refuse_errors()
     return dataset
 
 
 def inspect_dataset(path: Path, *, to_train: bool = True, with_test: bool = True) -> Dataset:
-    """All of it that can be read, with the errors among its findings."""
+    """Read as much of a dataset as possible, and leave its errors in its `findings`."""
     path = path.expanduser().absolute()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder.")

@@ -6,7 +6,7 @@ from types import TracebackType
 from nasyolo.utils.errors import InputError
 
 # Reading on past so many would only keep the user waiting.
-MOST_ERRORS = 10_000
+MAX_ERRORS = 10_000
 
 
 class Findings:
@@ -22,8 +22,8 @@ class Findings:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
         if not isinstance(error, InputError):
             return False
-        if len(self.errors) == MOST_ERRORS:
-            raise InputError(f"{self.errors[0]} Reading stopped after {MOST_ERRORS:,} more errors.") from None
+        if len(self.errors) == MAX_ERRORS:
+            raise InputError(f"{self.errors[0]} Reading stopped after {MAX_ERRORS:,} more errors.") from None
         self.errors.append(str(error))
         return True
 

@@ -20,10 +20,10 @@ SUFFIXES = {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", "
 # Images that we cannot read. Passing over one that has labels would lose it in silence.
 OTHER_SUFFIXES = {".heic", ".heif", ".jxl", ".gif", ".dng", ".cr2", ".nef", ".arw", ".exr", ".pfm", ".dcm", ".npy"}
 QUARTER_TURNS = (5, 6, 7, 8)
-MOST_PIXELS, MOST_BYTES = 120_000_000, 400 << 20
+MAX_PIXELS, MAX_BYTES = 120_000_000, 400 << 20
 ONLY_RGB = "nasyolo takes grey or RGB images. Save the one or three bands that you need as such."
 # Of a TIFF: a band that is not alpha, and how many pages are counted.
-UNSPECIFIED_SAMPLE, MOST_PAGES = 0, 1000
+UNSPECIFIED_SAMPLE, MAX_PAGES = 0, 1000
 # Larger images are decoded one at a time, however many threads are at work.
 LARGE_PIXELS = 16_000_000
 
@@ -38,8 +38,8 @@ class Header(NamedTuple):
 
 
 def read_header(path: Path) -> Header:
-    require_file(path, MOST_BYTES)
-    too_large = InputError(f"{path}: an image may have at most {MOST_PIXELS // 10**6} megapixels. Cut it into tiles.")
+    require_file(path, MAX_BYTES)
+    too_large = InputError(f"{path}: an image may have at most {MAX_PIXELS // 10**6} megapixels. Cut it into tiles.")
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             (width, height), orientation, is_deep = image.size, _orientation(image), image.mode[0] in "IF"
@@ -49,7 +49,7 @@ def read_header(path: Path) -> Header:
         raise too_large from None
     except (OSError, ValueError, SyntaxError, TypeError) as error:
         raise InputError(f"{path}: this image cannot be read ({error}). Replace or remove it.") from None
-    if width * height > MOST_PIXELS:
+    if width * height > MAX_PIXELS:
         raise too_large
     if bands > 1:
         raise InputError(f"{path}: this TIFF has {bands} channels or pages. {ONLY_RGB}")
@@ -70,7 +70,7 @@ def _bands(image: TiffImageFile) -> int:
     if UNSPECIFIED_SAMPLE in image.tag_v2.get(ExifTags.Base.ExtraSamples, ()):
         return int(image.tag_v2[ExifTags.Base.SamplesPerPixel])
     size = image.size
-    return sum(page.size == size for page in islice(ImageSequence.Iterator(image), MOST_PAGES))
+    return sum(page.size == size for page in islice(ImageSequence.Iterator(image), MAX_PAGES))
 
 
 def _orientation(image: Image.Image) -> object:

@@ -13,7 +13,7 @@ from nasyolo.utils.errors import InputError
 # How the names begin of what file systems, archivers and editors leave about.
 LITTER = (".", "__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 # No real path is as deep.
-MOST_PARTS = 64
+MAX_PARTS = 64
 
 
 def files_in(folder: Path, suffixes: Collection[str], depth: float = math.inf) -> list[Path]:
@@ -60,14 +60,14 @@ def spelling(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-class Finder:
+class PathFinder:
     """Finds a path under whatever case or Unicode form it has on this disk."""
 
     def __init__(self) -> None:
         self._listings: dict[Path, dict[str, list[Path]]] = {}
 
     def __call__(self, path: Path) -> Path | None:
-        if len(path.parts) > 2 * MOST_PARTS:
+        if len(path.parts) > 2 * MAX_PARTS:
             return None
         with suppress(OSError):  # a name too long to exist
             if path.exists():

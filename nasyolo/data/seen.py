@@ -15,7 +15,7 @@ from nasyolo.utils.parallel import in_threads
 
 # Test images from the same source as another. An image with several roles has the last of them.
 ROLES = LEAKED, TRAIN, VAL = "leaked", "train", "val"
-DIGEST_LENGTH, MOST_BYTES = 16, 1 << 30
+DIGEST_LENGTH, MAX_BYTES = 16, 1 << 30
 
 
 class SeenImages:
@@ -40,7 +40,7 @@ class SeenImages:
     @classmethod
     def load(cls, file: Path) -> SeenImages:
         try:
-            return cls(json.loads(read_text(file, MOST_BYTES)))
+            return cls(json.loads(read_text(file, MAX_BYTES)))
         except ValueError, KeyError, TypeError:
             raise InputError(f"{file} is damaged.") from None
 

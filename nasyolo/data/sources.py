@@ -32,7 +32,7 @@ SAME_BITS, NEAR_BITS = 12, 36
 # In the order of their names, frames this far apart are neighbours.
 REACH = 3
 # Of the images that have the same labels. Few datasets have more.
-MOST_COMPARED = 100
+MAX_COMPARED = 100
 
 # A perceptual hash for each image that has one.
 Hashes = Mapping[Path, int]
@@ -98,7 +98,7 @@ def photos(samples: Sequence[Sample], hashes: Hashes, digests: Mapping[Path, Has
             if image in hashes and len(sample.labels):
                 others = labelled_alike[_rough_labels(sample)]
                 yield from ((other, sample) for other in others if are_alike(hashes[image], hashes[other.image]))
-                others += [sample] * (len(others) < MOST_COMPARED)
+                others += [sample] * (len(others) < MAX_COMPARED)
 
     return grouped(samples, links())
 

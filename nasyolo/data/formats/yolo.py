@@ -1,4 +1,4 @@
-"""YOLO datasets: a `data.yaml` or a `classes.txt`, and a text file of boxes for each image."""
+"""Reads YOLO datasets: a `data.yaml` or a `classes.txt`, and a text file of boxes for each image."""
 
 import json
 import re
@@ -7,22 +7,13 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from nasyolo.data import images
-from nasyolo.data.findings import MOST_ERRORS, Findings
-from nasyolo.data.listing import (
-    CVAT_SUBSET,
-    SPLIT_NAMES,
-    Entry,
-    Listing,
-    by_split,
-    is_split_name,
-    label_rows,
-    other_subset,
-    rows_of,
-    split_named,
-)
-from nasyolo.data.lookup import Finder, files_in, portable
-from nasyolo.data.yolo_paths import SplitPaths
-from nasyolo.data.yolo_rows import Row, add_boxes
+from nasyolo.data.findings import MAX_ERRORS, Findings
+from nasyolo.data.formats.listing import Entry, Listing
+from nasyolo.data.formats.parsing import read_label_rows, read_rows
+from nasyolo.data.formats.splits import CVAT_SUBSET, SPLIT_NAMES, by_split, is_split_name, split_named, subset_error
+from nasyolo.data.formats.yolo_labels import Row, add_boxes
+from nasyolo.data.formats.yolo_paths import SplitPaths
+from nasyolo.data.lookup import PathFinder, files_in, portable
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import read_text
 from nasyolo.utils.options import Whole
@@ -43,10 +34,10 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
 
 
 def _data_files(folder: Path) -> list[Path]:
-    """Those that name the classes or, failing that, give a path as `train`, which a space never does."""
+    """Return the YAML files that name classes or, if none does, that give a path as `train`, unlike a space."""
     texts = {}
     for file in files_in(folder, YAML_SUFFIXES, 1):
-        with nullcontext() if file.stem.lower().startswith("data") else suppress(InputError):  # not the dataset's
+        with nullcontext() if file.stem.lower().startswith("data") else suppress(InputError):  # another tool's file
             texts[file] = read_text(file)
     for pattern in (r"""(^|[{,])[ \t]{0,8}["']?(names|nc)["']?[ \t]{0,8}:""", r"^train:[ \t]{0,8}[^\s{[#]"):
         if files := [file for file, text in texts.items() if re.search(pattern, text, re.MULTILINE | re.IGNORECASE)]:
@@ -60,7 +51,7 @@ def _read_yaml(file: Path, with_test: bool) -> Listing:
     if "channels" in keys and keys["channels"].text not in ("1", "3"):
         keys["channels"].fail(f"the images have {keys['channels'].text} channels. {images.ONLY_RGB}")
     classes = _classes(file, document, keys)
-    listing, paths = Listing(list(classes.values()), {}), SplitPaths(file.parent, keys.get("path"))
+    listing, paths = Listing(list(classes.values())), SplitPaths(file.parent, keys.get("path"))
     found: dict[str, list[Path]] = {}
     optional = ("val", "test") if "roboflow" in keys else ("test",)
     for split, names in SPLIT_NAMES.items():
@@ -68,52 +59,53 @@ def _read_yaml(file: Path, with_test: bool) -> Listing:
         if len({tuple(item.text for item in place.items()) for place in given}) > 1:
             given[1].fail(f"the {split} split is given twice. Keep one.")
         items = given[0].items() if given else []
-        # Exporters name a test folder whether or not they wrote one, and Roboflow a validation folder too.
-        if (split == "test" and not with_test) or (split in optional and not all(map(paths.readings, items))):
+        # Exporters name a test folder even if they wrote none. Roboflow does that for validation too.
+        if (split == "test" and not with_test) or (split in optional and not all(map(paths.candidates, items))):
             continue
         for item in items:
             with listing.findings:
                 found.setdefault(split, []).extend(paths.images(item, listing.findings))
     if not listing.findings.errors:
-        lists = {key: place for key, place in keys.items() if _may_be_subset(key, place)}
-        subsets = {key: _listed(path) for key, place in lists.items() for path in paths.readings(place)}
+        lists = {key: place for key, place in keys.items() if _is_cvat_subset(key, place)}
+        subsets = {key: _read_subset(path) for key, place in lists.items() for path in paths.candidates(place)}
         _refuse_other_subsets(subsets, found, file)
     task = "pose" if "kpt_shape" in keys else keys["task"].text.lower() if "task" in keys else None
     _add_labels(listing, found, classes, with_test, task if task in ("pose", "segment", "obb") else None)
     if not paths.used_lists:  # a list may leave images out on purpose
-        _note_orphans(listing)
+        _report_orphans(listing)
     return listing
 
 
 def _read_folders(folder: Path, with_test: bool) -> Listing | None:
+    """Read a dataset that has a file of class names and no YAML file."""
     if not (names := _name_files(folder)):
         return None
     found = by_split(files_in(folder, images.SUFFIXES), folder)
     # Labelling tools leave a classes.txt in datasets of other formats too.
-    find = Finder()
-    if not any(find(_labels_file(image, find)) for own in found.values() for image in own):
+    find = PathFinder()
+    if not any(find(_labels_file(image, find)) for paths in found.values() for image in paths):
         return None
-    classes = _names_in(names)
-    listing = Listing(list(classes.values()), {})
+    classes = _read_names(names)
+    listing = Listing(list(classes.values()))
     lists = {split_named(file.stem): file for file in files_in(folder, {".txt"}, 1) if is_split_name(file.stem)}
-    if is_listed := {"train", "val"} <= lists.keys():  # as Darknet has them
-        found = {str(split): SplitPaths(folder, None).in_list(file, listing.findings) for split, file in lists.items()}
+    if is_listed := {"train", "val"} <= lists.keys():  # Darknet's layout
+        found = {str(split): SplitPaths(folder).read_list(file, listing.findings) for split, file in lists.items()}
         others = (file for file in files_in(folder, {".txt"}, 1) if file.stem.lower() == CVAT_SUBSET)
-        _refuse_other_subsets({file.stem: _listed(file) for file in others}, found, folder)
+        _refuse_other_subsets({file.stem: _read_subset(file) for file in others}, found, folder)
     _add_labels(listing, found, classes, with_test)
     if not is_listed:
-        _note_orphans(listing)
+        _report_orphans(listing)
     return listing
 
 
-def _may_be_subset(key: str, place: YamlNode) -> bool:
-    """CVAT names each subset's list after it. A further validation or test set is left out on purpose."""
+def _is_cvat_subset(key: str, place: YamlNode) -> bool:
+    """Return whether this is a line like `extra: extra.txt`. Further validation or test sets do not count."""
     is_named = not (place.is_list or place.is_mapping) and portable(place.text).name.lower() == f"{key}.txt"
     return is_named and key not in ("names", "minival", *SPLIT_NAMES["train"]) and split_named(key) in (None, "train")
 
 
-def _listed(file: Path) -> list[Path]:
-    return SplitPaths(file.parent, None).in_list(file, Findings())
+def _read_subset(file: Path) -> list[Path]:
+    return SplitPaths(file.parent).read_list(file, Findings())
 
 
 def _is_name_file(file: Path) -> bool:
@@ -121,15 +113,15 @@ def _is_name_file(file: Path) -> bool:
 
 
 def _name_files(folder: Path) -> list[Path]:
-    """The uppermost ones."""
+    """Return the files of class names that are nearest to the top of the folder."""
     files = list(filter(_is_name_file, files_in(folder, NAME_SUFFIXES, 3)))
     depth = min((len(file.parts) for file in files), default=0)
     return [file for file in files if len(file.parts) == depth]
 
 
-def _names_in(files: list[Path]) -> dict[int, str]:
-    """By id."""
-    first, *others = ([name for _, name in rows_of(file, MAX_BYTES)] for file in files)
+def _read_names(files: list[Path]) -> dict[int, str]:
+    """Return the class names by id. All the files must agree."""
+    first, *others = ([name for _, name in read_rows(file, MAX_BYTES)] for file in files)
     for file, names in zip(files[1:], others, strict=True):
         if names != first:
             raise InputError(f"{files[0]} and {file} list different classes. Make them agree.")
@@ -137,17 +129,10 @@ def _names_in(files: list[Path]) -> dict[int, str]:
 
 
 def _label_studio_names(notes: Path, listed: list[str]) -> dict[int, str] | None:
-    """Its label files use the ids in its notes, and its classes.txt may be in another order."""
+    """Return the names by the ids in Label Studio's notes. Its classes.txt may be in another order."""
     try:
         by_id = {int(entry["id"]): str(entry["name"]).strip() for entry in json.loads(read_text(notes))["categories"]}
-    except (
-        InputError,
-        KeyError,
-        TypeError,
-        ValueError,
-        RecursionError,
-        OverflowError,
-    ):  # there is none, or it is another's
+    except InputError, KeyError, TypeError, ValueError, RecursionError, OverflowError:
         return None
     if sorted(by_id.values()) != sorted(listed):
         raise InputError(f"{notes} and the list of names beside it have different classes. Make them agree.")
@@ -155,19 +140,19 @@ def _label_studio_names(notes: Path, listed: list[str]) -> dict[int, str] | None
 
 
 def _classes(file: Path, document: YamlNode, keys: dict[str, YamlNode]) -> dict[int, str]:
-    """By id."""
+    """Return the class names by id."""
     count = Whole(1, high=100_000).parse(keys["nc"]) if "nc" in keys else None
     if (names := keys.get("names")) is None:
         if not (beside := _name_files(file.parent)) and count is None:
             document.fail("`names` is missing. List the classes, as in `names: [cat, dog]`.")
-        classes = _names_in(beside) if beside else {index: str(index) for index in range(count or 0)}
+        classes = _read_names(beside) if beside else {index: str(index) for index in range(count or 0)}
     elif names.is_mapping:
         by_index = names.entries()
         if by_index.keys() != {str(index) for index in range(len(by_index))}:
             names.fail(f"class ids must run from 0 to {len(by_index) - 1} without gaps.")
         classes = {index: by_index[str(index)].text for index in range(len(by_index))}
     elif not names.is_list and Path(names.text).suffix.lower() in NAME_SUFFIXES:
-        classes = _names_in([SplitPaths(file.parent, None).locate(names)])
+        classes = _read_names([SplitPaths(file.parent).locate(names)])
     else:
         classes = dict(enumerate(item.text for item in names.items()))
     if count not in (None, len(classes)):
@@ -175,8 +160,8 @@ def _classes(file: Path, document: YamlNode, keys: dict[str, YamlNode]) -> dict[
     return classes
 
 
-def _labels_file(image: Path, find: Finder) -> Path:
-    """Under the `labels` folder that mirrors `images`, or else beside the image."""
+def _labels_file(image: Path, find: PathFinder) -> Path:
+    """Return the label file under the `labels` folder that mirrors `images`, or else beside the image."""
     beside, parts = image.with_suffix(".txt"), image.parts
     for index in reversed(range(len(parts) - 1)):
         if parts[index].lower() in ("images", "jpegimages"):
@@ -188,24 +173,24 @@ def _labels_file(image: Path, find: Finder) -> Path:
 def _add_labels(
     listing: Listing, found: dict[str, list[Path]], ids: Iterable[int], with_test: bool, task: str | None = None
 ) -> None:
-    find, rows, labels = Finder(), list[Row | InputError](), {class_id: label for label, class_id in enumerate(ids)}
+    find, rows, labels = PathFinder(), list[Row | InputError](), {class_id: label for label, class_id in enumerate(ids)}
     errors = 0
     for split, paths in found.items():
         listing.splits[split] = [Entry(image, _labels_file(image, find), normalised=True) for image in paths]
         for entry in listing.splits[split] if with_test or split != "test" else ():
-            for number, text in label_rows(entry, find, listing.findings):
+            for number, text in read_label_rows(entry, find, listing.findings):
                 try:
                     rows.append(Row.parse(entry, number, text, labels))
                 except InputError as error:
                     rows.append(error.with_traceback(None))
                     errors += 1
-                if errors > MOST_ERRORS:
-                    add_boxes(rows, task, listing.findings)  # which gives up
+                if errors > MAX_ERRORS:
+                    add_boxes(rows, task, listing.findings)  # raises, because there are too many errors
     add_boxes(rows, task, listing.findings)
 
 
-def _note_orphans(listing: Listing) -> None:
-    entries, find = [entry for entries in listing.splits.values() for entry in entries], Finder()
+def _report_orphans(listing: Listing) -> None:
+    entries, find = listing.entries, PathFinder()
     used = {entry.labels_file for entry in entries}
     for folder in sorted(filter(Path.is_dir, {file.parent for file in used})):
         unused = (file for file in files_in(folder, {".txt"}, 1) if file not in used and not _is_name_file(file))
@@ -217,10 +202,9 @@ def _note_orphans(listing: Listing) -> None:
 
 
 def _refuse_other_subsets(subsets: dict[str, list[Path]], found: dict[str, list[Path]], where: Path) -> None:
-    """As CVAT writes a project's: beside its splits, and with images of their own."""
+    """Raise if CVAT wrote a subset whose images are in no split."""
     used = {image.resolve() for paths in found.values() for image in paths} if subsets else set()
     for name, paths in subsets.items():
         if unused := {image.resolve() for image in paths} - used:
-            raise other_subset(
-                where, name, len(unused), f"List it in a data.yaml, as in `train: [train.txt, {name}.txt]`"
-            )
+            fix = f"List it in a data.yaml, as in `train: [train.txt, {name}.txt]`"
+            raise subset_error(where, name, len(unused), fix)

@@ -1,15 +1,17 @@
-"""VisDrone's detection sets: a folder for each split, with `images` and a text file for each under `annotations`."""
+"""Reads VisDrone detection datasets: a folder for each split, which holds `images` and `annotations`."""
 
 import re
 from pathlib import Path
 
 from nasyolo.data import images
 from nasyolo.data.dataset import ANY_CLASS
-from nasyolo.data.listing import Box, Entry, Listing, label_rows, numbers, split_named
-from nasyolo.data.lookup import Finder, files_in
+from nasyolo.data.formats.listing import Box, Entry, Listing
+from nasyolo.data.formats.parsing import parse_numbers, read_label_rows
+from nasyolo.data.formats.splits import split_named
+from nasyolo.data.lookup import PathFinder, files_in
 from nasyolo.utils.errors import InputError
 
-# Categories 1 to 10. Category 0 is an ignored region, and 11, "others", is not scored either.
+# These are categories 1 to 10. Categories 0 (ignored region) and 11 (others) are not scored.
 CLASSES = "pedestrian people bicycle car van truck tricycle awning-tricycle bus motor".split()  # noqa: SIM905
 COLUMNS = "left,top,width,height,score,category,truncation,occlusion"
 SEPARATOR = re.compile(r"[,\s]+")
@@ -20,31 +22,31 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
         return None
     root = path.parent if path.name.lower() == "annotations" else path
     files = [file for file in files_in(root, {".txt"}, 4) if file.parent.name.lower() == "annotations"]
-    if not any(map(_looks_like_it, files[:20])):
+    if not any(map(_has_visdrone_rows, files[:20])):
         return None
-    listing, find = Listing(CLASSES, {}), Finder()
-    sources: dict[str, Path] = {}
+    listing, find = Listing(CLASSES), PathFinder()
+    folders: dict[str, Path] = {}
     for folder in dict.fromkeys(file.parent for file in files):
         split = split_named(str(folder.relative_to(root.parent))) or "train"
         if split == "test" and not with_test:
             continue
-        if sources.setdefault(split, folder) != folder:
-            raise InputError(f"{sources[split].parent} and {folder.parent} could both be the {split} split.")
-        if (pictures := find(folder.with_name("images"))) is None:
+        if folders.setdefault(split, folder) != folder:
+            raise InputError(f"{folders[split].parent} and {folder.parent} could both be the {split} split.")
+        if (image_folder := find(folder.with_name("images"))) is None:
             raise InputError(f"{folder.parent} has annotations, but no `images` folder.")
         listing.splits[split] = []
-        unread = (image for image in files_in(pictures, images.OTHER_SUFFIXES) if find(folder / f"{image.stem}.txt"))
+        unread = (image for image in files_in(image_folder, images.OTHER_SUFFIXES) if find(folder / f"{image.stem}.txt"))
         listing.findings.errors += map(images.unknown_format, unread)
-        for image in files_in(pictures, images.SUFFIXES):
+        for image in files_in(image_folder, images.SUFFIXES):
             entry = Entry(image, folder / f"{image.stem}.txt")
             listing.splits[split].append(entry)
-            for number, row in label_rows(entry, find, listing.findings):
+            for number, row in read_label_rows(entry, find, listing.findings):
                 with listing.findings:
                     entry.boxes.append(_box(row, entry.place(number), number))
     return listing
 
 
-def _looks_like_it(file: Path) -> bool:
+def _has_visdrone_rows(file: Path) -> bool:
     if not file.is_file():
         return False
     with file.open("rb") as content:
@@ -52,7 +54,7 @@ def _looks_like_it(file: Path) -> bool:
 
 
 def _box(row: str, place: str, number: int) -> Box:
-    values = numbers(SEPARATOR.split(row.strip(", \t")), place)
+    values = parse_numbers(SEPARATOR.split(row.strip(", \t")), place)
     if len(values) not in (6, 8):
         raise InputError(f"{place}: expected `{COLUMNS}`, found {len(values)} columns.")
     left, top, width, height, score, category = values[:6]

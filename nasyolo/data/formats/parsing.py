@@ -1,0 +1,65 @@
+"""Reads the lines, numbers and boxes of label files."""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from nasyolo.data.findings import Findings
+from nasyolo.data.formats.listing import UNLABELLED, Entry
+from nasyolo.data.lookup import PathFinder
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import read_text
+
+MAX_BOXES, MAX_LINES = 50_000, 3_000_000
+MAX_LABEL_BYTES, MAX_LIST_BYTES = 8 << 20, 256 << 20
+
+
+def read_rows(file: Path, max_bytes: int = MAX_LIST_BYTES) -> list[tuple[int, str]]:
+    """Return the lines that are not blank, with their line numbers."""
+    if (text := read_text(file, max_bytes)).count("\n") > MAX_LINES:
+        raise InputError(f"{file}: a text file may have at most {MAX_LINES:,} lines.")
+    return [(number, row) for number, line in enumerate(text.split("\n"), 1) if (row := line.strip())]
+
+
+def read_label_rows(entry: Entry, find: PathFinder, findings: Findings) -> list[tuple[int, str]]:
+    """Return the rows of one image's label file. A missing or unreadable file is added to the findings."""
+    with findings:
+        if file := find(entry.labels_file):
+            entry.labels_file, rows = file, read_rows(file, MAX_LABEL_BYTES)
+            limit_boxes(len(rows), file)
+            return rows
+        findings.flaws[UNLABELLED].append(str(entry.image))
+    return []
+
+
+def limit_boxes(count: int, file: Path) -> None:
+    if count > MAX_BOXES:
+        raise InputError(f"{file}: an image may have at most {MAX_BOXES:,} boxes.")
+
+
+def parse_numbers(words: Iterable[object], place: str) -> list[float]:
+    values = []
+    for word in words:
+        try:
+            values.append(float(str(word)))
+        except ValueError:
+            values.append(math.nan)
+        if not math.isfinite(values[-1]):
+            raise InputError(f"{place}: expected a number, found '{str(word)[:40]}'.")
+    return values
+
+
+def polygon_box(values: Sequence[float]) -> tuple[float, ...]:
+    """Return the corners of the box around the points x1, y1, x2, y2 and so on."""
+    return min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
+
+
+def enclose_rotated(corners: Sequence[float], degrees: object, place: str) -> Sequence[float]:
+    """Return the box around a box that is rotated about its centre. CVAT writes the angle beside the unrotated box."""
+    if not degrees or not (angle := math.radians(parse_numbers([degrees], f"{place}, rotation")[0])):
+        return corners
+    left, top, right, bottom = corners
+    x, y, width, height = (left + right) / 2, (top + bottom) / 2, abs(right - left), abs(bottom - top)
+    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
+    across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    return x - across, y - down, x + across, y + down
