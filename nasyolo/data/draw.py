@@ -11,11 +11,14 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
-from nasyolo.data.dataset import ANY_CLASS, Sample
+from nasyolo.data.dataset import ANY_CLASS, Dataset, Sample
 from nasyolo.data.images import read_rgb
-from nasyolo.utils.files import staged
+from nasyolo.data.sampling import balanced
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import require_new, staged
 
 TILE, CAPTION, COLUMNS = 480, 20, 4
+SHEET_ROWS = {"train": 2, "val": 1, "test": 1}
 GOLDEN_TURN = 0.618
 MAKER = "nasyolo"
 
@@ -62,7 +65,22 @@ def save_tiles(tiles: Sequence[Image.Image], file: Path) -> None:
         sheet.save(draft, quality=90, exif=tags)
 
 
-def is_our_sheet(file: Path) -> bool:
+def write_sheet(dataset: Dataset, file: Path) -> None:
+    """Draw sample images of each split with their boxes. Only an earlier sheet is ever overwritten."""
+    if file.suffix.lower() not in (".jpg", ".jpeg", ".png"):
+        raise InputError(f"--sheet {file}: give a file that ends in .jpg or .png.")
+    dataset.refuse_writing_in(file, "--sheet with another place")
+    if not _is_sheet(file):
+        require_new(file, option="--sheet")
+    tiles = [
+        tile_of(sample, dataset.classes, f"{split}: {sample.image.name}")
+        for split, samples in dataset.splits.items()
+        for sample in balanced(samples, min(len(samples), SHEET_ROWS[split] * COLUMNS))
+    ]
+    save_tiles(tiles, file)
+
+
+def _is_sheet(file: Path) -> bool:
     with suppress(OSError), Image.open(file) as image:
         return image.getexif().get(ExifTags.Base.Software) == MAKER
     return False

@@ -36,6 +36,7 @@ MAX_COMPARED = 100
 
 # A perceptual hash for each image that has one.
 Hashes = Mapping[Path, int]
+Digests = Mapping[Path, Hashable]
 
 
 def roboflow_photo(image: Path) -> str | None:
@@ -59,7 +60,7 @@ def perceptual_hashes(samples: Iterable[Sample]) -> Hashes:
     return {image: value for image, value in hashes if value is not None}
 
 
-def read_pixels(samples: Iterable[Sample], findings: Findings) -> tuple[Hashes, dict[Path, Hashable]]:
+def read_pixels(samples: Iterable[Sample], findings: Findings) -> tuple[Hashes, Digests]:
     """Decodes each image whole: its perceptual hash, and a digest of its pixels. Damage goes to the findings."""
     hashes, digests = dict[Path, int](), dict[Path, Hashable]()
 
@@ -85,7 +86,7 @@ def are_alike(first: int | None, second: int | None, bits: int = SAME_BITS) -> b
     return first is not None and second is not None and (first ^ second).bit_count() <= bits
 
 
-def photos(samples: Sequence[Sample], hashes: Hashes, digests: Mapping[Path, Hashable] = {}) -> list[list[Sample]]:
+def photos(samples: Sequence[Sample], hashes: Hashes, digests: Digests = {}) -> list[list[Sample]]:
     """Grouped where they have the same bytes, `digests` or Roboflow name, or look the same and are labelled alike."""
     same_bytes, first = _digests(samples), dict[Hashable, Sample]()
     labelled_alike: dict[Hashable, list[Sample]] = defaultdict(list)
@@ -180,7 +181,7 @@ def _rough_labels(sample: Sample) -> Hashable:
     return sample.labels.tobytes(), (sample.boxes / ([sample.width, sample.height] * 2)).round(2).tobytes()
 
 
-def _digests(samples: Sequence[Sample]) -> dict[Path, Hashable]:
+def _digests(samples: Sequence[Sample]) -> Digests:
     """Only files whose length occurs twice are read."""
     lengths = {sample.image: sample.image.stat().st_size for sample in samples}
     counts = Counter(lengths.values())
