@@ -14,7 +14,8 @@ __all__ = ["FORMATS", "Dataset", "Sample", "inspect_dataset", "read_dataset"]
 def read_dataset(path: Path, *, to_train: bool = True, with_test: bool = True) -> Dataset:
     """Read a dataset, and raise its first error. Without `to_train`, any split will do and nothing is held out."""
     dataset = inspect_dataset(path, to_train=to_train, with_test=with_test)
-    dataset.findings.refuse_errors()
+    if errors := dataset.findings.errors:
+        raise InputError(errors[0] + f" `nasyolo check --data` lists all {len(errors):,} errors." * (len(errors) > 1))
     return dataset
 
 

@@ -3,25 +3,57 @@
 import os
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from nasyolo.data import leaks
 from nasyolo.data.dataset import Dataset, Sample
 from nasyolo.data.findings import Findings
-from nasyolo.data.formats.listing import Entry, Listing
+from nasyolo.data.formats import Entry, Listing
 from nasyolo.data.formats.parsing import limit_boxes
 from nasyolo.data.formats.splits import SPLIT_NAMES
 from nasyolo.data.holdout import hold_out
-from nasyolo.data.images import read_header
+from nasyolo.data.images import QUARTER_TURNS, Header, read_header
 from nasyolo.data.mirroring import mirroring_in_words
-from nasyolo.data.stated_sizes import OVERHANG, LabelledImage, reconcile_sizes
+from nasyolo.utils.errors import InputError
 
 # If more than this share of the boxes lie mostly outside their images, the labels are for other image sizes.
 MAX_OUTSIDE = 0.2
+OVERHANG = 1.05
+# This many boxes would not all lie in one corner of a larger image by chance.
+ENOUGH_BOXES = 10
+OTHER_SIZE = "Images whose labels state another size, with the boxes taken as they stand"
+TURNED = "Images labelled before their EXIF rotation, whose boxes are turned with them"
 EMPTY = "Boxes with no area, dropped"
 REPEATED = "Repeated boxes, dropped"
 OUTSIDE = "Boxes mostly outside their image, clipped"
+
+
+class LabelledImage(NamedTuple):
+    entry: Entry
+    header: Header
+    corners: np.ndarray  # in pixels, as they were written
+
+    @property
+    def extent(self) -> np.ndarray:
+        return np.array([self.header.width, self.header.height])
+
+    @property
+    def stated(self) -> np.ndarray:
+        """Return the width and height that the labels state, or the image's if they state none."""
+        try:
+            size = np.array([float(str(side)) for side in self.entry.stated_size])
+        except ValueError:
+            return self.extent
+        return size if size.all() and np.isfinite(size).all() else self.extent
+
+    @property
+    def is_swapped(self) -> bool:
+        return np.allclose(self.stated[::-1], self.extent, atol=1)
+
+    def fits(self, extent: np.ndarray) -> bool:
+        return bool((self.corners <= OVERHANG * np.tile(extent, 2)).all())
 
 
 def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool, with_test: bool) -> Dataset:
@@ -32,7 +64,7 @@ def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool
         for entry in entries[split]:
             with findings:
                 labelled[split].append(_with_header(entry))
-    reconcile_sizes([image for images in labelled.values() for image in images], findings)
+    _reconcile_sizes([image for images in labelled.values() for image in images], findings)
     splits = {split: [_clean_sample(image, findings) for image in images] for split, images in labelled.items()}
     findings.errors += _dataset_errors(source, listing, [entry for split in entries for entry in entries[split]])
     held_out = to_train and "train" in splits and _prepare_validation(splits, findings)
@@ -54,7 +86,6 @@ def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool
 
 
 def _dataset_errors(source: Path, listing: Listing, entries: list[Entry]) -> list[str]:
-    """Return the errors that show only in the dataset as a whole."""
     errors = [f"two classes are both called '{n}'. Rename one." for n, c in Counter(listing.classes).items() if c > 1]
     boxes, outside = sum(len(entry.boxes) for entry in entries), listing.findings.flaws[OUTSIDE]
     if len(outside) > max(MAX_OUTSIDE * boxes, 5):
@@ -69,7 +100,6 @@ def _dataset_errors(source: Path, listing: Listing, entries: list[Entry]) -> lis
 
 
 def _missing_data(entries: dict[str, list[Entry]], splits: dict[str, list[Sample]], to_train: bool) -> str | None:
-    """Return a sentence on the first split that has no images or no objects, if there is one."""
     if not (entries.get("train") if to_train else entries):
         return f"no {'training ' * to_train}images were found."
     for split in ("train", "val") if to_train else ():
@@ -84,7 +114,7 @@ def _missing_data(entries: dict[str, list[Entry]], splits: dict[str, list[Sample
 def _prepare_validation(splits: dict[str, list[Sample]], findings: Findings) -> bool:
     """Remove copies of training images from validation, or hold out a new split. Return whether it is new."""
     train, given = splits["train"], splits.get("val", [])
-    copies = leaks.copies(train, given)
+    copies = leaks.copies(train, given, hashes={}, digests={})
     if len(copies) == len(given) and ((drawn := hold_out(train))["val"] or not given):
         splits |= drawn
         why = "Every validation image is also in training" if given else "There is no validation split"
@@ -95,7 +125,7 @@ def _prepare_validation(splits: dict[str, list[Sample]], findings: Findings) -> 
     if not all(sample in copies or sample.ignored.all() for sample in given):
         splits["val"] = [sample for sample in given if sample not in copies]
         findings.flaws[leaks.LEFT_OUT] = leaks.places(copies)
-    findings.flaws[leaks.LEAKS["val"]] = leaks.places(leaks.leaks(train, splits["val"]))
+    findings.flaws[leaks.LEAKS["val"]] = leaks.places(leaks.leaks(train, splits["val"], hashes={}, digests={}))
     return False
 
 
@@ -106,6 +136,55 @@ def _with_header(entry: Entry) -> LabelledImage:
     corners = np.sort(np.array([box.corners for box in entry.boxes], float).reshape(-1, 2, 2), 1)
     scale = (header.width, header.height) if entry.normalised else 1
     return LabelledImage(entry, header, (corners * scale).reshape(-1, 4))
+
+
+def _reconcile_sizes(images: list[LabelledImage], findings: Findings) -> None:
+    """Where labels state another image size, tell from the boxes which size they were drawn on, or raise."""
+    differing = [image for image in images if np.abs(image.stated - image.extent).max() > 1]
+    turned = [image for image in differing if image.is_swapped and image.header.orientation in QUARTER_TURNS]
+    others = [image for image in differing if not (image.is_swapped and image.header.orientation in QUARTER_TURNS)]
+    _reconcile_turned([image for image in turned if len(image.corners)], findings)
+    sizes_are_wrong = any(not image.fits(image.stated) for image in others)
+    boxes = sum(len(image.corners) for image in others)
+    for image in others:
+        with findings:
+            scales = image.stated / image.extent
+            is_plausible = image.is_swapped or scales.max() < 1.02 * scales.min()
+            is_doubtful = is_plausible and not sizes_are_wrong and (boxes < ENOUGH_BOXES or scales.max() < 1)
+            if len(image.corners) and image.fits(image.stated) and (is_doubtful or not image.fits(image.extent)):
+                raise InputError(
+                    f"{image.entry.labels_file}: the boxes are for an image of {_as_text(image.stated)}, but "
+                    f"{image.entry.image.name} is {_as_text(image.extent)}. Was it resized or turned after labelling? "
+                    "Use the images that were labelled or, if only the stated size is wrong, correct it."
+                )
+            findings.flaws[OTHER_SIZE].append(str(image.entry.image))
+
+
+def _reconcile_turned(images: list[LabelledImage], findings: Findings) -> None:
+    """Rotate, in place, boxes drawn before the EXIF rotation. Assume that one tool labelled all the images."""
+    as_stored, as_shown = all(i.fits(i.stated) for i in images), all(i.fits(i.extent) for i in images)
+    for image in images:
+        with findings:
+            if as_stored == as_shown:
+                raise InputError(
+                    f"{image.entry.labels_file}: it states {_as_text(image.stated)}, but the EXIF rotation of "
+                    f"{image.entry.image.name} makes it {_as_text(image.extent)}, and the boxes may be for either. If "
+                    "they were drawn on the upright image, correct the stated size; if not, remove the EXIF rotation."
+                )
+            findings.flaws[TURNED if as_stored else OTHER_SIZE].append(str(image.entry.image))
+            if as_stored:
+                image.corners[:] = _upright_corners(image)
+
+
+def _upright_corners(image: LabelledImage) -> np.ndarray:
+    """Apply the EXIF quarter turn, which swaps the axes and then mirrors none, one or both of them."""
+    mirrored = image.header.orientation in (6, 7), image.header.orientation in (7, 8)
+    points = image.corners.reshape(-1, 2, 2)[..., ::-1]
+    return np.sort(np.where(mirrored, image.extent - points, points), 1).reshape(-1, 4)
+
+
+def _as_text(extent: np.ndarray) -> str:
+    return f"{extent[0]:g}×{extent[1]:g}"
 
 
 def _clean_sample(image: LabelledImage, findings: Findings) -> Sample:

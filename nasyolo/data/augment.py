@@ -1,4 +1,4 @@
-"""Training batches. The host draws the changes and moves the boxes; the pixels are changed on the training device."""
+"""Builds augmented training batches. The CPU moves the boxes, and the training device changes the pixels."""
 
 import itertools
 from collections.abc import Sequence
@@ -16,19 +16,19 @@ from nasyolo.families.detector import Targets
 from nasyolo.space import Recipe
 from nasyolo.utils.hardware import sent
 
-LEAST_VISIBLE = 0.2
+MIN_VISIBLE = 0.2
 UNAUGMENTED = Recipe(mosaic=0, fliplr=0, scale=0, translate=0, hue=0, saturation=0, brightness=0)
 LUMA = np.array([0.299, 0.587, 0.114])
 
-# An image's objects travel as rows of: left, top, right, bottom, label, ignored.
+# An image's objects, one in each row: left, top, right, bottom, label, ignored.
 Rows = np.ndarray
 
 
 class Batches:
-    """An endless stream of full batches. Each image leads one sample in every pass over the data.
+    """An endless stream of full batches. Each image is the first source of one sample in every epoch.
 
-    With a `part`, it makes only those images of each batch. Its draws stay those of the whole, so that several
-    processes together see what one would.
+    With `part`, it builds only that slice of each batch, from the same random numbers as the whole batch.
+    Several processes together then see what one process would.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Batches:
         self.images, self.recipe, self.batch, self.device, self.part = images, recipe, batch, device, part
         self.random = np.random.default_rng(seed)
         self.extent = np.array(images.size[::-1], np.float64)  # width, height
-        self._waiting: list[int] = []  # the rest of this pass, last first
+        self._waiting: list[int] = []  # the rest of this epoch, in reverse order
 
     def state(self) -> dict[str, Any]:
         return {"random": self.random.bit_generator.state, "waiting": self._waiting}
@@ -56,87 +56,78 @@ class Batches:
         self.random.bit_generator.state, self._waiting = state["random"], state["waiting"]
 
     def draw(self, *, mixing: bool) -> tuple[Tensor, Targets]:
-        """`mixing` allows mosaic and mixup."""
-        sources = [self._sources(each) for each in self.random.random(self.batch) < self.recipe.mosaic * mixing][
-            self.part
-        ]
-        is_mosaic = np.array([len(each) > 1 for each in sources])
-        canvases, objects = self._paste(sources)
-        flips, linear, centres = self._views(is_mosaic, np.array(canvases.shape[2:0:-1]))
-        images = self._paint(canvases, linear, centres)
-        objects = [self._move(*view) for view in zip(objects, flips, linear, centres, strict=True)]
+        """Return the next batch. `mixing` allows mosaic and mixup."""
+        is_mosaic = self.random.random(self.batch) < self.recipe.mosaic * mixing
+        canvases, objects = self._paste([self._sources(flag) for flag in is_mosaic][self.part])
+        flips, linear, centres = self._views(is_mosaic[self.part], np.array(canvases.shape[2:0:-1]))
+        images = self._warp(canvases, linear, centres)
+        objects = [self._move_boxes(*view) for view in zip(objects, flips, linear, centres, strict=True)]
         if (in_batch := self.random.random(self.batch) < self.recipe.mixup * mixing).any():
             is_mixed = in_batch[self.part]
             share = sent(self.random.beta(32, 32, self.batch)[self.part] * is_mixed, self.device).view(-1, 1, 1, 1)
             images = images.lerp(images.roll(1, 0), share)
-            objects = [np.vstack((own, objects[i - 1])) if is_mixed[i] else own for i, own in enumerate(objects)]
+            objects = [np.vstack((rows, objects[i - 1])) if is_mixed[i] else rows for i, rows in enumerate(objects)]
         return images, self._targets(objects)
 
-    def _chance(self, probability: float) -> np.ndarray:
-        return self.random.random(self.batch)[self.part] < probability
-
-    def _spread(self, limit: float, *shape: int) -> np.ndarray:
+    def _uniform(self, limit: float, *shape: int) -> np.ndarray:
         return self.random.uniform(-limit, limit, (self.batch, *shape))[self.part]
 
     def _rows(self, index: int, shift: np.ndarray) -> Rows:
-        """The losses ignore a region for all classes, but index by its label all the same."""
+        # The losses index by label even for an ignored region, so ANY_CLASS is clipped to 0.
         sample = self.images.samples[index]
         return np.column_stack((self.images.boxes(index) + shift, sample.labels.clip(0), sample.ignored))
 
     def _sources(self, is_mosaic: bool) -> list[int]:
         self._waiting = self._waiting or self.random.permutation(len(self.images))[::-1].tolist()
         lead = self._waiting.pop()
-        return (
-            list(self.random.permutation([lead, *self.random.integers(len(self.images), size=3)]))
-            if is_mosaic
-            else [lead]
-        )
+        if not is_mosaic:
+            return [lead]
+        return list(self.random.permutation([lead, *self.random.integers(len(self.images), size=3)]))
 
     def _paste(self, sources: list[list[int]]) -> tuple[Pixels, list[Rows]]:
-        """One image in the middle of each canvas, or four that meet there."""
+        """Paste one image in the middle of each canvas, or four images that meet there."""
         height, width = self.images.size
         span = 2 if max(map(len, sources)) > 1 else 1
         canvases = self.images.canvases(len(sources), span * height, span * width)
         objects = []
-        for canvas, own in zip(canvases, sources, strict=True):
-            if len(own) == 1:
-                objects.append(self._rows(own[0], self.images.paste_centred(own[0], canvas)))
+        for canvas, indices in zip(canvases, sources, strict=True):
+            if len(indices) == 1:
+                objects.append(self._rows(indices[0], self.images.paste_centred(indices[0], canvas)))
                 continue
             tiles = []
-            for index, (above, before) in zip(own, itertools.product((1, 0), repeat=2), strict=True):
+            for index, (above, before) in zip(indices, itertools.product((1, 0), repeat=2), strict=True):
                 top, left = (height, width) - self.images.shapes[index] * (above, before)
                 tiles.append(self._rows(index, self.images.paste(index, canvas, top, left)))
             objects.append(np.vstack(tiles))
         return canvases, objects
 
     def _views(self, is_mosaic: np.ndarray, canvas_extent: np.ndarray) -> tuple[np.ndarray, ...]:
-        """For each image its flips, a matrix and a centre: a point p lands at matrix @ (p - centre) from the middle."""
+        """Draw each image's flips, matrix and centre. A point p lands at matrix @ (p - centre) from the middle."""
         recipe = self.recipe
-        angle = np.radians(self._spread(recipe.degrees))
+        angle = np.radians(self._uniform(recipe.degrees))
         rotation = np.stack((np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)), 1).reshape(-1, 2, 2)
-        flips = np.where(np.stack((self._chance(recipe.fliplr), self._chance(recipe.flipud)), 1), -1, 1)
-        linear = flips[:, :, None] * rotation * (1 + self._spread(recipe.scale, 1, 1))
-        offset = self._spread(recipe.translate, 2) + self._spread(0.4, 2) * is_mosaic[:, None]
+        flips = np.where(self.random.random((2, self.batch)).T[self.part] < (recipe.fliplr, recipe.flipud), -1, 1)
+        linear = flips[:, :, None] * rotation * (1 + self._uniform(recipe.scale, 1, 1))
+        offset = self._uniform(recipe.translate, 2) + self._uniform(0.4, 2) * is_mosaic[:, None]
         return flips < 0, linear, canvas_extent / 2 + offset * self.extent
 
-    def _paint(self, canvases: Pixels, linear: np.ndarray, centres: np.ndarray) -> Tensor:
+    def _warp(self, canvases: Pixels, linear: np.ndarray, centres: np.ndarray) -> Tensor:
         back = np.linalg.inv(linear)
         views = np.concatenate((back, (centres - back @ self.extent / 2)[..., None]), 2)
         if isinstance(canvases, np.ndarray) and self.device.type == "cpu":
-            return paint.on_host(canvases, views, self._colours(), self.images.size)
+            return paint.on_host(canvases, views, self._colour_matrices(), self.images.size)
         canvases = sent(canvases, self.device) if isinstance(canvases, np.ndarray) else canvases
-        return paint.on_device(canvases, views, self._colours(), self.images.size)
+        return paint.on_device(canvases, views, self._colour_matrices(), self.images.size)
 
-    def _colours(self) -> np.ndarray:
-        """Hue, saturation and brightness as one matrix for each image."""
+    def _colour_matrices(self) -> np.ndarray:
         recipe, identity = self.recipe, np.eye(3)
-        turn = 2 * np.pi * self._spread(recipe.hue, 1, 1)
+        turn = 2 * np.pi * self._uniform(recipe.hue, 1, 1)
         about_grey = np.cross(identity, np.full(3, 3**-0.5))
         hue = np.cos(turn) * identity + np.sin(turn) * about_grey + (1 - np.cos(turn)) / 3
-        saturation = 1 + self._spread(recipe.saturation, 1, 1)
-        return (saturation * identity + (1 - saturation) * LUMA) @ hue * (1 + self._spread(recipe.brightness, 1, 1))
+        saturation = 1 + self._uniform(recipe.saturation, 1, 1)
+        return (saturation * identity + (1 - saturation) * LUMA) @ hue * (1 + self._uniform(recipe.brightness, 1, 1))
 
-    def _move(self, rows: Rows, flips: np.ndarray, linear: np.ndarray, centre: np.ndarray) -> Rows:
+    def _move_boxes(self, rows: Rows, flips: np.ndarray, linear: np.ndarray, centre: np.ndarray) -> Rows:
         labels = rows[:, 4].astype(int)
         for is_flipped, mirror in zip(flips, self._mirrors, strict=True):
             labels = np.take(mirror, labels) if is_flipped and mirror else labels
@@ -144,14 +135,14 @@ class Batches:
         sides = (rows[:, 2:4] - rows[:, :2]) @ np.abs(linear).T
         low, high = (middles - sides / 2).clip(0, self.extent), (middles + sides / 2).clip(0, self.extent)
         visible = (high - low).prod(1) / sides.prod(1)
-        # A sliver of an object is no target, but it is no background either.
-        ignored = (rows[:, 5] > 0) | (visible < LEAST_VISIBLE)
+        # A sliver of an object is ignored: it is neither a target nor background.
+        ignored = (rows[:, 5] > 0) | (visible < MIN_VISIBLE)
         return np.column_stack((low, high, labels, ignored))[visible > 0]
 
     def _targets(self, objects: list[Rows]) -> Targets:
         padded = np.zeros((len(objects), max(1, *map(len, objects)), 7))
-        for own, rows in zip(padded, objects, strict=True):
-            own[: len(rows), :6] = rows
-            own[: len(rows), 6] = 1 - rows[:, 5]
+        for slots, rows in zip(padded, objects, strict=True):
+            slots[: len(rows), :6] = rows
+            slots[: len(rows), 6] = 1 - rows[:, 5]
         table = sent(padded, self.device)
         return Targets(table[..., :4], table[..., 4].long(), counted=table[..., 6] > 0, ignored=table[..., 5] > 0)

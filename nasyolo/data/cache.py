@@ -1,4 +1,4 @@
-"""Images decoded once at the network's input size, in a file that all workers map into memory."""
+"""Decodes images once at the network's input size, into a file that all workers map into memory."""
 
 import copy
 import shutil
@@ -13,25 +13,25 @@ import torch
 
 from nasyolo.data.dataset import Dataset, Sample
 from nasyolo.data.images import read_rgb, room_for
-from nasyolo.data.letterbox import PADDING, fitted_shapes, resized
+from nasyolo.data.letterbox import PADDING, fitted_shapes, resize
 from nasyolo.space import Size
 from nasyolo.utils.errors import RunError
 from nasyolo.utils.files import staged
 from nasyolo.utils.hardware import free_memory
 from nasyolo.utils.parallel import in_threads
 
-# Of a GPU's free memory, the most that one worker gives to images.
-HELD_SHARE = 0.15
+# One worker uses at most this share of a GPU's free memory for images.
+MAX_GPU_SHARE = 0.15
 
 Pixels = np.ndarray | torch.Tensor
 
 
 class CachedImages:
-    """The samples of a split, each scaled to fit the input and keeping its proportions."""
+    """The images of one split, each scaled to fit the input with its proportions kept."""
 
     def __init__(self, samples: Sequence[Sample], size: Size, file: Path) -> None:
         self.samples, self.size, self.file = samples, size, file
-        self.shapes, self.scales = fitted_shapes(np.array([(each.height, each.width) for each in samples]), size)
+        self.shapes, self.scales = fitted_shapes(np.array([(s.height, s.width) for s in samples]), size)
         self._starts = np.concatenate(([0], np.cumsum(self.shapes.prod(1) * 3)))
         self._pixels: Any = None
         if not file.exists():
@@ -44,13 +44,12 @@ class CachedImages:
         return self.__dict__ | {"_pixels": None}
 
     def held_on(self, device: torch.device) -> CachedImages:
-        """With the pixels in a CUDA GPU's own memory, where they fit."""
-        if device.type != "cuda" or self._starts[-1] > HELD_SHARE * free_memory(device):
+        """Return a copy whose pixels are on the CUDA GPU if they fit there, or else this object."""
+        if device.type != "cuda" or self._starts[-1] > MAX_GPU_SHARE * free_memory(device):
             return self
         return self.holding(torch.tensor(self.mapped(), device=device))
 
     def holding(self, pixels: Pixels) -> CachedImages:
-        """With these in place of its file."""
         held = copy.copy(self)
         held._pixels = pixels
         return held
@@ -61,7 +60,6 @@ class CachedImages:
         return self._pixels
 
     def canvases(self, count: int, height: int, width: int) -> Pixels:
-        """Grey, and in the same memory as the pixels."""
         if isinstance(self._pixels, torch.Tensor):
             return self._pixels.new_full((count, height, width, 3), PADDING)
         return np.full((count, height, width, 3), PADDING, np.uint8)
@@ -73,7 +71,7 @@ class CachedImages:
         return self.samples[index].boxes * self.scales[index]
 
     def close(self) -> None:
-        """Unmap the file; Windows cannot delete it until then."""
+        """Unmap the file. Windows cannot delete it until then."""
         self._pixels = None
 
     def paste_centred(self, index: int, canvas: Pixels) -> np.ndarray:
@@ -81,7 +79,7 @@ class CachedImages:
         return self.paste(index, canvas, top, left)
 
     def paste(self, index: int, canvas: Pixels, top: int, left: int) -> np.ndarray:
-        """Returns what to add to the image's boxes to have them on the canvas."""
+        """Copy an image onto the canvas, and return the offset to add to its boxes."""
         height, width = self.shapes[index]
         canvas[top : top + height, left : left + width] = self.pixels(index)
         return np.array([left, top, left, top], np.float32)
@@ -89,17 +87,17 @@ class CachedImages:
     def _decode(self, index: int) -> np.ndarray:
         sample = self.samples[index]
         with room_for(sample.height, sample.width):
-            return resized(read_rgb(sample.image), *self.shapes[index])
+            return resize(read_rgb(sample.image), *self.shapes[index])
 
     def _decode_all(self) -> None:
-        with staged(self.file) as draft:
-            needed, free = self._starts[-1], shutil.disk_usage(draft.parent).free
+        with staged(self.file) as temporary:
+            needed, free = self._starts[-1], shutil.disk_usage(temporary.parent).free
             if needed > free:
                 raise RunError(
-                    f"The decoded images need {needed / 1e9:.1f} GB at {self.size} px, and {draft.parent} has "
+                    f"The decoded images need {needed / 1e9:.1f} GB at {self.size} px, and {temporary.parent} has "
                     f"{free / 1e9:.1f} GB free. Free some space, or write to another disk."
                 )
-            with draft.open("wb") as file:
+            with temporary.open("wb") as file:
                 for pixels in in_threads(self._decode, range(len(self))):
                     file.write(pixels.data)
 
@@ -112,13 +110,12 @@ class TrainingData:
 
     @classmethod
     def decoded(cls, dataset: Dataset, size: Size, folder: Path) -> TrainingData:
-        """`folder` must serve this dataset alone: files found there are used again."""
+        """Decode both splits into `folder`. Files found there are reused, so it must serve only this dataset."""
         train, val = (CachedImages(dataset.splits[s], size, folder / f"{s}-{size}.rgb") for s in ("train", "val"))
         return cls(dataset.classes, train, val)
 
     @classmethod
     def to_score(cls, dataset: Dataset, size: Size, folder: Path) -> TrainingData:
-        """For a job of no steps, which has no use for the training split."""
         val = CachedImages(dataset.splits["val"], size, folder / f"val-{size}.rgb")
         return cls(dataset.classes, val, val)
 

@@ -1,4 +1,4 @@
-"""A dataset as it was read, written as COCO JSON."""
+"""Writes a dataset as COCO JSON, exactly as it was read."""
 
 import json
 from collections.abc import Sequence
@@ -11,19 +11,19 @@ from nasyolo.utils.files import staged
 
 def write_coco(dataset: Dataset, folder: Path) -> None:
     dataset.refuse_writing_in(folder, "--coco with another place")
-    with staged(folder, new=True) as draft:
-        draft.mkdir()
+    with staged(folder, new=True) as temporary:
+        temporary.mkdir()
         for split, samples in dataset.splits.items():
-            (draft / f"{split}.json").write_text(json.dumps(as_coco(samples, dataset.classes)), encoding="utf-8")
+            (temporary / f"{split}.json").write_text(json.dumps(as_coco(samples, dataset.classes)), encoding="utf-8")
 
 
 def as_coco(samples: Sequence[Sample], classes: Sequence[str]) -> dict[str, Any]:
-    """All ids count from 1. A region that is ignored for every class is a crowd of each."""
+    """Return the COCO document, with ids from 1. A region ignored for all classes becomes a crowd of each class."""
     annotations = [
-        annotation(image, box, each) | {"iscrowd": int(ignored)}
+        annotation(image, box, class_label) | {"iscrowd": int(ignored)}
         for image, sample in enumerate(samples)
         for box, label, ignored in zip(sample.boxes.tolist(), sample.labels.tolist(), sample.ignored, strict=True)
-        for each in (range(len(classes)) if label == ANY_CLASS else [label])
+        for class_label in (range(len(classes)) if label == ANY_CLASS else [label])
     ]
     return {
         "images": [
@@ -36,12 +36,11 @@ def as_coco(samples: Sequence[Sample], classes: Sequence[str]) -> dict[str, Any]
 
 
 def annotation(image: int, box: Sequence[float], label: int) -> dict[str, Any]:
-    """From the indices of its image and class, and its corners."""
     left, top, right, bottom = box
     width, height = right - left, bottom - top
     return {"image_id": image + 1, "category_id": label + 1, "bbox": [left, top, width, height], "area": width * height}
 
 
 def numbered(annotations: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """From 1, because COCO's matching takes id 0 for no match."""
+    """Give the annotations ids from 1, because COCO's matching takes id 0 for no match."""
     return [{"id": number} | content for number, content in enumerate(annotations, 1)]

@@ -31,8 +31,8 @@ class Dataset:
     format: str
     classes: tuple[str, ...]
     splits: dict[str, list[Sample]]  # train, val, and test where there is one
-    held_out: bool  # the validation split was drawn from the training images
-    has_deep_images: bool  # of more than 8 bits, which are stretched
+    held_out: bool  # whether the validation split was drawn from the training images
+    has_deep_images: bool  # whether some have over 8 bits, and so are stretched
     findings: Findings
     folders: frozenset[Path]  # nothing may be written in or under these
 
@@ -51,7 +51,7 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes when any image, box or class that a search sees does, and not when the dataset moves."""
+        """Return a digest of the classes and of the training and validation data. It ignores where they are stored."""
         digest = hashlib.sha256(repr(self.classes).encode())
         for samples in (self.splits["train"], self.splits["val"]):
             digest.update(str(len(samples)).encode())

@@ -18,26 +18,25 @@ def demo_dataset() -> Path:
     folder = cache_folder("demo") / "shapes"
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
-            with staged(folder) as draft:
-                write_shapes(draft, IMAGES)
+            with staged(folder) as temporary:
+                write_shapes(temporary, IMAGES)
     return folder
 
 
 def write_shapes(folder: Path, images: dict[str, int]) -> None:
-    """A YOLO dataset with that many images in each split."""
     random = np.random.default_rng(0)
     for split, count in images.items():
         for kind in ("images", "labels"):
             (folder / kind / split).mkdir(parents=True)
         for index in range(count):
-            pixels, rows = _scene(random)
+            pixels, rows = _draw_scene(random)
             cv2.imencode(".png", pixels)[1].tofile(folder / "images" / split / f"{index:04}.png")
             (folder / "labels" / split / f"{index:04}.txt").write_text("".join(rows))
     paths = "".join(f"{split}: images/{split}\n" for split in images)
     (folder / "data.yaml").write_text(f"{paths}names: [{', '.join(CLASSES)}]\n")
 
 
-def _scene(random: np.random.Generator) -> tuple[np.ndarray, list[str]]:
+def _draw_scene(random: np.random.Generator) -> tuple[np.ndarray, list[str]]:
     clouds = cv2.resize(random.uniform(70, 150, (5, 5, 3)), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
     pixels = (clouds + random.normal(0, 6, clouds.shape)).clip(0, 255).astype(np.uint8)
     rows, half = [], SIDE // 2

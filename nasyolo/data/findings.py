@@ -1,20 +1,20 @@
-"""What is wrong with a dataset. Reading goes on after a mistake, so that one check shows them all."""
+"""Collects what is wrong with a dataset. Reading goes on after a mistake, so that one check shows them all."""
 
 from collections import defaultdict
 from types import TracebackType
 
 from nasyolo.utils.errors import InputError
 
-# Reading on past so many would only keep the user waiting.
+# Reading on after this many errors would only keep the user waiting.
 MAX_ERRORS = 10_000
 
 
 class Findings:
-    """An InputError within `with findings:` is kept, and ends only that block."""
+    """Inside `with findings:`, an InputError is recorded and ends only that block."""
 
     def __init__(self) -> None:
         self.errors: list[str] = []  # these would give a wrong result
-        self.flaws: dict[str, list[str]] = defaultdict(list)  # these are mended or harmless: each kind's places
+        self.flaws: dict[str, list[str]] = defaultdict(list)  # mended or harmless; the places of each kind
         self.remarks: list[str] = []
 
     def __enter__(self) -> None: ...
@@ -31,7 +31,3 @@ class Findings:
     def notices(self) -> tuple[str, ...]:
         flaws = (f"{kind}: {len(places):,}, first in {places[0]}." for kind, places in self.flaws.items() if places)
         return *flaws, *self.remarks
-
-    def refuse_errors(self) -> None:
-        if count := len(self.errors):
-            raise InputError(self.errors[0] + f" `nasyolo check --data` lists all {count:,} errors." * (count > 1))

@@ -1,4 +1,4 @@
-"""Reading image files."""
+"""Reads image files."""
 
 import struct
 import threading
@@ -17,17 +17,17 @@ from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import require_file
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".jp2", ".pgm", ".ppm"}
-# Images that we cannot read. Passing over one that has labels would lose it in silence.
+# Formats that cannot be read. A labelled image in one of them is an error, so that it is not silently lost.
 OTHER_SUFFIXES = {".heic", ".heif", ".jxl", ".gif", ".dng", ".cr2", ".nef", ".arw", ".exr", ".pfm", ".dcm", ".npy"}
 QUARTER_TURNS = (5, 6, 7, 8)
 MAX_PIXELS, MAX_BYTES = 120_000_000, 400 << 20
-ONLY_RGB = "nasyolo takes grey or RGB images. Save the one or three bands that you need as such."
-# Of a TIFF: a band that is not alpha, and how many pages are counted.
+ONLY_RGB = "nasyolo takes only grey or RGB images. Save the one or three bands that you need in that form."
+# TIFF's code for an extra band that is not alpha, and the most pages that are counted.
 UNSPECIFIED_SAMPLE, MAX_PAGES = 0, 1000
 # Larger images are decoded one at a time, however many threads are at work.
 LARGE_PIXELS = 16_000_000
 
-_large = threading.Lock()
+_large_image_lock = threading.Lock()
 
 
 class Header(NamedTuple):
@@ -61,12 +61,11 @@ def unknown_format(image: Path) -> str:
 
 
 def upright_size(path: Path) -> tuple[int, int]:
-    """Height and width after EXIF rotation, from the header alone."""
     return read_header(path)[:2]
 
 
 def _bands(image: TiffImageFile) -> int:
-    """1 for an ordinary image. Pages of another size are previews."""
+    """Return the number of bands or pages, which is 1 for an ordinary image. Previews do not count."""
     if UNSPECIFIED_SAMPLE in image.tag_v2.get(ExifTags.Base.ExtraSamples, ()):
         return int(image.tag_v2[ExifTags.Base.SamplesPerPixel])
     size = image.size
@@ -74,34 +73,34 @@ def _bands(image: TiffImageFile) -> int:
 
 
 def _orientation(image: Image.Image) -> object:
-    with suppress(struct.error, SyntaxError):  # a damaged tag, which the decoder passes over too
-        # The base method reads the header only, where PNG's would decode the image.
+    with suppress(struct.error, SyntaxError):  # a damaged tag, which the decoder skips too
+        # The base class reads only the header. PNG's override would decode the image.
         return Image.Image.getexif(image).get(ExifTags.Base.Orientation)
     return None
 
 
 def read_rgb(path: Path) -> np.ndarray:
-    """Only for an image whose size has been read, and so is within the limits."""
-    pixels = _decoded(path, cv2.IMREAD_ANYCOLOR)
+    """Decode an image to 8-bit RGB. Read its header first, because that checks the size limits."""
+    pixels = _decode(path, cv2.IMREAD_ANYCOLOR)
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB if pixels.ndim == 2 else cv2.COLOR_BGR2RGB)
 
 
 def read_preview(path: Path) -> np.ndarray:
-    """RGB of any size. A JPEG is decoded at a quarter of its size, which is several times faster."""
+    """Decode an image to RGB of any size. A JPEG is decoded at a quarter of its size, which is much faster."""
     if path.suffix.lower() not in (".jpg", ".jpeg"):
         return read_rgb(path)
-    return cv2.cvtColor(_decoded(path, cv2.IMREAD_REDUCED_COLOR_4), cv2.COLOR_BGR2RGB)
+    return cv2.cvtColor(_decode(path, cv2.IMREAD_REDUCED_COLOR_4), cv2.COLOR_BGR2RGB)
 
 
-def _decoded(path: Path, flags: int) -> np.ndarray:
+def _decode(path: Path, flags: int) -> np.ndarray:
     pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags | cv2.IMREAD_ANYDEPTH)
     if pixels is None:
         raise InputError(f"{path}: this image is damaged. Replace or remove it.")
-    return pixels if pixels.dtype == np.uint8 else _stretched(pixels)
+    return pixels if pixels.dtype == np.uint8 else _stretch(pixels)
 
 
-def _stretched(pixels: np.ndarray) -> np.ndarray:
-    """To 8 bits. Thermal cameras use a narrow band of their values, so the image's own band fills the range."""
+def _stretch(pixels: np.ndarray) -> np.ndarray:
+    """Convert to 8 bits. Thermal cameras use a narrow band of values, so the image's band is stretched to 0-255."""
     values = pixels.astype(np.float32)
     # Dead pixels, and the values that stand for no data, must not set the band.
     smooth = cv2.medianBlur(values, 3)
@@ -116,5 +115,5 @@ def _stretched(pixels: np.ndarray) -> np.ndarray:
 
 
 def room_for(height: int, width: int) -> threading.Lock | nullcontext[None]:
-    """To be held while an image of that size is in memory."""
-    return _large if height * width > LARGE_PIXELS else nullcontext()
+    """Return a lock to hold while an image of this size is in memory."""
+    return _large_image_lock if height * width > LARGE_PIXELS else nullcontext()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from nasyolo.data.dataset import Dataset, Sample
-from nasyolo.data.sources import Digests, Hashes, neighbouring_frames, photos, read_pixels
+from nasyolo.data.sources import Digests, Hashes, group_copies, neighbouring_frames, read_pixels
 
 LEFT_OUT = "Validation images that are also in training, left out of validation"
 LEAKS = {
@@ -16,15 +16,14 @@ LEAKS = {
 Twins = dict[Sample, Sample]
 
 
-def copies(seen: Sequence[Sample], others: Sequence[Sample], hashes: Hashes = {}, digests: Digests = {}) -> Twins:
-    """Return the images in `others` that are copies or augmentations of a seen image."""
+def copies(seen: Sequence[Sample], others: Sequence[Sample], hashes: Hashes, digests: Digests) -> Twins:
     known = set(seen)
-    groups = photos([*seen, *others], hashes, digests) if others else []
+    groups = group_copies([*seen, *others], hashes, digests) if others else []
     return {sample: group[0] for group in groups if group[0] in known for sample in group if sample not in known}
 
 
-def leaks(seen: Sequence[Sample], others: Sequence[Sample], hashes: Hashes = {}, digests: Digests = {}) -> Twins:
-    """Return the copies and the neighbouring video frames. Without `hashes`, only names and bytes are compared."""
+def leaks(seen: Sequence[Sample], others: Sequence[Sample], hashes: Hashes, digests: Digests) -> Twins:
+    """Return the copies and the neighbouring video frames. With empty `hashes`, only names and bytes are compared."""
     known, found = set(seen), copies(seen, others, hashes, digests)
     for first, second in neighbouring_frames([*seen, *others], hashes) if others else ():
         if (first in known) != (second in known):

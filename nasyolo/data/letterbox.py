@@ -1,4 +1,4 @@
-"""How an image is fitted to a network's input: scaled with its proportions kept, and centred on grey."""
+"""Fits an image to a network's input: scales it with its proportions kept, and centres it on grey."""
 
 import cv2
 import numpy as np
@@ -9,14 +9,14 @@ PADDING = 114
 
 
 def fitted_shapes(originals: np.ndarray, size: Size) -> tuple[np.ndarray, np.ndarray]:
-    """For rows of height and width: those once scaled, and the factors for a box's four coordinates."""
+    """Return the scaled height and width of each image, and the factors for its boxes' four coordinates."""
     fit = (np.array(size) / originals).min(1, keepdims=True)
     shapes = np.maximum(1, (originals * fit).round()).astype(np.int64)
     return shapes, np.tile((shapes / originals)[:, ::-1], 2).astype(np.float32)
 
 
-def resized(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
-    # Bilinear, as the usual deployment code resizes, so that our scores hold there.
+def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    # Deployment code usually resizes bilinearly, and the scores must hold there.
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
 
 
@@ -28,10 +28,10 @@ class Letterbox:
         self.shift = np.array([left, top] * 2, np.float32)
         self.input = np.full((3, *size), PADDING / 255, np.float32)
         window = self.input[:, top : top + height, left : left + width]
-        np.divide(resized(pixels, height, width).transpose(2, 0, 1), np.float32(255), window)
+        np.divide(resize(pixels, height, width).transpose(2, 0, 1), np.float32(255), window)
 
 
 def to_original(rows: np.ndarray, shift: np.ndarray, scale: np.ndarray, extent: tuple[int, ...]) -> np.ndarray:
-    """Moves, in place, the boxes that lead the rows into an image of that width and height."""
+    """Move the boxes in the first four columns, in place, back to the original image of that width and height."""
     rows[:, :4] = ((rows[:, :4] - shift) / scale).clip(0, extent * 2)
     return rows

@@ -1,4 +1,4 @@
-"""What flipping an image does to classes that name a side, such as `left_hand`."""
+"""Works out how flipping an image changes classes that name a side, such as `left_hand`."""
 
 import re
 from collections.abc import Sequence
@@ -8,15 +8,15 @@ OPPOSITES = {
     "gauche:droite izquierda:derecha izquierdo:derecho esquerda:direita sinistra:destra 左:右",
     "flipud": "up:down upper:lower top:bottom cw:ccw clockwise:counterclockwise clockwise:anticlockwise 上:下",
 }
-# Alone these are letters, as in a set of characters.
+# As a whole class name, these are letters of the alphabet and not sides.
 LETTERS = ("l", "r")
 WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W_]")
-# Written together with another word, as in `turnleft`.
+# Matches a side that is joined to another word, as in `turnleft`.
 JOINED = re.compile(r"(?<=[a-z]{2})(left|right)(?![a-z])|(?<![a-z])(left|right)(?=[a-z]{2})")
 
 
 def mirrored_labels(classes: Sequence[str], flip: str) -> list[int] | None:
-    """Each class's label once the image is flipped. None if a class names a side and has no opposite to become."""
+    """Return each class's label after the flip, or None if a class names a side and has no opposite."""
     pairs = [pair.split(":") for pair in OPPOSITES[flip].split()]
     names = [_words(name) for name in classes]
     known = {word for name in names for word in name}

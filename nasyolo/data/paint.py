@@ -1,6 +1,6 @@
-"""Turns canvases [B, H, W, 3] of bytes into a batch: each is warped and recoloured, to channels-last RGB in 0-1.
+"""Warps and recolours canvases [B, H, W, 3] of bytes into a batch of channels-last RGB from 0 to 1.
 
-A view [2, 3] takes a point of the output to its place on the canvas, and a colour [3, 3] multiplies each pixel.
+A view [2, 3] maps a point of the output to its place on the canvas. A colour matrix [3, 3] multiplies each pixel.
 """
 
 import cv2
@@ -15,7 +15,7 @@ from nasyolo.utils.hardware import sent
 
 
 def on_host(canvases: np.ndarray, views: np.ndarray, colours: np.ndarray, size: Size) -> Tensor:
-    """OpenCV works on the bytes as they are, which on a CPU is several times faster than torch on floats."""
+    """Use OpenCV on the bytes, which on a CPU is several times faster than torch on floats."""
     images = np.empty((len(canvases), *size, 3), np.uint8)
     # OpenCV counts from the middle of the first pixel.
     views = np.concatenate((views[..., :2], views @ [[0.5], [0.5], [1]] - 0.5), 2)

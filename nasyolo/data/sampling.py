@@ -1,4 +1,4 @@
-"""A sample of a large training split, in which rare classes are not lost."""
+"""Takes a subset of a large training split without losing its rare classes."""
 
 import random
 from collections import Counter
@@ -10,14 +10,13 @@ CALIBRATION_IMAGES = 200
 
 
 def calibration_sample(samples: Sequence[Sample]) -> list[Sample]:
-    """What the ranges of int8 are taken from."""
     return balanced(samples, min(len(samples), CALIBRATION_IMAGES))
 
 
 def balanced(samples: Sequence[Sample], count: int) -> list[Sample]:
-    """Every class gets its first image before any gets its second, and so on. Background keeps its share.
+    """Choose `count` images. Every class gets one before any gets two, and background images keep their share.
 
-    It is the same for every seed, so that fresh seeds repeat a training on the same data.
+    The choice does not depend on the training seed, so that all seeds train on the same data.
     """
     seen, turns, background = Counter[int](), dict[Sample, int](), list[Sample]()
     for sample in random.Random(0).sample(samples, len(samples)):

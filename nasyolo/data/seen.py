@@ -1,4 +1,4 @@
-"""What a model remembers of its images, to know them again in data that has grown, moved or been saved anew."""
+"""Records a model's images, to recognise them in data that has grown, moved or been saved again."""
 
 import hashlib
 import json
@@ -13,27 +13,27 @@ from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import file_digest, read_text, write_text
 from nasyolo.utils.parallel import in_threads
 
-# Test images from the same source as another. An image with several roles has the last of them.
+# LEAKED is a test image with the source of a seen image. An image with several roles takes the last one.
 ROLES = LEAKED, TRAIN, VAL = "leaked", "train", "val"
 DIGEST_LENGTH, MAX_BYTES = 16, 1 << 30
 
 
 class SeenImages:
-    """For each: digests of its bytes and of its name, and a perceptual hash. It holds no name or picture."""
+    """Holds a perceptual hash and digests of the bytes and name of each image, but no name or picture."""
 
     def __init__(self, records: Mapping[str, Sequence[Sequence[str]]]) -> None:
         self.records = records
         self._by_bytes = {digest: role for role in ROLES for digest, _, _ in records[role]}
         self._by_name = defaultdict(list)
         for role in reversed(ROLES):
-            for _, name, looks in records[role]:
-                self._by_name[name].append((role, int(looks, 16) if looks else None))
+            for _, name, pixel_hash in records[role]:
+                self._by_name[name].append((role, int(pixel_hash, 16) if pixel_hash else None))
 
     @classmethod
     def of(cls, roles: Mapping[str, Sequence[Sample]], hashes: Hashes) -> SeenImages:
         def record(sample: Sample) -> tuple[str, str, str]:
             image = sample.image
-            return _digest(image), _name(image), f"{hashes[image]:x}" if image in hashes else ""
+            return _bytes_digest(image), _name_digest(image), f"{hashes[image]:x}" if image in hashes else ""
 
         return cls({role: list(in_threads(record, roles[role])) for role in ROLES})
 
@@ -48,22 +48,22 @@ class SeenImages:
         write_text(file, json.dumps(self.records))
 
     def roles(self, samples: Iterable[Sample]) -> dict[Sample, str | None]:
-        """None for an image that is new to the model."""
+        """Return the role of each image, or None if it is new to the model."""
         samples = list(samples)
-        digests = in_threads(_digest, (sample.image for sample in samples))
+        digests = in_threads(_bytes_digest, (sample.image for sample in samples))
         roles = {sample: self._by_bytes.get(digest) for sample, digest in zip(samples, digests, strict=True)}
-        namesakes = [sample for sample in samples if not roles[sample] and _name(sample.image) in self._by_name]
+        namesakes = [sample for sample in samples if not roles[sample] and _name_digest(sample.image) in self._by_name]
         hashes = perceptual_hashes(sample for sample in namesakes if not roboflow_photo(sample.image))
         for sample in namesakes:
-            known, image = self._by_name[_name(sample.image)], sample.image
-            same = (role for role, looks in known if roboflow_photo(image) or are_alike(looks, hashes.get(image)))
+            known, image = self._by_name[_name_digest(sample.image)], sample.image
+            same = (role for role, stored in known if roboflow_photo(image) or are_alike(stored, hashes.get(image)))
             roles[sample] = next(same, None)
         return roles
 
 
-def _digest(image: Path) -> str:
+def _bytes_digest(image: Path) -> str:
     return file_digest(image)[:DIGEST_LENGTH]
 
 
-def _name(image: Path) -> str:
+def _name_digest(image: Path) -> str:
     return hashlib.sha256(os.fsencode(original_stem(image))).hexdigest()[:DIGEST_LENGTH]

@@ -1,4 +1,4 @@
-"""Which images come from one source: copies and augmentations of a photo, and the frames of a video."""
+"""Finds images that have one source: copies and augmentations of a photo, or frames of a video."""
 
 import hashlib
 import re
@@ -27,14 +27,13 @@ NAMED_FRAME = re.compile(
     re.IGNORECASE,
 )
 THUMBNAIL_SIDE, HASH_BITS = 16, 256
-# The bits in which two hashes differ where their thumbnails have a correlation of about 0.99, and of 0.9.
+# Two hashes differ in this many bits when their thumbnails have a correlation of about 0.99, and of about 0.9.
 SAME_BITS, NEAR_BITS = 12, 36
-# In the order of their names, frames this far apart are neighbours.
-REACH = 3
-# Of the images that have the same labels. Few datasets have more.
+# Frames up to this far apart, in name order, count as neighbours.
+MAX_FRAME_GAP = 3
+# An image is compared with at most this many others that have the same labels.
 MAX_COMPARED = 100
 
-# A perceptual hash for each image that has one.
 Hashes = Mapping[Path, int]
 Digests = Mapping[Path, Hashable]
 
@@ -48,34 +47,34 @@ def original_stem(image: Path) -> str:
 
 
 def perceptual_hashes(samples: Iterable[Sample]) -> Hashes:
-    """The share of bits in which two differ is about the angle between their thumbnails. A blank image has none."""
+    """Hash each image that is not blank. The more alike two thumbnails are, the fewer bits differ."""
 
-    def of(sample: Sample) -> int | None:
+    def hash_of(sample: Sample) -> int | None:
         with suppress(InputError), room_for(sample.height, sample.width):  # damage is reported where pixels are needed
-            return _hash(read_preview(sample.image))
+            return _perceptual_hash(read_preview(sample.image))
         return None
 
     distinct = {sample.image: sample for sample in samples}
-    hashes = zip(distinct, in_threads(of, distinct.values()), strict=True)
+    hashes = zip(distinct, in_threads(hash_of, distinct.values()), strict=True)
     return {image: value for image, value in hashes if value is not None}
 
 
 def read_pixels(samples: Iterable[Sample], findings: Findings) -> tuple[Hashes, Digests]:
-    """Decodes each image whole: its perceptual hash, and a digest of its pixels. Damage goes to the findings."""
+    """Decode the images, and return their perceptual hashes and pixel digests. Damage goes to the findings."""
     hashes, digests = dict[Path, int](), dict[Path, Hashable]()
 
     def read(sample: Sample) -> None:
         with findings, room_for(sample.height, sample.width):
             pixels = read_rgb(sample.image)
             digests[sample.image] = sample.height, hashlib.sha256(pixels.data).digest()
-            if (value := _hash(pixels)) is not None:
+            if (value := _perceptual_hash(pixels)) is not None:
                 hashes[sample.image] = value
 
     deque(in_threads(read, {sample.image: sample for sample in samples}.values()), maxlen=0)
     return hashes, digests
 
 
-def _hash(pixels: np.ndarray) -> int | None:
+def _perceptual_hash(pixels: np.ndarray) -> int | None:
     small = cv2.resize(pixels, (THUMBNAIL_SIDE,) * 2, interpolation=cv2.INTER_AREA)
     grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).ravel().astype(np.int64)
     signs = _directions() @ (len(grey) * grey - grey.sum()) > 0
@@ -86,9 +85,9 @@ def are_alike(first: int | None, second: int | None, bits: int = SAME_BITS) -> b
     return first is not None and second is not None and (first ^ second).bit_count() <= bits
 
 
-def photos(samples: Sequence[Sample], hashes: Hashes, digests: Digests = {}) -> list[list[Sample]]:
-    """Grouped where they have the same bytes, `digests` or Roboflow name, or look the same and are labelled alike."""
-    same_bytes, first = _digests(samples), dict[Hashable, Sample]()
+def group_copies(samples: Sequence[Sample], hashes: Hashes, digests: Digests) -> list[list[Sample]]:
+    """Group images with the same bytes, pixel digest or Roboflow name, or with the same look and labels."""
+    same_bytes, first = _file_digests(samples), dict[Hashable, Sample]()
     labelled_alike: dict[Hashable, list[Sample]] = defaultdict(list)
 
     def links() -> Iterator[tuple[Sample, Sample]]:
@@ -101,26 +100,25 @@ def photos(samples: Sequence[Sample], hashes: Hashes, digests: Digests = {}) -> 
                 yield from ((other, sample) for other in others if are_alike(hashes[image], hashes[other.image]))
                 others += [sample] * (len(others) < MAX_COMPARED)
 
-    return grouped(samples, links())
+    return connected_groups(samples, links())
 
 
 def video_links(samples: Sequence[Sample], hashes: Hashes) -> Iterator[tuple[Sample, Sample]]:
-    """Frames that follow each other, by their names or by their looks."""
+    """Yield pairs of frames that follow each other, judged by their names or by their look."""
     for frames in _sequences(samples):
         yield from (pair for pair in pairwise(frames) if _is_one_video(*pair))
         yield from (pair for pair in _neighbours(frames) if _are_near(*pair, hashes))
 
 
 def neighbouring_frames(samples: Sequence[Sample], hashes: Hashes) -> Iterator[tuple[Sample, Sample]]:
-    """Surer than `video_links`: a fixed camera makes all its images look alike, so the objects must agree too."""
+    """Yield pairs like `video_links`, but only if their objects agree: a fixed camera makes all images alike."""
     for frames in _sequences(samples):
         for pair in _neighbours(frames):
             if _is_one_video(*pair) or (_are_near(*pair, hashes) and _share_objects(*pair)):
                 yield pair
 
 
-def grouped(samples: Sequence[Sample], links: Iterable[tuple[Sample, Sample]]) -> list[list[Sample]]:
-    """The connected groups, all in the samples' order."""
+def connected_groups(samples: Sequence[Sample], links: Iterable[tuple[Sample, Sample]]) -> list[list[Sample]]:
     groups = {sample: [sample] for sample in samples}
     for first, second in links:
         smaller, larger = sorted((groups[first], groups[second]), key=len)
@@ -134,13 +132,13 @@ def grouped(samples: Sequence[Sample], links: Iterable[tuple[Sample, Sample]]) -
 
 
 def frame_order(sample: Sample) -> list[tuple[int, str]]:
-    """By name, with frame 10 after frame 9."""
+    """Return a key that sorts by name, with frame 10 after frame 9."""
     parts = re.split(r"(\d+)", original_stem(sample.image))
     return [(len(part.lstrip("0")), part.lstrip("0")) if place % 2 else (0, part) for place, part in enumerate(parts)]
 
 
 def _sequences(samples: Sequence[Sample]) -> Iterable[list[Sample]]:
-    """Images whose names differ in their numbers alone, in order. Each name may occur in several folders."""
+    """Yield sorted lists of images whose names differ only in numbers, across folders and within each folder."""
     sequences = defaultdict(list)
     for sample in sorted(samples, key=frame_order):
         sequences[re.sub(r"\d+", "0", original_stem(sample.image))].append(sample)
@@ -153,7 +151,7 @@ def _sequences(samples: Sequence[Sample]) -> Iterable[list[Sample]]:
 
 
 def _neighbours(frames: Sequence[Sample]) -> Iterator[tuple[Sample, Sample]]:
-    return ((frame, later) for place, frame in enumerate(frames, 1) for later in frames[place : place + REACH])
+    return ((frame, later) for place, frame in enumerate(frames, 1) for later in frames[place : place + MAX_FRAME_GAP])
 
 
 def _is_one_video(first: Sample, second: Sample) -> bool:
@@ -167,7 +165,7 @@ def _are_near(first: Sample, second: Sample, hashes: Hashes) -> bool:
 
 
 def _share_objects(first: Sample, second: Sample) -> bool:
-    """Most of the first's boxes have one of their class in the second that overlaps them by half."""
+    """Return whether most boxes of `first` have one of their class in `second` with an IoU over 0.5."""
     if not len(first.labels) or not len(second.labels):
         return False
     one, other = first.boxes[:100, None], second.boxes[None]
@@ -181,8 +179,8 @@ def _rough_labels(sample: Sample) -> Hashable:
     return sample.labels.tobytes(), (sample.boxes / ([sample.width, sample.height] * 2)).round(2).tobytes()
 
 
-def _digests(samples: Sequence[Sample]) -> Digests:
-    """Only files whose length occurs twice are read."""
+def _file_digests(samples: Sequence[Sample]) -> Digests:
+    """Return digests of the files that share their size with another. No other file can be a copy."""
     lengths = {sample.image: sample.image.stat().st_size for sample in samples}
     counts = Counter(lengths.values())
     suspects = [image for image, length in lengths.items() if counts[length] > 1]
@@ -191,6 +189,6 @@ def _digests(samples: Sequence[Sample]) -> Digests:
 
 @cache
 def _directions() -> np.ndarray:
-    """Models store hashes, so these must not depend on a library's random numbers."""
+    # Models store hashes, so these projections must not depend on a library's random numbers.
     stream = hashlib.shake_128(b"nasyolo").digest(HASH_BITS * THUMBNAIL_SIDE**2)
     return np.frombuffer(stream, np.int8).reshape(HASH_BITS, -1).astype(np.int64)

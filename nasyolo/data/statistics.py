@@ -1,4 +1,4 @@
-"""The proportions of a dataset's images and the sizes of its objects, from the training split."""
+"""Measures the proportions of a split's images and the sizes of its objects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Statistics:
     long_side: int  # of the median image, in pixels
     aspect: float  # the width over height that wastes the least of a network's input
     orientations: dict[str, float]  # shares of the images
-    # By percentile, as shares of the image's long side: the root of a box's area, and its longer side.
+    # Percentiles of the root of a box's area and of its longer side, as shares of the image's long side.
     object_sizes: dict[int, float]
     object_lengths: dict[int, float]
     objects_per_image: float
@@ -25,15 +25,15 @@ class Statistics:
     def of(cls, samples: Sequence[Sample]) -> Statistics:
         extents = np.array([(sample.width, sample.height) for sample in samples])
         aspects, boxes = extents[:, 0] / extents[:, 1], [sample.boxes[~sample.ignored] for sample in samples]
-        counts = [len(own) for own in boxes]
+        counts = list(map(len, boxes))
         corners = np.concatenate(boxes) / np.repeat(extents.max(1), counts)[:, None]
         sides = corners[:, 2:] - corners[:, :2]
-        turned = {"landscape": aspects > 1, "portrait": aspects < 1, "square": aspects == 1}
+        orientations = {"landscape": aspects > 1, "portrait": aspects < 1, "square": aspects == 1}
         return cls(
             long_side=int(np.median(extents.max(1))),
-            # The median wastes the least. Where the images are split about evenly, a square favours neither kind.
+            # The median wastes the least, but a square is fairer if about half the images are portrait.
             aspect=float(np.clip(1, *np.percentile(aspects, [40, 60], method="nearest"))),
-            orientations={name: float(flags.mean()) for name, flags in turned.items() if flags.any()},
+            orientations={name: float(flags.mean()) for name, flags in orientations.items() if flags.any()},
             object_sizes=_percentiles(np.sqrt(sides.prod(1))),
             object_lengths=_percentiles(sides.max(1)),
             objects_per_image=float(np.mean(counts)),

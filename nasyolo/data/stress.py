@@ -1,4 +1,4 @@
-"""Synthetic hard copies of an image. Each is the same on every run, and is made before the image is scaled down."""
+"""Makes harder copies of an image, at its full size. Each copy is the same on every run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ BLUR_SHARE, COVERED_SHARE, DARK_GAIN, DARK_NOISE, TILT_DEGREES = 0.01, 0.3, 0.25
 @dataclass(frozen=True)
 class Stress:
     description: str
-    # Both take the image's own sample and its number in the split.
+    # Both functions take the image's sample and its index in the split.
     pixels: Callable[[np.ndarray, Sample, int], np.ndarray]
     labels: Callable[[Sample, int], Sample] = lambda sample, number: sample
 
@@ -41,7 +41,7 @@ def _darken(pixels: np.ndarray, sample: Sample, number: int) -> np.ndarray:
 
 
 def _tilt(sample: Sample, number: int) -> np.ndarray:
-    """Turns alternately left and right, and shrinks just enough for no object to leave the frame."""
+    """Return a matrix that tilts left and right in turn, and shrinks just enough to keep all objects in view."""
     cos, sin = np.cos(np.radians(TILT_DEGREES)), np.sin(np.radians(TILT_DEGREES))
     shrink = 1 / (cos + sin * max(sample.width / sample.height, sample.height / sample.width))
     return cv2.getRotationMatrix2D((sample.width / 2, sample.height / 2), TILT_DEGREES * (-1) ** number, shrink)
@@ -52,7 +52,7 @@ def _rotate(pixels: np.ndarray, sample: Sample, number: int) -> np.ndarray:
 
 
 def _rotate_labels(sample: Sample, number: int) -> Sample:
-    """Each new box holds the ellipse within the old one; holding its corners would overstate most objects."""
+    """Fit each new box to the ellipse inside the old one. The old box's corners would make most boxes too big."""
     linear, shift = np.split(_tilt(sample, number), [2], axis=1)
     low, high = np.split(sample.boxes, 2, axis=1)
     centres = (low + high) / 2 @ linear.T + shift.T

@@ -1,4 +1,4 @@
-"""YAML to an immutable architecture, and back. Nothing here imports torch."""
+"""Turns YAML into an immutable architecture, and back. Nothing here imports torch."""
 
 from nasyolo.space.architecture import Architecture
 from nasyolo.space.block import Block

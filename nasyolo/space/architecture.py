@@ -1,4 +1,4 @@
-"""One candidate: a model in some shape, an input size, what is attached to it, and its recipe."""
+"""One candidate: a model, its shape, its input size, its added blocks and its training recipe."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
@@ -21,7 +21,7 @@ STARTS = ("identity", "published")
 class Architecture:
     model: str
     imgsz: Size
-    rect: bool = False  # the short side is yet to be fitted to the data
+    rect: bool = False  # whether the short side must still be fitted to the data
     shape: Shape = STOCK
     attention: tuple[tuple[str, Block], ...] = ()  # in site order
     repvgg: tuple[str, ...] = ()  # in site order
@@ -29,8 +29,8 @@ class Architecture:
     recipe: Recipe = field(default_factory=Recipe)
 
     def __post_init__(self) -> None:
-        """What has no effect is put back to its default, so that equal candidates compare equal."""
-        object.__setattr__(self, "shape", _plainest(self.model, self.shape))
+        """Reset settings that have no effect, so that equal candidates compare equal."""
+        object.__setattr__(self, "shape", _simplest_shape(self.model, self.shape))
         object.__setattr__(self, "rect", self.rect and self.imgsz.is_square)
         if not self.has_blocks:
             object.__setattr__(self, "start", STARTS[0])
@@ -49,30 +49,29 @@ class Architecture:
 
     @property
     def blocks_start_idle(self) -> bool:
-        """Given trained weights, its blocks change nothing at first."""
+        """Return whether the blocks leave the output of trained weights unchanged at first."""
         return self.start == STARTS[0] and not any(block.replaces for _, block in self.attention)
 
     def stock(self) -> Architecture:
-        """The unchanged model at the same size, with the same recipe."""
         return replace(self, shape=STOCK, attention=(), repvgg=())
 
     def fitted(self, aspect: float) -> Architecture:
-        """With `rect` settled for images of that width over height."""
+        """Resolve `rect` for images of this width over height."""
         return replace(self, imgsz=self.imgsz.fitted(aspect), rect=False) if self.rect else self
 
     def lasting(self, epochs: int) -> Architecture:
-        """Trained for that long. What a block counts in epochs shrinks with a run shorter than it was written for."""
+        """Set the number of epochs. In a shorter run, the blocks' schedules shrink in proportion."""
         shrunk = self._with_epochs_scaled(min(1, epochs / (self.recipe.epochs or USUAL_EPOCHS)))
         return replace(shrunk, recipe=replace(self.recipe, epochs=epochs))
 
     @property
     def deployed_identity(self) -> Hashable:
-        """Equal for candidates that fold to the same graph, and so have the same latency."""
+        """Return a key that is equal for candidates that fold to the same graph, and so have the same latency."""
         return replace(self._with_epochs_scaled(0), repvgg=(), recipe=Recipe()).identity
 
     @property
     def identity(self) -> Hashable:
-        """Equal for candidates that build the same network and train it the same way."""
+        """Return a key that is equal for candidates that build the same network and train it the same way."""
         blocks = built_blocks(self.layout, self.attention)
         return self.layout.form, self.imgsz, self.rect, blocks, self.repvgg, self.start, self.recipe
 
@@ -93,15 +92,14 @@ class Architecture:
         return yaml.safe_dump(self.to_dict(), sort_keys=False)
 
     def _with_epochs_scaled(self, factor: float) -> Architecture:
-        return replace(
-            self, attention=tuple((site, block.with_epochs_scaled(factor)) for site, block in self.attention)
-        )
+        attention = tuple((site, block.with_epochs_scaled(factor)) for site, block in self.attention)
+        return replace(self, attention=attention)
 
 
 @cache
-def _plainest(model: str, shape: Shape) -> Shape:
+def _simplest_shape(model: str, shape: Shape) -> Shape:
     for factor in FACTORS:
-        plainer = replace(shape, **{factor: 1.0})  # type: ignore[arg-type]
-        if layout_of(model, plainer).form == layout_of(model, shape).form:
-            shape = plainer
+        simpler = replace(shape, **{factor: 1.0})  # type: ignore[arg-type]
+        if layout_of(model, simpler).form == layout_of(model, shape).form:
+            shape = simpler
     return shape

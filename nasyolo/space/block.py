@@ -16,7 +16,7 @@ class Block:
 
     @classmethod
     def of(cls, name: str, **given: Any) -> Block:
-        """Options that the others leave without effect keep their defaults, so that equal blocks compare equal."""
+        """Create a block. Options without effect keep their defaults, so that equal blocks compare equal."""
         kinds = BLOCKS[name].options
         options = {key: given.get(key, kind.default) for key, kind in kinds.items()}
         idle = set().union(*(kind.idle_options(options[key], options) for key, kind in kinds.items()))
@@ -27,11 +27,10 @@ class Block:
         return bool(dict(self.options).get("replace"))
 
     def width(self, layout: Layout, site: str) -> int:
-        """Of the block's input."""
         return layout.bottleneck_middles[site] if self.replaces else layout.channels[site]
 
     def misfit(self, layout: Layout, site: str) -> str | None:
-        """A sentence on why the block cannot be built there, if it cannot."""
+        """Return a sentence on why the block cannot be built at this site, or None if it can."""
         kind, cannot = BLOCKS[self.name], f"{self.name} cannot go at {site} of {layout.name}"
         if self.replaces and site not in layout.bottleneck_middles:
             return f"{cannot}: `replace` needs an inside.* site."
@@ -47,25 +46,22 @@ class Block:
 
     def with_epochs_scaled(self, factor: float) -> Block:
         kinds = BLOCKS[self.name].options
-        scaled = (
-            (key, round(value * factor, 3) if isinstance(kinds[key], Epochs) else value) for key, value in self.options
-        )
-        return Block(self.name, tuple(scaled))
+        scaled = {key: round(value * factor, 3) for key, value in self.options if isinstance(kinds[key], Epochs)}
+        return Block(self.name, tuple((dict(self.options) | scaled).items()))
 
     def to_dict(self) -> dict[str, Any]:
-        """Sizes are always spelled out, and other options where they are not the default."""
+        """Return the name with the options that are sizes or that differ from their defaults."""
         kinds = BLOCKS[self.name].options
-        told = {
+        stated = {
             name: value
             for name, value in self.options
             if value != kinds[name].default or (value and isinstance(kinds[name], Kernel | Reach | Reduction))
         }
-        return {self.name: told}
+        return {self.name: stated}
 
     def __str__(self) -> str:
-        options = ", ".join(
-            name if value is True else f"{name} {in_words(value)}" for name, value in self.to_dict()[self.name].items()
-        )
+        stated = self.to_dict()[self.name]
+        options = ", ".join(name if value is True else f"{name} {in_words(value)}" for name, value in stated.items())
         return BLOCKS[self.name].title + (f" ({options})" if options else "")
 
 
@@ -74,6 +70,6 @@ def in_words(value: object) -> str:
 
 
 def built_blocks(layout: Layout, attention: Iterable[tuple[str, Block]]) -> Hashable:
-    """Equal for two lists of sites and blocks, each in site order, exactly when they build the same layers."""
+    """Return a key that is equal for placements that build the same layers. `attention` must be in site order."""
     placed = [(layout.position(site), block.built(block.width(layout, site))) for site, block in attention]
     return tuple(sorted(placed, key=lambda pair: pair[0]))

@@ -14,11 +14,11 @@ def bundled() -> dict[str, Path]:
 
 
 def find_space(path: Path) -> Path:
-    """The user's own file, or failing that a bundled one: by its name, or by its path in the repository."""
+    """Return the user's file if it exists, or else the bundled space with this name or repository path."""
     if path.is_file():
         return path
-    if path.parts[:1] == ("spaces",) and (own := FOLDER.joinpath(*path.parts[1:])).is_file():
-        return own
+    if path.parts[:1] == ("spaces",) and (bundled_file := FOLDER.joinpath(*path.parts[1:])).is_file():
+        return bundled_file
     if len(path.parts) > 1 or path.suffix:
         return path
     if (name := path.name) not in bundled():

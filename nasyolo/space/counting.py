@@ -1,7 +1,7 @@
 """Counts the distinct candidates of a space, without listing them.
 
-Sites fall into groups that do not affect each other. For each outcome of a group we note, as a bit mask, which
-variants allow it. A candidate exists when some variant allows all its outcomes, so the masks are ANDed along.
+Sites fall into groups that do not affect each other. Each outcome of a group gets a bit mask of the variants that
+allow it. A candidate exists if some variant allows all its outcomes, so the masks are combined with AND.
 """
 
 import math
@@ -23,16 +23,15 @@ Group = set[tuple[str, str]]
 
 
 def count_candidates(space: Space) -> int:
-    holders: dict[Hashable, dict[int, Variant]] = defaultdict(dict)
+    variants_by_form: dict[Hashable, dict[int, Variant]] = defaultdict(dict)
     for number, variant in enumerate(space.variants):
         for model, shape in product(variant.models, variant.shapes):
-            holders[layout_of(model, shape).form][number] = replace(
-                variant, choices=variant.choices_within(shape.levels)
-            )
+            choices = variant.choices_by_levels[shape.levels]
+            variants_by_form[layout_of(model, shape).form][number] = replace(variant, choices=choices)
     total = 0
     for form, layout in space.layouts.items():
-        variants = list(holders[form].values())
-        # A network with no block is the same under every `start`, so it is taken out and then put back once.
+        variants = list(variants_by_form[form].values())
+        # A network with no block is the same for every `start`, so it is subtracted and then added once.
         bare = [replace(v, choices=()) for v in variants if not any(all(choice.options) for choice in v.choices)]
         total += _count(layout, variants) - _count(layout, bare)
         total += _count(layout, [replace(variant, starts=("",)) for variant in bare])
@@ -67,8 +66,9 @@ def _positions(layout: Layout, choice: SiteChoice) -> Group:
 def _groups(layout: Layout, variants: list[Variant]) -> list[Group]:
     groups: list[Group] = []
     for choice in (choice for variant in variants for choice in variant.choices):
-        own = _positions(layout, choice)
-        groups = [group for group in groups if not group & own] + [own.union(*(g for g in groups if g & own))]
+        positions = _positions(layout, choice)
+        merged = positions.union(*(group for group in groups if group & positions))
+        groups = [group for group in groups if not group & positions] + [merged]
     return groups
 
 

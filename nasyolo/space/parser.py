@@ -18,16 +18,16 @@ from nasyolo.space.block import Block
 from nasyolo.space.choices import Space, Variant
 from nasyolo.space.counting import count_candidates
 from nasyolo.space.recipe import RECIPE_OPTIONS, Recipe
-from nasyolo.space.sites import SITES, Kind, Rule, claims, matching_sites, require_a_match, site_choices, sites_at
+from nasyolo.space.sites import SITES, Kind, Rules, match_sites, matching_sites, require_match, site_choices, sites_at
 from nasyolo.space.size import DEFAULT_SIZE, MAX_SIDE, MIN_SIDE, STRIDE, Size
 from nasyolo.utils.errors import InputError, suggest
 from nasyolo.utils.options import Flag, Number, Option
 from nasyolo.utils.yaml_nodes import YamlNode, document_of, parse_document, read_document
 
 VARIANT_KEYS = ("model", "imgsz", "rect", "levels", *FACTORS, "attention", "repvgg", "tied", "start", "train")
+TOP_KEYS = (*VARIANT_KEYS, "variants")
 FACTOR = Number(1.0, 0.05, 4)
 MAX_OPTIONS, MAX_FORMS = 1000, 12_000
-
 STORED = "a stored architecture"
 
 Layer = Mapping[str, YamlNode]
@@ -52,25 +52,28 @@ def read_architecture(path: Path) -> Architecture:
 
 
 def stated_settings(path: Path) -> set[str]:
-    """Those that a sound file gives under `train`. A recipe does not know which of its defaults were spelled out."""
-    base, variants = _layers(read_document(path))
-    recipes = (item for layer in (base, *variants.values()) if "train" in layer for item in layer["train"].items())
+    """Return the names of the settings under `train` in a valid file, even those set to their defaults."""
+    base = read_document(path).entries(TOP_KEYS)
+    variants = base["variants"].entries().values() if "variants" in base else ()
+    layers = [base, *(variant.entries(VARIANT_KEYS) for variant in variants)]
+    recipes = (item for layer in layers if "train" in layer for item in layer["train"].items())
     return {name for recipe in recipes for name in recipe.entries(RECIPE_OPTIONS)}
 
 
 def architecture_from_dict(content: Mapping[str, Any]) -> Architecture:
-    """Of `Architecture.to_dict`. Trials share most of their parts, so each is parsed once."""
-    frame = {key: value for key, value in content.items() if key not in ("attention", "repvgg", "start")}
+    """Reverse `Architecture.to_dict`. Trials share most of their parts, so each part is parsed only once."""
+    base = {key: value for key, value in content.items() if key not in ("attention", "repvgg", "start")}
+    attention = content.get("attention", {})
     return replace(
-        _stored_frame(json.dumps(frame)),
-        attention=tuple((site, _stored_block(json.dumps(own))) for site, own in content.get("attention", {}).items()),
+        _stored_base(json.dumps(base)),
+        attention=tuple((site, _stored_block(json.dumps(block))) for site, block in attention.items()),
         repvgg=tuple(content.get("repvgg", ())),
         start=content.get("start", STARTS[0]),
     )
 
 
 @cache
-def _stored_frame(text: str) -> Architecture:
+def _stored_base(text: str) -> Architecture:
     return _space(document_of(json.loads(text), STORED)).first()
 
 
@@ -79,48 +82,39 @@ def _stored_block(text: str) -> Block:
     return next(filter(None, _blocks(document_of(json.loads(text), STORED))))
 
 
-def _layers(document: YamlNode) -> tuple[Layer, dict[str, Layer]]:
-    """The keys at the top of the file, and each variant's own."""
-    base = document.entries((*VARIANT_KEYS, "variants"))
-    variants = base["variants"].entries() if "variants" in base else {}
-    _limit(document, len(variants))
-    return base, {name: place.entries(VARIANT_KEYS) for name, place in variants.items()}
-
-
 def _space(document: YamlNode) -> Space:
-    base, partial = _layers(document)
-    places = base["variants"].entries() if partial else {}
-    layers: dict[str | None, list[Layer]] = {name: [base, own] for name, own in partial.items()}
+    base = document.entries(TOP_KEYS)
+    places = base["variants"].entries() if "variants" in base else {}
+    _limit_options(document, len(places))
+    layers: dict[str | None, list[Layer]] = {name: [base, node.entries(VARIANT_KEYS)] for name, node in places.items()}
     layers = layers or {None: [base]}
     variants: list[Variant] = []
-    for name, own in layers.items():
-        variants.append(_variant(name, own, places.get(name or "", document)))
+    for name, variant_layers in layers.items():
+        variants.append(_variant(name, variant_layers, places.get(name or "", document)))
         if sum(len(variant.shapes) * len(variant.models) for variant in variants) > MAX_FORMS:
             document.fail(f"its variants, models and shapes make more than {MAX_FORMS:,} networks. List fewer.")
     space = Space(tuple(variants), _recipes([base]))
-    _require_matches(list(zip(space.variants, layers.values(), strict=True)))
-    used = {choice.name for variant in space.variants for choice in variant.choices}
-    for pattern in (pattern for own in layers.values() for pattern in _tied(own)):
+    _require_matches(list(zip(variants, layers.values(), strict=True)))
+    used = {choice.name for variant in variants for choice in variant.choices}
+    for pattern in (pattern for variant_layers in layers.values() for pattern in _tied(variant_layers)):
         if pattern.text not in used:
             pattern.fail(f"'{pattern.text}' ties no site that `attention` or `repvgg` names.")
     return space
 
 
 def _require_matches(variants: list[tuple[Variant, list[Layer]]]) -> None:
-    """A pattern at the top of a file needs a site in only one of the variants."""
+    """Raise if a pattern matches no site. One at the top of the file needs a match in only one variant."""
     levels_of: dict[tuple[Kind, YamlNode], list[Levels]] = {}
     for variant, layers in variants:
-        patterns: list[tuple[Kind, YamlNode]] = [
-            (kind, rule.pattern) for kind in SITES for rule in _rules(kind, layers)
-        ]
+        patterns = [(kind, pattern) for kind in SITES for pattern in _rules(kind, layers)]
         for key in (*patterns, *(("attention", pattern) for pattern in _tied(layers))):
             levels_of.setdefault(key, []).extend(variant.levels)
     for (kind, pattern), levels in levels_of.items():
-        require_a_match(pattern, kind, levels)
+        require_match(pattern, kind, levels)
 
 
 def _variant(name: str | None, layers: list[Layer], place: YamlNode) -> Variant:
-    """`layers` are the top of the file and then a variant's own keys, which win."""
+    """Parse one variant. `layers` holds the top of the file and then the variant's keys, which override it."""
     latest = {key: value for layer in layers for key, value in layer.items()}
     if "model" not in latest:
         place.fail("`model` is missing. Add a line such as `model: yolo11n`.")
@@ -132,7 +126,7 @@ def _variant(name: str | None, layers: list[Layer], place: YamlNode) -> Variant:
     factors = tuple(options(key, FACTOR.read, 1.0) for key in FACTORS)
     if len(levels) * math.prod(map(len, factors)) > MAX_OPTIONS:
         place.fail(f"`levels`, `width`, `head_width` and `depth` make more than {MAX_OPTIONS} shapes. List fewer.")
-    ties = claims(_tied(layers), sites_at("attention", levels))
+    ties = match_sites(_tied(layers), sites_at("attention", levels))
     rules = {kind: _rules(kind, layers) for kind in SITES}
     variant = Variant(
         name=name,
@@ -145,8 +139,8 @@ def _variant(name: str | None, layers: list[Layer], place: YamlNode) -> Variant:
         starts=options("start", lambda item: item.one_of(STARTS, "start"), STARTS[0]),
         choices=tuple(choice for kind in SITES for choice in site_choices(kind, rules[kind], ties, levels)),
     )
-    for rule in rules["attention"]:
-        _check_widths(rule, variant)
+    for pattern, blocks in rules["attention"].items():
+        _check_widths(pattern, blocks, variant)
     return variant
 
 
@@ -155,14 +149,14 @@ def _choice[T](place: YamlNode, read: Callable[[YamlNode], list[T]]) -> tuple[T,
     if not items:
         place.fail("an empty list leaves nothing to choose.")
     values: dict[T, None] = {}
-    _limit(place, len(items))
+    _limit_options(place, len(items))
     for item in items:
         values |= dict.fromkeys(read(item))
-        _limit(place, len(values))
+        _limit_options(place, len(values))
     return tuple(values)
 
 
-def _limit(place: YamlNode, options: int) -> None:
+def _limit_options(place: YamlNode, options: int) -> None:
     if options > MAX_OPTIONS:
         place.fail(f"this makes more than {MAX_OPTIONS} options for one choice. List fewer.")
 
@@ -184,9 +178,8 @@ def _size(place: YamlNode) -> Size:
     size = Size(int(match[1]), int(match[2] or match[1]))
     nearest = Size(*(min(MAX_SIDE, max(MIN_SIDE, round(side / STRIDE) * STRIDE)) for side in size))
     if size != nearest:
-        place.fail(
-            f"sides are multiples of {STRIDE} from {MIN_SIDE} to {MAX_SIDE}, not {size}. Did you mean {nearest}?"
-        )
+        rule = f"sides are multiples of {STRIDE} from {MIN_SIDE} to {MAX_SIDE}"
+        place.fail(f"{rule}, not {size}. Did you mean {nearest}?")
     return size
 
 
@@ -203,24 +196,24 @@ def _tied(layers: list[Layer]) -> list[YamlNode]:
     return list({pattern.text: pattern for place in places for pattern in place.items()}.values())
 
 
-def _rules(kind: Kind, layers: list[Layer]) -> list[Rule]:
+def _rules(kind: Kind, layers: list[Layer]) -> Rules:
     read: Callable[[YamlNode], list[Any]] = _blocks if kind == "attention" else lambda item: [Flag().read(item)]
     rules = {
-        pattern: Rule(layer[kind].key_of(pattern), _choice(value, read))
+        pattern: (layer[kind].key_of(pattern), _choice(value, read))
         for layer in layers
         if kind in layer
         for pattern, value in layer[kind].entries().items()
     }
-    return list(rules.values())
+    return dict(rules.values())
 
 
 def _settings(place: YamlNode, options: Mapping[str, Option]) -> list[dict[str, Any]]:
-    """Every combination of a mapping's values."""
+    """Return every combination of a mapping's values."""
     values = {
         name: _choice(value, lambda item, option=options[name]: [option.read(item)])  # type: ignore[misc]
         for name, value in place.entries(options, "option").items()
     }
-    _limit(place, math.prod(map(len, values.values())))
+    _limit_options(place, math.prod(map(len, values.values())))
     return [dict(zip(values, picks, strict=True)) for picks in product(*values.values())]
 
 
@@ -235,21 +228,21 @@ def _blocks(place: YamlNode) -> list[Block | None]:
     return [Block.of(name, **given) for given in _settings(options, BLOCKS[name].options)]
 
 
-def _check_widths(rule: Rule, variant: Variant) -> None:
-    sites = matching_sites(rule.pattern, SITES["attention"])
+def _check_widths(pattern: YamlNode, blocks: tuple[Block | None, ...], variant: Variant) -> None:
+    sites = matching_sites(pattern, SITES["attention"])
     checked = set()
     for layout in (layout_of(model, shape) for model in variant.models for shape in variant.shapes):
         for site in (site for site in sites if site in layout.channels):
             if (widths := (layout.channels[site], layout.bottleneck_middles.get(site))) not in checked:
                 checked.add(widths)
-                for problem in filter(None, (block.misfit(layout, site) for block in rule.options if block)):
-                    rule.pattern.fail(problem)
+                for problem in filter(None, (block.misfit(layout, site) for block in blocks if block)):
+                    pattern.fail(problem)
 
 
 def _recipes(layers: list[Layer]) -> tuple[Recipe, ...]:
     merged: list[dict[str, Any]] = [{}]
     for place in (layer["train"] for layer in layers if "train" in layer):
-        own = _choice(place, lambda item: [tuple(given.items()) for given in _settings(item, RECIPE_OPTIONS)])
-        _limit(place, len(merged) * len(own))
-        merged = [earlier | dict(later) for earlier, later in product(merged, own)]
+        recipes = _choice(place, lambda item: [tuple(given.items()) for given in _settings(item, RECIPE_OPTIONS)])
+        _limit_options(place, len(merged) * len(recipes))
+        merged = [earlier | dict(later) for earlier, later in product(merged, recipes)]
     return tuple(dict.fromkeys(Recipe(**settings) for settings in merged))

@@ -1,6 +1,6 @@
 """How a network is trained: the `train` key of a space."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from nasyolo.utils.options import Flag, Number, Option, Whole, Word
@@ -31,7 +31,7 @@ class Recipe:
     mixup: float = _option(Number(0.0, 0, 1))
     fliplr: float = _option(Number(0.5, 0, 1))
     flipud: float = _option(Number(0.0, 0, 1))
-    # The largest random change.
+    # Limits of the random changes.
     scale: float = _option(Number(0.3, 0, 0.9))
     translate: float = _option(Number(0.1, 0, 0.5))
     degrees: float = _option(Number(0.0, 0, 180))
@@ -40,16 +40,13 @@ class Recipe:
     brightness: float = _option(Number(0.3, 0, 1))
 
     def to_dict(self) -> dict[str, Any]:
-        """The settings that differ from the defaults."""
-        return {
-            name: value for name, option in RECIPE_OPTIONS.items() if (value := getattr(self, name)) != option.default
-        }
+        return {name: value for name, value in asdict(self).items() if value != RECIPE_OPTIONS[name].default}
 
     def overridden(self, **settings: Any) -> Recipe:
         return replace(self, **{name: value for name, value in settings.items() if value is not None})
 
     def rates(self, pretrained: bool) -> tuple[float, float]:
-        """Learning rate and weight decay, with the optimiser's own where none is set."""
+        """Return the learning rate and weight decay, with the optimiser's defaults where they are not set."""
         from_scratch, fine_tuning, decay = OPTIMIZER_DEFAULTS[self.optimizer]
         rate = self.lr or (fine_tuning if pretrained else from_scratch)
         return rate, decay if self.weight_decay is None else self.weight_decay

@@ -1,4 +1,4 @@
-"""A JSON Schema of spaces, for editors. It knows the usual spellings; the parser takes more, and has the last word."""
+"""A JSON Schema of spaces, for editors. It covers the usual spellings, and the parser accepts more."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -32,12 +32,12 @@ def schema() -> Schema:
         "start": _choice({"enum": list(STARTS)}),
         "train": _choice(_settings(RECIPE_OPTIONS)),
     }
-    own = {key: {"$ref": f"#/definitions/{key}"} for key in keys}
+    refs = {key: {"$ref": f"#/definitions/{key}"} for key in keys}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A nasyolo space: a list is a choice, and anything else is fixed",
         "definitions": keys | {"blocks": _choice({"anyOf": [{"enum": ["none", *BLOCKS]}, block]})},
-        **_mapping(own | {"variants": {"type": "object", "additionalProperties": _mapping(own)}}),
+        **_mapping(refs | {"variants": {"type": "object", "additionalProperties": _mapping(refs)}}),
     }
 
 

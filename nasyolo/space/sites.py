@@ -1,8 +1,7 @@
-"""Reads the `attention`, `repvgg` and `tied` keys: patterns of sites become choices."""
+"""Turns the site patterns under `attention`, `repvgg` and `tied` into choices."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from nasyolo.families.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
@@ -13,17 +12,12 @@ from nasyolo.utils.yaml_nodes import YamlNode
 
 Kind = Literal["attention", "repvgg"]
 SITES: dict[Kind, tuple[str, ...]] = {"attention": ATTENTION_SITES, "repvgg": REPVGG_SITES}
-
-
-@dataclass(frozen=True)
-class Rule:
-    pattern: YamlNode
-    options: tuple[Any, ...]
+# The options that each pattern of sites offers.
+Rules = dict[YamlNode, tuple[Any, ...]]
 
 
 def sites_at(kind: Kind, levels: Sequence[Levels]) -> list[str]:
-    """Those that a network with any of these levels has."""
-    return [site for site in SITES[kind] if any(site in sites_of(each) for each in levels)]
+    return [site for site in SITES[kind] if any(site in sites_of(option) for option in levels)]
 
 
 def matching_sites(pattern: YamlNode, sites: Sequence[str]) -> list[str]:
@@ -32,7 +26,7 @@ def matching_sites(pattern: YamlNode, sites: Sequence[str]) -> list[str]:
     return [site for site in sites if re.fullmatch(expression, site)]
 
 
-def require_a_match(pattern: YamlNode, kind: Kind, levels: Sequence[Levels]) -> None:
+def require_match(pattern: YamlNode, kind: Kind, levels: Sequence[Levels]) -> None:
     if matching_sites(pattern, sites := sites_at(kind, levels)):
         return
     if matching_sites(pattern, SITES[kind]):
@@ -42,8 +36,8 @@ def require_a_match(pattern: YamlNode, kind: Kind, levels: Sequence[Levels]) -> 
     pattern.fail(f"'{pattern.text}' matches no site. {suggest(pattern.text.lower(), [*sites, *wildcards])}")
 
 
-def claims(patterns: Iterable[YamlNode], sites: Sequence[str]) -> dict[str, YamlNode]:
-    """The one pattern that claims each site."""
+def match_sites(patterns: Iterable[YamlNode], sites: Sequence[str]) -> dict[str, YamlNode]:
+    """Return the pattern that matches each site. Two patterns for one site are an error."""
     claimed: dict[str, YamlNode] = {}
     for pattern in patterns:
         for site in matching_sites(pattern, sites):
@@ -53,20 +47,17 @@ def claims(patterns: Iterable[YamlNode], sites: Sequence[str]) -> dict[str, Yaml
     return claimed
 
 
-def site_choices(
-    kind: Kind, rules: Sequence[Rule], ties: Mapping[str, YamlNode], levels: Sequence[Levels]
-) -> list[SiteChoice]:
-    options_of = {rule.pattern: rule.options for rule in rules}
-    claimed = claims(options_of, sites_at(kind, levels))
+def site_choices(kind: Kind, rules: Rules, ties: Mapping[str, YamlNode], levels: Sequence[Levels]) -> list[SiteChoice]:
+    claimed = match_sites(rules, sites_at(kind, levels))
     groups: dict[str, list[str]] = {}
     for site in SITES[kind]:
         if site in claimed:
             groups.setdefault(ties[site].text if site in ties else site, []).append(site)
     choices = []
     for name, (first, *others) in groups.items():
-        options = options_of[claimed[first]]
+        options = rules[claimed[first]]
         for site in others:
-            if set(options_of[claimed[site]]) != set(options):
+            if set(rules[claimed[site]]) != set(options):
                 ties[site].fail(f"'{name}' ties {first} to {site}, but their options differ. Give them the same list.")
         choices.append(SiteChoice(kind, name, (first, *others), options))
     return choices

@@ -13,8 +13,8 @@ class Size(NamedTuple):
 
     @classmethod
     def holding(cls, side: int) -> Size:
-        """The least square that a network takes."""
-        return cls(_valid(side), _valid(side))
+        """Return the smallest valid square whose side is at least this long."""
+        return cls(_round_up(side), _round_up(side))
 
     @property
     def pixels(self) -> int:
@@ -25,17 +25,17 @@ class Size(NamedTuple):
         return self.height == self.width
 
     def fitted(self, aspect: float) -> Size:
-        """A square's short side, cut to the least that holds an image of that width over height."""
+        """Shorten one side of a square as far as an image of this width over height allows."""
         if not self.is_square:
             return self
         sides = self.height / max(1, aspect), self.width * min(1, aspect)
-        return Size(*map(_valid, sides))
+        return Size(*map(_round_up, sides))
 
     def __str__(self) -> str:
         return str(self.width) if self.is_square else f"{self.height}x{self.width}"
 
 
-def _valid(side: float) -> int:
+def _round_up(side: float) -> int:
     return min(MAX_SIDE, max(MIN_SIDE, STRIDE * math.ceil(round(side) / STRIDE)))
 
 

@@ -1,4 +1,4 @@
-"""An architecture in words."""
+"""Describes an architecture in words."""
 
 from collections.abc import Iterable, Sequence
 
@@ -30,13 +30,13 @@ def headline(architecture: Architecture) -> str:
 
 
 def changes(architecture: Architecture) -> list[str]:
-    """One phrase for each way in which the architecture departs from its headline and the default recipe."""
+    """Return one phrase for each difference from the headline and from the default recipe."""
     sites_of: dict[Block, list[str]] = {}
     for site, block in architecture.attention:
         sites_of.setdefault(block, []).append(site)
-    phrases = [f"{block} {_where(sites, PLACES)}" for block, sites in sites_of.items()]
+    phrases = [f"{block} {_describe_sites(sites, PLACES)}" for block, sites in sites_of.items()]
     if architecture.repvgg:
-        phrases.append(f"RepVGG {_where(architecture.repvgg, REPVGG_PLACES)}")
+        phrases.append(f"RepVGG {_describe_sites(architecture.repvgg, REPVGG_PLACES)}")
     if architecture.start != STARTS[0]:
         phrases.append("started as published")
     if settings := architecture.recipe.to_dict():
@@ -45,7 +45,7 @@ def changes(architecture: Architecture) -> list[str]:
 
 
 def sites_in_words(sites: Sequence[str], among: Iterable[str]) -> str:
-    """As a pattern where one names exactly these. Empty for several that are all there is."""
+    """Name the sites by a pattern if one matches exactly them. Return "" if they are several and all of `among`."""
     parts = sites[0].split(".")
     for depth in reversed(range(len(parts))):
         prefix = "".join(f"{part}." for part in parts[:depth])
@@ -58,13 +58,13 @@ def describe(architecture: Architecture) -> str:
     return "; ".join([headline(architecture), *changes(architecture)])
 
 
-def _where(sites: Sequence[str], wording: dict[str, tuple[str, str]]) -> str:
+def _describe_sites(sites: Sequence[str], wording: dict[str, tuple[str, str]]) -> str:
     ends: dict[str, list[str]] = {}
     for site in sites:
         part, _, end = site.rpartition(".")
         ends.setdefault(part, []).append(end.upper() if end.startswith("p") else end)
-    return _listed([wording[part][len(names) > 1].format(_listed(names)) for part, names in ends.items()])
+    return _join_with_and([wording[part][len(names) > 1].format(_join_with_and(names)) for part, names in ends.items()])
 
 
-def _listed(words: Sequence[str]) -> str:
+def _join_with_and(words: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))

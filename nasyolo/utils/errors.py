@@ -9,7 +9,7 @@ class InputError(Exception):
 
 
 class RunError(Exception):
-    """The input was sound, but the work failed."""
+    """The input was valid, but the work failed."""
 
 
 def require_among(name: str, value: object, valid: Collection[str]) -> None:
@@ -18,14 +18,14 @@ def require_among(name: str, value: object, valid: Collection[str]) -> None:
 
 
 def require_at_least(least: int, **values: object) -> None:
-    """For options that came by the Python API, and so have not passed the command line's checks."""
+    """Check whole-number options from the Python API, which skip the command line's checks."""
     for name, value in values.items():
         if value is not None and not (isinstance(value, int) and value >= least):
             raise InputError(f"`{name}` must be a whole number from {least} up, not {value!r}.")
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence that gives the nearest valid name, and all of them where they are few."""
+    """Return a sentence that gives the nearest valid name, and all valid names if they are few."""
     names = list(valid)
     few = len(names) <= 20
     nearest = get_close_matches(name, names, n=1, cutoff=0.5 if few else 0)

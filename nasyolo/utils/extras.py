@@ -1,4 +1,4 @@
-"""The libraries that are installed only on request."""
+"""Imports the optional libraries."""
 
 import importlib
 import sys
@@ -8,7 +8,7 @@ from nasyolo.utils.errors import InputError
 
 
 def extra(name: str) -> Any:
-    # OpenVINO reports its own import to its makers, unless this module of theirs is missing.
+    # OpenVINO sends telemetry on import unless this module is missing.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     try:
         return importlib.import_module(name)

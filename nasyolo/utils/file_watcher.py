@@ -1,6 +1,7 @@
-"""Files that a run reads again and again, and that must not change under it."""
+"""Detects changes to files that a run reads many times."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from nasyolo.utils.errors import InputError
@@ -22,9 +23,7 @@ class FileWatcher:
 
 
 def _stamp(file: Path) -> tuple[int, ...] | None:
-    try:
+    with suppress(OSError):
         status = file.stat()
-    except OSError:
-        return None
-    # A copy can keep its source's size and time of writing.
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns  # a copy can keep all but the ctime
+    return None

@@ -1,4 +1,4 @@
-"""Which device to use, and what it can do."""
+"""Chooses devices, and tells what they can do."""
 
 import ctypes
 import platform
@@ -22,7 +22,7 @@ from nasyolo.utils.observer import Observer
 
 CPU = torch.device("cpu")
 VECTOR_UNITS = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon", "dot", "sve")
-LEAST_GPU_BYTES = 1.5e9
+MIN_GPU_BYTES = 1.5e9
 
 
 def this_host() -> str:
@@ -30,8 +30,6 @@ def this_host() -> str:
 
 
 class DeviceId(NamedTuple):
-    """A device, as every machine would name it."""
-
     host: str
     gpu: str | None  # None for the CPU
 
@@ -42,14 +40,14 @@ class DeviceId(NamedTuple):
         return cls(this_host(), None if device.type == "cpu" else device.type)
 
     def disturbs(self, timed: DeviceId) -> bool:
-        """A training on a GPU keeps the CPU busy too."""
+        """Return whether training here would disturb timing on `timed`. GPU training keeps the CPU busy too."""
         return self.host == timed.host and timed.gpu in (None, self.gpu)
 
 
 def free_memory(device: torch.device) -> int:
-    """In bytes, within a container's limit."""
+    """Return the free bytes on the device, within the container's limit."""
     if device.type == "cuda":
-        with suppress(RuntimeError):  # it is too full even to be asked, or another process has it to itself
+        with suppress(RuntimeError):  # the GPU is full, or another process has exclusive use of it
             return torch.cuda.mem_get_info(device)[0]
         return 0
     free = psutil.virtual_memory().available
@@ -59,7 +57,7 @@ def free_memory(device: torch.device) -> int:
 
 
 def cuda_works() -> bool:
-    """torch calls CUDA available even where it has no kernels for so old or new a GPU."""
+    """Return whether a CUDA kernel runs. torch calls CUDA available even for a GPU that it has no kernels for."""
     with suppress(RuntimeError), warnings.catch_warnings(action="ignore"):
         return torch.cuda.is_available() and bool(torch.ones(1, device="cuda").add(1))
     return False
@@ -77,30 +75,29 @@ def choose_device(name: str | None, option: str = "--device") -> torch.device:
         raise InputError(f"{option} {name}: expected cpu, mps, cuda, or one GPU's number.")
     index, count = int(match[1] or 0), torch.cuda.device_count() * cuda_works()
     if index >= count:
-        raise InputError(f"{option} {name}: torch finds {count} usable CUDA GPUs here. {unusable_gpu() or ''}".strip())
+        raise InputError(f"{option} {name}: torch finds {count} usable CUDA GPUs here. {_gpu_advice() or ''}".strip())
     return torch.device("cuda", index)
 
 
 def device_words(names: str | None) -> list[str]:
-    """As typed on a command line, or as Python prints a list."""
     return re.findall(r"[^\s,'()\[\]]+", (names or "").lower()) or ["auto"]
 
 
 def choose_devices(names: str | None, observer: Observer) -> list[torch.device]:
-    """By default every GPU that has room and the first one's precision. Only the CPU may be named twice."""
+    """Return the named devices. The default is every GPU with free memory and the first GPU's precision."""
     words = device_words(names)
     devices = [choose_device(word) for word in words]
-    if names is None and (advice := unusable_gpu()):
+    if names is None and (advice := _gpu_advice()):
         observer.notice(advice)
     if words in (["auto"], ["cuda"], ["gpu"]) and devices[0].type == "cuda":
         for other in (torch.device("cuda", index) for index in range(1, torch.cuda.device_count())):
             if training_dtype(other) != training_dtype(devices[0]):
                 observer.notice(f"GPU {other.index} ({trains_as(other)}) is left out: GPU 0 has another precision.")
-            elif free_memory(other) < LEAST_GPU_BYTES:
+            elif free_memory(other) < MIN_GPU_BYTES:
                 observer.notice(f"GPU {other.index} is left out: its memory is in use.")
             else:
                 devices.append(other)
-    if len({(each.type, training_dtype(each)) for each in devices}) > 1:
+    if len({(device.type, training_dtype(device)) for device in devices}) > 1:
         kinds = "; ".join(map(trains_as, devices))
         raise InputError(f"--device {names}: these do not train alike ({kinds}). Name devices of one kind.")
     if devices[0].type != "cpu" and len(set(devices)) < len(devices):
@@ -108,22 +105,18 @@ def choose_devices(names: str | None, observer: Observer) -> list[torch.device]:
     return devices
 
 
-def unusable_gpu() -> str | None:
-    """A sentence about an NVIDIA GPU that the driver lists and torch cannot use."""
+def _gpu_advice() -> str | None:
     if cuda_works() or not (tool := shutil.which("nvidia-smi")):
         return None
-    try:
+    names = []
+    with suppress(OSError, subprocess.SubprocessError):
         query = [tool, "--query-gpu=name", "--format=csv,noheader"]
         names = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout.splitlines()
-    except OSError, subprocess.SubprocessError:
-        return None
     if not names:
         return None
-    cause = (
-        f"the GPU and its driver must support CUDA {torch.version.cuda}, and CUDA_VISIBLE_DEVICES must not hide it"
-        if torch.version.cuda
-        else "it was built without CUDA"
-    )
+    cause = "it was built without CUDA"
+    if cuda := torch.version.cuda:
+        cause = f"the GPU and its driver must support CUDA {cuda}, and CUDA_VISIBLE_DEVICES must not hide it"
     return f"torch {torch.__version__} cannot use this machine's {names[0]}: {cause}. See pytorch.org/get-started."
 
 
@@ -136,14 +129,14 @@ def device_name(device: torch.device) -> str:
 
 
 def cpu_features(device: torch.device) -> str:
-    """A CPU's vector units, which tell its generation where its name does not."""
+    """Return the CPU's vector units, which show its generation when its name does not."""
     if device.type != "cpu":
         return ""
     return " ".join(filter(torch.cpu.get_capabilities().get, VECTOR_UNITS))
 
 
 def training_dtype(device: torch.device) -> torch.dtype:
-    """Half precision only where the hardware does it natively; emulated, it is slower than fp32."""
+    """Return half precision only if the hardware supports it natively. Emulated, it is slower than fp32."""
     if device.type == "cuda":
         major = torch.cuda.get_device_capability(device)[0]
         # These cards of generation 7 have no tensor cores, and are known for NaN losses in fp16.
@@ -172,7 +165,7 @@ def trains_as(device: torch.device) -> str:
 
 
 def sent(values: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Floats as float32. Through pinned memory, a copy to a CUDA GPU need not wait for the work before it."""
+    """Copy an array to the device, with floats as float32. Pinned memory makes the copy to CUDA asynchronous."""
     tensor = torch.from_numpy(values.astype(np.float32) if values.dtype == np.float64 else values)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
@@ -184,33 +177,33 @@ def synchronise(device: torch.device) -> None:
 
 @contextmanager
 def on_threads(threads: int) -> Iterator[None]:
-    usual = torch.get_num_threads()
+    previous = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
         yield
     finally:
-        torch.set_num_threads(usual)
+        torch.set_num_threads(previous)
 
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """By default a CUDA GPU rounds the inputs of an fp32 conv to 10 bits."""
+    """Compute in true fp32. By default a CUDA GPU rounds the inputs of an fp32 conv to 10 bits."""
     backends: tuple[Any, ...] = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
-    usual = [backend.fp32_precision for backend in backends]
+    previous = [backend.fp32_precision for backend in backends]
     for backend in backends:
         backend.fp32_precision = "ieee"
     try:
         yield
     finally:
-        for backend, precision in zip(backends, usual, strict=True):
+        for backend, precision in zip(backends, previous, strict=True):
             backend.fp32_precision = precision
 
 
 def claim_cpu(threads: int) -> None:
-    """Set this process up to train."""
+    """Set the threads and the memory allocator of this process for training."""
     torch.set_num_threads(threads)
     cv2.setNumThreads(threads)
-    # By default glibc hands each step's activations back to the kernel, only to fault them in again.
+    # By default glibc returns each step's activations to the kernel, and the next step must fault them in again.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4
         mallopt = ctypes.CDLL(None).mallopt

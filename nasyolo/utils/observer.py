@@ -1,17 +1,17 @@
-"""How long-running work tells its caller what is happening."""
+"""Lets long-running work tell its caller what is happening."""
 
 
 class Observer:
-    """Hears nothing. The command line overrides these to print."""
+    """Ignores all events. The command line overrides these methods to print them."""
 
     def plan(self, rows: dict[str, str]) -> None:
         """Receive the plan, as text by label, before any training starts."""
 
     def notice(self, message: str) -> None:
-        """Something worth a line of its own."""
+        """Receive a message that deserves its own line."""
 
     def progress(self, activity: str, share: float, seconds_left: float | None) -> None:
-        """Called often, with the share of the whole that is done."""
+        """Receive the share of the work that is done. This is called often."""
 
 
 def duration(seconds: float) -> str:

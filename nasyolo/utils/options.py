@@ -18,19 +18,19 @@ class Option(ABC):
     def parse(self, place: YamlNode) -> Any: ...
 
     def read(self, place: YamlNode) -> Any:
-        """An option without a default may also be left unset in so many words."""
+        """Parse the value. An option without a default also accepts a word such as `none`."""
         return None if self.default is None and place.text.lower() in UNSET else self.parse(place)
 
     def built(self, value: Any, channels: int, options: Mapping[str, Any]) -> Hashable:
-        """What the value comes to in a block of this width; values that come to the same build the same block."""
+        """Return the effective value in a block of this width. Equal results build the same block."""
         return value
 
     def idle_options(self, value: Any, options: Mapping[str, Any]) -> set[str]:
-        """The block's other options that this value leaves without effect."""
+        """Return the block's other options that have no effect with this value."""
         return set()
 
     def misfit(self, value: Any, channels: int) -> str | None:
-        """Why the value cannot be built at this width, if it cannot."""
+        """Return why the value cannot be built at this width, or None if it can."""
         return None
 
 

@@ -12,7 +12,7 @@ MAIN, WORKERS_MAIN = "__main__", "__mp_main__"
 
 
 class _WorkBegins(BaseException):
-    """Not an Exception, which the script might catch."""
+    """Stops the script in a worker. It is not an Exception, which the script might catch."""
 
 
 class Script(NamedTuple):
@@ -25,7 +25,7 @@ class Script(NamedTuple):
         return cls(file, main.__package__) if (file := getattr(main, "__file__", None)) else None
 
     def define(self) -> None:
-        """In a worker: runs it up to its first call of nasyolo's work, by when its blocks are defined."""
+        """Run the script in a worker up to its first nasyolo call. Its custom blocks are registered by then."""
         loader = importlib.machinery.SourceFileLoader(WORKERS_MAIN, self.file)
         module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(WORKERS_MAIN, loader))
         vars(module).update(__file__=self.file, __package__=self.package, __spec__=None, _nasyolo_defining=True)
@@ -41,7 +41,7 @@ def leave_if_worker() -> None:
 
 @contextmanager
 def main_hidden() -> Iterator[None]:
-    """A process that is spawned within this does not import the script."""
+    """Hide the script, so that a process spawned inside this block does not import it."""
     main, sys.modules[MAIN] = sys.modules[MAIN], ModuleType(MAIN)
     try:
         yield

@@ -1,6 +1,6 @@
-"""YAML that remembers where each value stands, so that a mistake can be pointed at.
+"""Reads YAML and remembers the line of each value, so that an error can point at it.
 
-Scalars stay text until their reader asks for a type: `1e-3` is then a number, and a class called `no` is a name.
+Scalars stay text until the caller asks for a type. So `1e-3` can be a number, and a class can be called `no`.
 """
 
 import math
@@ -15,6 +15,8 @@ from nasyolo.utils.errors import InputError, suggest
 from nasyolo.utils.files import read_text
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1 << 20, 50_000, 32
+# What to add to a PyYAML error that contains these words.
+HINTS = {"alias": " Put a pattern that starts with * in quotes.", "'\\t'": " Use spaces, not tabs."}
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,13 @@ class YamlNode:
         return str(self.node.value).strip()
 
     def items(self) -> list[YamlNode]:
-        """The members of a list; any other value counts as a list of one."""
+        """Return the members of a list. Any other value counts as a list of one."""
         if not self.is_list:
             return [self]
         return [YamlNode(self.source, node, self.keys) for node in self.node.value]
 
     def entries(self, valid: Collection[str] | None = None, what: str = "key") -> dict[str, YamlNode]:
-        """The members of a mapping. Keys that are held to `valid` may be in any case."""
+        """Return the members of a mapping. With `valid`, keys must be among those, in any letter case."""
         if self.is_empty:
             return {}
         if not self.is_mapping:
@@ -68,7 +70,7 @@ class YamlNode:
         return found
 
     def key_of(self, name: str) -> YamlNode:
-        """Where a mapping's key stands, which may be a line above its value."""
+        """Return the node of a mapping's key, which may be on an earlier line than its value."""
         return next(YamlNode(self.source, key, self.keys) for key, _ in self.node.value if key.value.strip() == name)
 
     def one_of(self, valid: Collection[str], what: str) -> str:
@@ -80,15 +82,11 @@ class YamlNode:
 
 def parse_document(text: str, source: str) -> YamlNode:
     try:
-        _refuse_bombs(text, source)
+        _check_limits(text, source)
         node = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = ""
-        if "alias" in f"{error.context} {error.problem}":
-            hint = " Put a pattern that starts with * in quotes."
-        elif "'\\t'" in str(error.problem):
-            hint = " Use spaces, not tabs."
+        hint = "".join(hint for sign, hint in HINTS.items() if sign in f"{error.context} {error.problem}")
         raise InputError(f"{source}, line {line}: this is not valid YAML ({error.problem}).{hint}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source}: this is not valid YAML ({str(error).splitlines()[0]}).") from None
@@ -101,8 +99,8 @@ def read_document(path: Path) -> YamlNode:
     return parse_document(read_text(path, MAX_BYTES), str(path))
 
 
-def _refuse_bombs(text: str, source: str) -> None:
-    """Deep nesting would overflow the composer's stack, and a few aliases can stand for billions of values."""
+def _check_limits(text: str, source: str) -> None:
+    """Refuse deep nesting, which would overflow the stack, and aliases that expand to too many values."""
     sizes: dict[str | None, float] = {}
     opened: list[tuple[str | None, float]] = []
     values = 0.0
@@ -126,5 +124,4 @@ def _refuse_bombs(text: str, source: str) -> None:
 
 
 def document_of(content: object, source: str) -> YamlNode:
-    """Plain data, as if it had been read from a file."""
     return YamlNode(source, yaml.representer.SafeRepresenter(sort_keys=False).represent_data(content))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nasyolo.data.findings import Findings
-from nasyolo.data.formats.listing import Box, Entry, Listing
+from nasyolo.data.formats import Box, Entry, Listing
 from nasyolo.data.formats.parsing import enclose_rotated, parse_numbers, polygon_box
 from nasyolo.data.formats.splits import SPLIT_NAMES, is_split_name, split_named, subset_error
 from nasyolo.data.lookup import MAX_PARTS, PathFinder, files_in, portable
@@ -35,12 +35,12 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
     documents = {file: loaded[file] for file in files.values()}
     listing = Listing(_classes(documents))
     listing.findings.flaws[UNUSED] = [str(file) for file in sorted(loaded) if file not in documents]
-    _refuse_other_subsets(loaded, documents)
+    _refuse_unused_subsets(loaded, documents)
     _refuse_crowd_classes(documents)
     for split, file in files.items():
         if with_test or split != "test":
             with _malformed_as_error(file):
-                entries = _entries(_ImageFinder(root, split, file), documents[file]["images"], listing.findings)
+                entries = _entries(root, split, file, documents[file]["images"], listing.findings)
                 _add_boxes(entries, file, documents[file], listing)
             listing.splits[split] = [entry for entry in entries.values() if entry]
     return listing
@@ -86,8 +86,7 @@ def _load(file: Path) -> Json | None:
     return content if isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys() else None
 
 
-def _load_for_classes(file: Path) -> Json | None:
-    """Load a split that is needed only for its class names. Return None if it is broken."""
+def _load_unless_broken(file: Path) -> Json | None:
     with suppress(InputError):
         if (content := _load(file)) and _classes({file: content}):
             return content
@@ -104,7 +103,8 @@ def _load_all(path: Path, root: Path, with_test: bool) -> dict[Path, Json]:
         loaded[path], split = content, _split_of(path)
         files = [f for f in files if split and _dataset_folder(f) == root and _split_of(f) not in (split, None)]
     for file in files:
-        load = _load if with_test or _split_of(file) != "test" else _load_for_classes
+        # Without `with_test`, the test split is needed only for its class names.
+        load = _load if with_test or _split_of(file) != "test" else _load_unless_broken
         if not file.name.startswith(OTHER_TASKS) and (content := load(file)):
             loaded[file] = content
     return loaded
@@ -120,8 +120,7 @@ def _split_files(files: list[Path]) -> dict[str, Path]:
     return {split: by_split[split] for split in SPLIT_NAMES if split in by_split}
 
 
-def _refuse_other_subsets(loaded: dict[Path, Json], used: dict[Path, Json]) -> None:
-    """Raise if CVAT wrote a subset whose images are in no split."""
+def _refuse_unused_subsets(loaded: dict[Path, Json], used: dict[Path, Json]) -> None:
     for file in sorted(file for file in loaded if file not in used and file.stem.startswith("instances_")):
         with suppress(KeyError, TypeError):
             known = {image["file_name"] for content in used.values() for image in content["images"]}
@@ -147,40 +146,37 @@ def _classes(documents: dict[Path, Json]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name in used or name not in parents]
 
 
-class _ImageFinder:
-    """Looks for a split's images in the usual folders, and drops leading parts of their paths that no longer exist."""
-
-    def __init__(self, root: Path, split: str, file: Path) -> None:
-        names = [file.stem.rpartition("_")[2], *SPLIT_NAMES[split]]
-        folders = [home, home / "images", home / "data"] if (home := _home_folder(file)) != root else []
-        folders += [root / layout.format(name) for name in names for layout in ("{}", "images/{}", "{}/images")]
-        folders += [root / "images", root / "data", root / "JPEGImages", root]
-        self.file, self._usual_folder, self._find = file, root / split, PathFinder()
-        self._folders = list(filter(None, map(self._find, folders)))
-
-    def __call__(self, name: str) -> Path:
-        parts = portable(name).parts[-MAX_PARTS:]
-        # An absolute path is tried last, because in a copied dataset it may lead to the original.
-        for end in sorted((parts[start:] for start in range(len(parts))), key=lambda end: end[0] == "/"):
-            for folder in self._folders:
-                if (image := self._find(folder.joinpath(*end))) and image.is_file():
-                    return image
-        raise InputError(f"{self.file}: the image '{name}' was not found. Put it in {self._usual_folder}.")
+def _image_folders(root: Path, split: str, file: Path) -> list[Path]:
+    """Return the usual places for a split's images, the likeliest first."""
+    names = [file.stem.rpartition("_")[2], *SPLIT_NAMES[split]]
+    folders = [home, home / "images", home / "data"] if (home := _home_folder(file)) != root else []
+    folders += [root / layout.format(name) for name in names for layout in ("{}", "images/{}", "{}/images")]
+    return [*folders, root / "images", root / "data", root / "JPEGImages", root]
 
 
-def _entries(find: _ImageFinder, images: list[Json], findings: Findings) -> dict[str, Entry | None]:
+def _find_image(name: str, folders: list[Path], find: PathFinder) -> Path | None:
+    """Look for the image in each folder, and drop leading parts of its path that no longer exist."""
+    parts = portable(name).parts[-MAX_PARTS:]
+    # An absolute path is tried last, because in a copied dataset it may lead to the original.
+    ends = sorted((parts[start:] for start in range(len(parts))), key=lambda end: end[0] == "/")
+    paths = (find(folder.joinpath(*end)) for end in ends for folder in folders)
+    return next((path for path in paths if path and path.is_file()), None)
+
+
+def _entries(root: Path, split: str, file: Path, images: list[Json], findings: Findings) -> dict[str, Entry | None]:
     """Return an entry for each image id, or None where the image has an error."""
-    entries: dict[str, Entry | None] = {}
-    names: dict[Path, str] = {}
+    entries, names, find = dict[str, Entry | None](), dict[Path, str](), PathFinder()
+    folders = list(filter(None, map(find, _image_folders(root, split, file))))
     for image in images:
         with findings:
             if (key := str(image["id"])) in entries:
-                raise InputError(f"{find.file}: two images have the id {key}. Give them different ids.")
+                raise InputError(f"{file}: two images have the id {key}. Give them different ids.")
             entries[key], name = None, image["file_name"]
-            if portable(other := names.setdefault(path := find(name), name)) != portable(name):
-                raise InputError(f"{find.file}: '{other}' and '{name}' could both be {path}. Restore their folders.")
-            size = image.get("width"), image.get("height")
-            entries[key] = Entry(path, find.file, stated_size=size, unit="annotation")
+            if (path := _find_image(name, folders, find)) is None:
+                raise InputError(f"{file}: the image '{name}' was not found. Put it in {root / split}.")
+            if portable(other := names.setdefault(path, name)) != portable(name):
+                raise InputError(f"{file}: '{other}' and '{name}' could both be {path}. Restore their folders.")
+            entries[key] = Entry(path, file, stated_size=(image.get("width"), image.get("height")), unit="annotation")
     return entries
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from nasyolo.data.findings import Findings
-from nasyolo.data.formats.listing import UNLABELLED, Entry
+from nasyolo.data.formats import UNLABELLED, Entry
 from nasyolo.data.lookup import PathFinder
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import read_text
@@ -15,7 +15,6 @@ MAX_LABEL_BYTES, MAX_LIST_BYTES = 8 << 20, 256 << 20
 
 
 def read_rows(file: Path, max_bytes: int = MAX_LIST_BYTES) -> list[tuple[int, str]]:
-    """Return the lines that are not blank, with their line numbers."""
     if (text := read_text(file, max_bytes)).count("\n") > MAX_LINES:
         raise InputError(f"{file}: a text file may have at most {MAX_LINES:,} lines.")
     return [(number, row) for number, line in enumerate(text.split("\n"), 1) if (row := line.strip())]
@@ -50,7 +49,6 @@ def parse_numbers(words: Iterable[object], place: str) -> list[float]:
 
 
 def polygon_box(values: Sequence[float]) -> tuple[float, ...]:
-    """Return the corners of the box around the points x1, y1, x2, y2 and so on."""
     return min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
 
 

@@ -19,10 +19,6 @@ def split_named(name: str) -> str | None:
     return next((split for word in reversed(words) for split, names in SPLIT_NAMES.items() if word in names), None)
 
 
-def first_split(names: Iterable[str]) -> str | None:
-    return next(filter(None, map(split_named, names)), None)
-
-
 def is_split_name(name: str) -> bool:
     """Return whether the name is a split's name with nothing added but a year."""
     return any(name.lower().rstrip("0123456789_-") in names for names in SPLIT_NAMES.values())
@@ -31,11 +27,16 @@ def is_split_name(name: str) -> bool:
 def by_split(files: Iterable[Path], root: Path) -> dict[str, list[Path]]:
     """Group files by their folders' names. A name like `test_tube` counts only if there is a training folder too."""
     folders = {file: file.relative_to(root).parts[:-1] for file in files}
-    has_train = any(first_split(names) == "train" for names in folders.values())
+    has_train = any(_first_split(names) == "train" for names in folders.values())
     splits: dict[str, list[Path]] = {}
     for file, names in folders.items():
-        splits.setdefault(first_split(names if has_train else filter(is_split_name, names)) or "train", []).append(file)
+        split = _first_split(names if has_train else filter(is_split_name, names))
+        splits.setdefault(split or "train", []).append(file)
     return splits
+
+
+def _first_split(names: Iterable[str]) -> str | None:
+    return next(filter(None, map(split_named, names)), None)
 
 
 def subset_error(place: Path, name: str, count: int, fix: str) -> InputError:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nasyolo.data import images
 from nasyolo.data.dataset import ANY_CLASS
-from nasyolo.data.formats.listing import Box, Entry, Listing
+from nasyolo.data.formats import Box, Entry, Listing
 from nasyolo.data.formats.parsing import parse_numbers, read_label_rows
 from nasyolo.data.formats.splits import split_named
 from nasyolo.data.lookup import PathFinder, files_in
@@ -35,8 +35,9 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
         if (image_folder := find(folder.with_name("images"))) is None:
             raise InputError(f"{folder.parent} has annotations, but no `images` folder.")
         listing.splits[split] = []
-        unread = (image for image in files_in(image_folder, images.OTHER_SUFFIXES) if find(folder / f"{image.stem}.txt"))
-        listing.findings.errors += map(images.unknown_format, unread)
+        for image in files_in(image_folder, images.OTHER_SUFFIXES):
+            if find(folder / f"{image.stem}.txt"):
+                listing.findings.errors.append(images.unknown_format(image))
         for image in files_in(image_folder, images.SUFFIXES):
             entry = Entry(image, folder / f"{image.stem}.txt")
             listing.splits[split].append(entry)

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from defusedxml import ElementTree
 
 from nasyolo.data.findings import Findings
-from nasyolo.data.formats.listing import UNLABELLED, Box, Entry, Listing
+from nasyolo.data.formats import UNLABELLED, Box, Entry, Listing
 from nasyolo.data.formats.parsing import MAX_LABEL_BYTES, enclose_rotated, parse_numbers, read_rows
 from nasyolo.data.formats.splits import CVAT_SUBSET, SPLIT_NAMES, by_split, split_named, subset_error
 from nasyolo.data.images import SUFFIXES
@@ -49,7 +49,7 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
                     listing.splits[split].append(_entry(file, tree, images_by_stem, labels, split_findings))
     if lists:
         listed = {file for members in splits.values() for file in members}
-        _refuse_other_subsets(lists[0].parent, listed)
+        _refuse_unused_subsets(lists[0].parent, listed)
         findings.flaws[UNLISTED] = [str(file) for file in trees if with_test and file not in listed]
     elif not findings.errors:
         used = {entry.image for entry in listing.entries}
@@ -97,7 +97,6 @@ def _by_stem(files: list[Path]) -> ByStem:
 
 
 def _with_stem(stem: str, files: ByStem) -> list[Path]:
-    """Return the files with exactly this stem or, if there are none, with another spelling of it."""
     alike = files.get(spelling(stem), [])
     return [file for file in alike if file.stem == stem] or alike
 
@@ -128,7 +127,7 @@ def _read_lists(lists: list[Path], xml_files: ByStem, images: ByStem, findings: 
     return splits
 
 
-def _refuse_other_subsets(folder: Path, listed: set[Path]) -> None:
+def _refuse_unused_subsets(folder: Path, listed: set[Path]) -> None:
     for file in files_in(folder, {".txt"}, 1):
         if file.stem.lower() == CVAT_SUBSET:
             stems = {member.stem for member in listed}

@@ -4,16 +4,15 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from nasyolo.data import images
 from nasyolo.data.findings import MAX_ERRORS, Findings
-from nasyolo.data.formats.listing import Entry, Listing
+from nasyolo.data.formats import Entry, Listing
 from nasyolo.data.formats.parsing import read_label_rows, read_rows
 from nasyolo.data.formats.splits import CVAT_SUBSET, SPLIT_NAMES, by_split, is_split_name, split_named, subset_error
 from nasyolo.data.formats.yolo_labels import Row, add_boxes
-from nasyolo.data.formats.yolo_paths import SplitPaths
-from nasyolo.data.lookup import PathFinder, files_in, portable
+from nasyolo.data.lookup import MAX_PARTS, PathFinder, files_in, portable
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import read_text
 from nasyolo.utils.options import Whole
@@ -50,8 +49,8 @@ def _read_yaml(file: Path, with_test: bool) -> Listing:
     keys = {key.lower(): value for key, value in document.entries().items() if not value.is_empty}
     if "channels" in keys and keys["channels"].text not in ("1", "3"):
         keys["channels"].fail(f"the images have {keys['channels'].text} channels. {images.ONLY_RGB}")
-    classes = _classes(file, document, keys)
-    listing, paths = Listing(list(classes.values())), SplitPaths(file.parent, keys.get("path"))
+    classes = _class_names_by_id(file, document, keys)
+    listing, paths = Listing(list(classes.values())), _SplitPaths(file.parent, keys.get("path"))
     found: dict[str, list[Path]] = {}
     optional = ("val", "test") if "roboflow" in keys else ("test",)
     for split, names in SPLIT_NAMES.items():
@@ -68,7 +67,7 @@ def _read_yaml(file: Path, with_test: bool) -> Listing:
     if not listing.findings.errors:
         lists = {key: place for key, place in keys.items() if _is_cvat_subset(key, place)}
         subsets = {key: _read_subset(path) for key, place in lists.items() for path in paths.candidates(place)}
-        _refuse_other_subsets(subsets, found, file)
+        _refuse_unused_subsets(subsets, found, file)
     task = "pose" if "kpt_shape" in keys else keys["task"].text.lower() if "task" in keys else None
     _add_labels(listing, found, classes, with_test, task if task in ("pose", "segment", "obb") else None)
     if not paths.used_lists:  # a list may leave images out on purpose
@@ -78,20 +77,20 @@ def _read_yaml(file: Path, with_test: bool) -> Listing:
 
 def _read_folders(folder: Path, with_test: bool) -> Listing | None:
     """Read a dataset that has a file of class names and no YAML file."""
-    if not (names := _name_files(folder)):
+    if not (names := _top_name_files(folder)):
         return None
     found = by_split(files_in(folder, images.SUFFIXES), folder)
     # Labelling tools leave a classes.txt in datasets of other formats too.
     find = PathFinder()
     if not any(find(_labels_file(image, find)) for paths in found.values() for image in paths):
         return None
-    classes = _read_names(names)
+    classes = _read_names_by_id(names)
     listing = Listing(list(classes.values()))
     lists = {split_named(file.stem): file for file in files_in(folder, {".txt"}, 1) if is_split_name(file.stem)}
     if is_listed := {"train", "val"} <= lists.keys():  # Darknet's layout
-        found = {str(split): SplitPaths(folder).read_list(file, listing.findings) for split, file in lists.items()}
+        found = {str(split): _SplitPaths(folder).read_list(file, listing.findings) for split, file in lists.items()}
         others = (file for file in files_in(folder, {".txt"}, 1) if file.stem.lower() == CVAT_SUBSET)
-        _refuse_other_subsets({file.stem: _read_subset(file) for file in others}, found, folder)
+        _refuse_unused_subsets({file.stem: _read_subset(file) for file in others}, found, folder)
     _add_labels(listing, found, classes, with_test)
     if not is_listed:
         _report_orphans(listing)
@@ -105,22 +104,20 @@ def _is_cvat_subset(key: str, place: YamlNode) -> bool:
 
 
 def _read_subset(file: Path) -> list[Path]:
-    return SplitPaths(file.parent).read_list(file, Findings())
+    return _SplitPaths(file.parent).read_list(file, Findings())
 
 
 def _is_name_file(file: Path) -> bool:
     return file.name.lower() == "classes.txt" or file.suffix.lower() in (".names", ".labels")
 
 
-def _name_files(folder: Path) -> list[Path]:
-    """Return the files of class names that are nearest to the top of the folder."""
+def _top_name_files(folder: Path) -> list[Path]:
     files = list(filter(_is_name_file, files_in(folder, NAME_SUFFIXES, 3)))
     depth = min((len(file.parts) for file in files), default=0)
     return [file for file in files if len(file.parts) == depth]
 
 
-def _read_names(files: list[Path]) -> dict[int, str]:
-    """Return the class names by id. All the files must agree."""
+def _read_names_by_id(files: list[Path]) -> dict[int, str]:
     first, *others = ([name for _, name in read_rows(file, MAX_BYTES)] for file in files)
     for file, names in zip(files[1:], others, strict=True):
         if names != first:
@@ -139,20 +136,19 @@ def _label_studio_names(notes: Path, listed: list[str]) -> dict[int, str] | None
     return dict(sorted(by_id.items()))
 
 
-def _classes(file: Path, document: YamlNode, keys: dict[str, YamlNode]) -> dict[int, str]:
-    """Return the class names by id."""
+def _class_names_by_id(file: Path, document: YamlNode, keys: dict[str, YamlNode]) -> dict[int, str]:
     count = Whole(1, high=100_000).parse(keys["nc"]) if "nc" in keys else None
     if (names := keys.get("names")) is None:
-        if not (beside := _name_files(file.parent)) and count is None:
+        if not (beside := _top_name_files(file.parent)) and count is None:
             document.fail("`names` is missing. List the classes, as in `names: [cat, dog]`.")
-        classes = _read_names(beside) if beside else {index: str(index) for index in range(count or 0)}
+        classes = _read_names_by_id(beside) if beside else {index: str(index) for index in range(count or 0)}
     elif names.is_mapping:
         by_index = names.entries()
         if by_index.keys() != {str(index) for index in range(len(by_index))}:
             names.fail(f"class ids must run from 0 to {len(by_index) - 1} without gaps.")
         classes = {index: by_index[str(index)].text for index in range(len(by_index))}
     elif not names.is_list and Path(names.text).suffix.lower() in NAME_SUFFIXES:
-        classes = _read_names([SplitPaths(file.parent).locate(names)])
+        classes = _read_names_by_id([_SplitPaths(file.parent).locate(names)])
     else:
         classes = dict(enumerate(item.text for item in names.items()))
     if count not in (None, len(classes)):
@@ -201,10 +197,80 @@ def _report_orphans(listing: Listing) -> None:
                 listing.findings.errors.append(images.unknown_format(image))
 
 
-def _refuse_other_subsets(subsets: dict[str, list[Path]], found: dict[str, list[Path]], where: Path) -> None:
-    """Raise if CVAT wrote a subset whose images are in no split."""
+def _refuse_unused_subsets(subsets: dict[str, list[Path]], found: dict[str, list[Path]], where: Path) -> None:
     used = {image.resolve() for paths in found.values() for image in paths} if subsets else set()
     for name, paths in subsets.items():
         if unused := {image.resolve() for image in paths} - used:
             fix = f"List it in a data.yaml, as in `train: [train.txt, {name}.txt]`"
             raise subset_error(where, name, len(unused), fix)
+
+
+class _SplitPaths:
+    """Resolves the paths in a `data.yaml` and its lists. In a moved dataset, their leading parts may be wrong."""
+
+    def __init__(self, base: Path, root: YamlNode | None = None) -> None:
+        self.base, self.root = base, portable(root.text) if root else PurePosixPath()
+        self.find, self.used_lists = PathFinder(), False
+
+    def candidates(self, item: YamlNode) -> list[Path]:
+        """Return every existing file or folder that the path could mean."""
+        written = self.root / portable(item.text)
+        literal = self.find(self.base / (Path(written).expanduser() if written.parts[:1] == ("~",) else written))
+        # In a copied dataset, a path that leaves the folder may lead to the original.
+        if literal and ".." not in written.parts and literal.is_relative_to(self.base):
+            return [literal]
+        found = [literal, self._existing_end(self.base, written)]
+        if not any(found) and self.root.name not in ("", ".."):  # Ultralytics has other bases for `path`
+            found = [self.find(folder / written) for folder in (self.base / "datasets", *self.base.parents)]
+        return list({path.resolve(): path for path in reversed(found) if path}.values())
+
+    def locate(self, item: YamlNode) -> Path:
+        candidates = self.candidates(item)
+        if not candidates:
+            item.fail(f"'{self.root / item.text}' was not found. Give it relative to {self.base}.")
+        if len(candidates) > 1:
+            places = " or ".join(str(path.resolve()) for path in candidates)
+            item.fail(f"'{item.text}' could be {places}. Make it, and `path`, relative to {self.base}.")
+        return candidates[0]
+
+    def images(self, item: YamlNode, findings: Findings) -> list[Path]:
+        path = self.locate(item)
+        is_list = not path.is_dir() and path.suffix.lower() not in images.SUFFIXES
+        return self.read_list(path, findings) if is_list else _images_under(path)
+
+    def read_list(self, file: Path, findings: Findings) -> list[Path]:
+        """Return the listed images. An image listed twice counts twice, to give it weight. A folder counts once."""
+        self.used_lists, found, known = True, [], dict[str, Path]()
+        folders = set[Path]()
+        for number, row in read_rows(file):
+            with findings:
+                path = known[row] = known.get(row) or self._locate_row(file, row, f"{file}, line {number}")
+                if not path.is_dir():
+                    found.append(path)
+                elif path.resolve() not in folders:
+                    folders.add(path.resolve())
+                    found += _images_under(path)
+        return found
+
+    def _locate_row(self, file: Path, row: str, where: str) -> Path:
+        written, places = portable(row), dict.fromkeys((file.parent, self.base / self.root, self.base))
+        found = [path for place in places if (path := self.find(place / written))]
+        if not found or not found[0].is_relative_to(self.base):
+            found += [path for place in places if (path := self._existing_end(place, written))]
+        # The list may also lie in the same folder as its images.
+        found = found or [path for path in [self.find(file.parent / written.name)] if path and path.is_file()]
+        if not found:
+            raise InputError(f"{where}: '{row}' was not found. Give it relative to {file.parent}.")
+        if other := next((path for path in found[1:] if not path.samefile(found[0])), None):
+            raise InputError(f"{where}: this could be {found[0]} or {other}. Write it relative to {self.base}.")
+        return found[0]
+
+    def _existing_end(self, base: Path, written: PurePosixPath) -> Path | None:
+        """Return the longest end of the path that exists and keeps its split: `val/images` never becomes `images`."""
+        parts = written.parts[-MAX_PARTS:]
+        starts = (n for n in range(1, len(parts)) if not split_named(parts[n - 1]) or any(map(split_named, parts[n:])))
+        return next(filter(None, (self.find(base.joinpath(*parts[start:])) for start in starts)), None)
+
+
+def _images_under(path: Path) -> list[Path]:
+    return files_in(path, images.SUFFIXES) if path.is_dir() else [path]

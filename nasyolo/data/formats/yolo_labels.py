@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nasyolo.data.findings import Findings
-from nasyolo.data.formats.listing import Box, Entry
+from nasyolo.data.formats import Box, Entry
 from nasyolo.data.formats.parsing import parse_numbers, polygon_box
 from nasyolo.utils.errors import InputError
 
@@ -31,14 +31,11 @@ class Row(NamedTuple):
 
     @classmethod
     def parse(cls, entry: Entry, number: int, text: str, labels: dict[int, int]) -> Row:
-        """Parse one line. `labels` maps class ids to labels."""
         words, place = text.split(), entry.place(number)
         class_id, *values = parse_numbers(words, place)
         if class_id not in labels:
-            first = min(labels, default=0)
-            raise InputError(
-                f"{place}: class {class_id:g} is not among the {len(labels)} names, which count from {first}."
-            )
+            known = f"the {len(labels)} names, which count from {min(labels, default=0)}"
+            raise InputError(f"{place}: class {class_id:g} is not among {known}.")
         if len(values) < 4:
             raise InputError(f"{place}: expected `class x y width height`, found {len(values) + 1} columns.")
         return cls(entry, number, labels[int(class_id)], array("d", values), tuple(w.isdecimal() for w in words[-2:]))
