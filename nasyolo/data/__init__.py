@@ -27,7 +27,5 @@ def inspect_dataset(path: Path, *, to_train: bool = True, with_test: bool = True
     for name, reader in FORMATS.items():
         if (listing := resolve_name(reader)(path, with_test=with_test)) is not None:
             return assemble(path, name, listing, to_train=to_train, with_test=with_test)
-    raise InputError(
-        f"{path}: no dataset found. Give its folder, or its data.yaml or annotation file. "
-        f"The formats are {', '.join(FORMATS)}."
-    )
+    fix = "Give its folder, or its data.yaml or annotation file."
+    raise InputError(f"{path}: no dataset found. {fix} The formats are {', '.join(FORMATS)}.")

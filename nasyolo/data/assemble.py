@@ -87,6 +87,8 @@ def assemble(source: Path, format_name: str, listing: Listing, *, to_train: bool
 
 def _dataset_errors(source: Path, listing: Listing, entries: list[Entry]) -> list[str]:
     errors = [f"two classes are both called '{n}'. Rename one." for n, c in Counter(listing.classes).items() if c > 1]
+    if "" in listing.classes:
+        errors.append(f"class {listing.classes.index('')}, counting from 0, has no name. Give it one.")
     boxes, outside = sum(len(entry.boxes) for entry in entries), listing.findings.flaws[OUTSIDE]
     if len(outside) > max(MAX_OUTSIDE * boxes, 5):
         errors.append(

@@ -44,9 +44,14 @@ def portable(text: str) -> PurePosixPath:
     return PurePosixPath(text.strip().strip('"').replace("\\", "/"))
 
 
+def normalise(name: str) -> str:
+    """Undo differences that a person cannot see: accents stored as separate characters, and no-break spaces."""
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ")
+
+
 def spelling(name: str) -> str:
     """Return a key that is equal for names that Windows or macOS treat as the same."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return normalise(name).casefold()
 
 
 class PathFinder:

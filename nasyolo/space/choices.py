@@ -161,7 +161,6 @@ class Space:
         return any(variant.shapes != [STOCK] for variant in self.variants)
 
     def fitted(self, aspect: float) -> Space:
-        """Resolve `rect` into plain sizes for images of this width over height."""
         return replace(self, variants=tuple(variant.fitted(aspect) for variant in self.variants))
 
     def pick(self, choose: Chooser) -> tuple[Variant, Architecture]:
@@ -189,7 +188,6 @@ class Space:
         return list(dict.fromkeys(forms))
 
     def lean_candidates(self) -> list[Architecture]:
-        """Return each variant's likely fastest candidates, at its smallest size."""
         smallest = ((variant, min(variant.sizes, key=lambda size: size.pixels)) for variant in self.variants)
         return list(dict.fromkeys(lean for variant, size in smallest for lean in variant.lean_candidates(size)))
 

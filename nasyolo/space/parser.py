@@ -207,8 +207,7 @@ def _rules(kind: Kind, layers: list[Layer]) -> Rules:
     return dict(rules.values())
 
 
-def _settings(place: YamlNode, options: Mapping[str, Option]) -> list[dict[str, Any]]:
-    """Return every combination of a mapping's values."""
+def _combinations(place: YamlNode, options: Mapping[str, Option]) -> list[dict[str, Any]]:
     values = {
         name: _choice(value, lambda item, option=options[name]: [option.read(item)])  # type: ignore[misc]
         for name, value in place.entries(options, "option").items()
@@ -225,7 +224,7 @@ def _blocks(place: YamlNode) -> list[Block | None]:
     if len(entries) != 1:
         place.fail("expected one block. To choose among several, make each an item of a list.")
     [(name, options)] = entries.items()
-    return [Block.of(name, **given) for given in _settings(options, BLOCKS[name].options)]
+    return [Block.of(name, **given) for given in _combinations(options, BLOCKS[name].options)]
 
 
 def _check_widths(pattern: YamlNode, blocks: tuple[Block | None, ...], variant: Variant) -> None:
@@ -242,7 +241,7 @@ def _check_widths(pattern: YamlNode, blocks: tuple[Block | None, ...], variant: 
 def _recipes(layers: list[Layer]) -> tuple[Recipe, ...]:
     merged: list[dict[str, Any]] = [{}]
     for place in (layer["train"] for layer in layers if "train" in layer):
-        recipes = _choice(place, lambda item: [tuple(given.items()) for given in _settings(item, RECIPE_OPTIONS)])
+        recipes = _choice(place, lambda item: [tuple(given.items()) for given in _combinations(item, RECIPE_OPTIONS)])
         _limit_options(place, len(merged) * len(recipes))
         merged = [earlier | dict(later) for earlier, later in product(merged, recipes)]
     return tuple(dict.fromkeys(Recipe(**settings) for settings in merged))

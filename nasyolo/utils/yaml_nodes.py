@@ -81,6 +81,7 @@ class YamlNode:
 
 
 def parse_document(text: str, source: str) -> YamlNode:
+    text = text.replace("\xa0", " ")  # text copied from a web page has no-break spaces, which YAML takes for letters
     try:
         _check_limits(text, source)
         node = yaml.compose(text, Loader=yaml.SafeLoader)

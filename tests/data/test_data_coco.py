@@ -17,9 +17,9 @@ from nasyolo.utils.errors import InputError
 def test_coco_as_fiftyone_and_cvat_export_each_split(file, images):
     written("coco")
     for split, folder in (("train", "train"), ("val", "validation")):
-        write(Path("own", folder, file), (SET / f"annotations/instances_{split}2017.json").read_text())
-        (SET / f"{split}2017").rename(Path("own", folder, images))
-    assert contents(read_dataset(Path("own"))) == contents(read_dataset(Path("own/train", file))) == TRUTH
+        write(Path("export", folder, file), (SET / f"annotations/instances_{split}2017.json").read_text())
+        (SET / f"{split}2017").rename(Path("export", folder, images))
+    assert contents(read_dataset(Path("export"))) == contents(read_dataset(Path("export/train", file))) == TRUTH
 
 
 @pytest.mark.parametrize("name", ["train2017/b.jpg", "train2017\\b.jpg", "C:\\pets\\b.jpg", "/old/b.jpg", "./B.JPG"])
@@ -41,6 +41,14 @@ def test_coco_names_that_lost_their_folders_are_not_taken_for_one_image():
     edit(TRAIN_JSON, '"b.jpg"', '"night/a.jpg"')
     with pytest.raises(InputError, match="could both be"):
         read_dataset(SET)
+
+
+def test_coco_ids_stored_as_text_keep_the_order_of_the_classes():
+    written("coco")
+    for old, new in (('id": 5', 'id": "10"'), ('"id": 1, "name', '"id": "2", "name'), ('y_id": 1', 'y_id": "2"')):
+        edit(TRAIN_JSON, old, new)
+    dataset = read_dataset(SET)
+    assert (dataset.classes, contents(dataset)) == (("cat", "dog"), TRUTH)
 
 
 def test_coco_ids_swapped_in_one_split_and_a_polygon_for_a_box():

@@ -1,6 +1,7 @@
 """Exports that could be read in more than one way. Each gives the right boxes, or an error that names the cause."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -52,6 +53,7 @@ def test_check_writes_what_pycocotools_reads(nasyolo, name):
         ("cvat_coco_rotation", [("cat", 45, 20, 55, 60, 0)] * 5),
         ("label_studio_notes_ids", [("cat", 10, 20, 50, 40, 0), ("dog", 60, 50, 90, 70, 0)] * 5),
         ("voc_reversed_corners", [("cat", 10, 20, 50, 40, 0), ("dog", 60, 50, 90, 70, 0)] * 5),
+        ("label_studio_mixed_category_ids", [("cat", 10, 20, 50, 40, 0)] * 5),
         ("avif_mixed", [("cat", 10, 20, 50, 40, 0)] * 7),
         ("float_tiff", [("cat", 10, 20, 50, 40, 0)] * 5),
         ("cvat_masks_as_crowds", "every 'dog' has `iscrowd: 1`"),
@@ -113,6 +115,16 @@ def test_label_studios_ids_are_those_of_its_notes(as_read):
 
 
 @pytest.mark.parametrize(
+    ("notes", "expected"), [('{"categories": [],}', "not valid JSON"), ('{"categories": [{"id": 0}]}', "different")]
+)
+def test_damaged_label_studio_notes_do_not_swap_the_classes(refusal, notes, expected):
+    (written("yolo") / "data.yaml").unlink()
+    write(SET / "classes.txt", "dog\ncat\n")
+    write(SET / "notes.json", notes)
+    assert re.search(rf"notes\.json.*{expected}", refusal())
+
+
+@pytest.mark.parametrize(
     "endings",
     [("0.91",), ("17",), ("0.91 1",), ("0.91 1", "0.35 23"), ("3 0.91",), ("0.3 0.4 2 0 0 0", "0.25 0.3 1 0.35 0.5 2")],
 )
@@ -166,7 +178,7 @@ def test_a_labelled_image_is_read_or_named_whatever_its_format(as_read, refusal,
 
 
 def labelled_as_stored(orientation, box):
-    """An 80×40 file with a white box, and labels that state that size."""
+    """Write an 80×40 image with a white box and an EXIF rotation, and labels that state the unrotated size."""
     file, exif = written("voc", TRUTH | {"val": {"c": [(0, *box)]}}) / "JPEGImages/c.jpg", Image.Exif()
     exif[0x0112], stored = orientation, Image.new("L", (WIDTH, HEIGHT))
     stored.paste(255, box)

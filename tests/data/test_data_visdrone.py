@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from datasets import SET, written
+from datasets import SET, TRUTH, contents, written
 from helpers import write
 
 from nasyolo.data import read_dataset
@@ -14,7 +14,8 @@ from nasyolo.utils.errors import InputError
 VISDRONE_LABELS = SET / "VisDrone2019-DET-val/annotations/c.txt"
 
 
-def test_visdrone_trains_and_is_scored_with_its_regions(nasyolo):
+def test_visdrone_trains_and_is_scored_with_its_regions(nasyolo, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # further threads would only wait
     for file in written("visdrone").rglob("*.txt"):
         write(file, file.read_text() + "0,0,18,40,0,0,0,0")
     options = "--data", SET, "--weights", "none", "--epochs", 1, "--out", "m", "--json"
@@ -23,7 +24,24 @@ def test_visdrone_trains_and_is_scored_with_its_regions(nasyolo):
     assert [name for name, value in trained["per_class"].items() if value is not None] == ["pedestrian"]
 
 
-@pytest.mark.parametrize(("row", "expected"), [("1,1,5,5,1,12,0,0", "run from 0 to 11"), ("1,1,5,5,1", "5 columns")])
+@pytest.mark.parametrize("separator", [";", '","', ", "])
+def test_rows_as_a_spreadsheet_saves_them(separator):
+    for file in written("visdrone").rglob("*.txt"):
+        quote = '"' * ('"' in separator)
+        rows = [*file.read_text().splitlines(), ",,,,,,,"]
+        write(file, "".join(f"{quote}{row.replace(',', separator)}{quote}\n" for row in rows))
+    assert contents(read_dataset(SET)) == TRUTH
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ("1,1,5,5,1,12,0,0", "run from 0 to 11"),
+        ("1,1,5,5,1", "5 columns"),
+        ("1,,5,5,1,,1,1", "expected a number, found ''"),
+        ("1,5;1,5;5;5;1;1", "expected a number, found '1,5'"),
+    ],
+)
 def test_a_wrong_visdrone_row_is_named(row, expected):
     written("visdrone")
     write(VISDRONE_LABELS, f"20,10,40,20,1,4,0,0\n{row}")

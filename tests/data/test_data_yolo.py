@@ -12,7 +12,7 @@ from nasyolo.utils.errors import InputError
 
 
 def split_first():
-    """train/images and valid/images, as Roboflow has them."""
+    """Write a YOLO dataset with train/images and valid/images, as Roboflow exports it."""
     written("yolo")
     for kind in ("images", "labels"):
         for split, folder in (("train", "train"), ("val", "valid")):
@@ -117,6 +117,14 @@ def test_names_in_a_file(names, file):
     write(SET / file, "cat\ndog\n\n")
     dataset = read_dataset(SET)
     assert (list(dataset.classes), contents(dataset), dataset.problems) == (CLASSES, TRUTH, ())
+
+
+@pytest.mark.parametrize("file", ["data.yaml", "classes.txt"])
+def test_an_empty_file_of_names_is_named(file):
+    (written("yolo") / "data.yaml").unlink()
+    write(SET / file, "")
+    with pytest.raises(InputError, match=f"{file}: the file is empty"):
+        read_dataset(SET)
 
 
 def test_keypoints_are_not_taken_for_a_polygon():

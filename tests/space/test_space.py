@@ -140,6 +140,11 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one():
     assert read_space(write("typed.yaml", typed)) == parse_space(clean)
 
 
+def test_no_break_spaces_from_a_web_page_indent_as_spaces_do():
+    clean = N + "variants:\n  stock: {}\n  narrow:\n    width: 0.5"
+    assert parse_space(clean.replace("    width: ", "\xa0" * 4 + "width:\xa0")) == parse_space(clean)
+
+
 def test_a_variant_overrides_the_top_of_the_file():
     text = N + "imgsz: 64\ntrain: {lr: 0.1, batch: 4}\nattention: {neck.in.p3: se, neck.in.p4: se}\n"
     built = architecture(text + "variants: {v: {imgsz: 96x128, train: {lr: 0.2}, attention: {neck.in.p3: none}}}")
@@ -187,7 +192,7 @@ partial_spaces = st.fixed_dictionaries(
     },
 ).map(lambda space: space | {"tied": ["neck.out.*"]} if len(space.get("attention", ())) == 3 else space)
 spaces = st.lists(partial_spaces, min_size=1, max_size=3).map(
-    lambda own: parse_space(yaml.safe_dump({"model": "yolo11n", "variants": dict(enumerate(own))}))
+    lambda variants: parse_space(yaml.safe_dump({"model": "yolo11n", "variants": dict(enumerate(variants))}))
 )
 
 

@@ -1,6 +1,5 @@
 """Reads COCO JSON datasets: one file for each split, in an `annotations` folder or beside the images."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -9,9 +8,9 @@ from typing import Any
 
 from nasyolo.data.findings import Findings
 from nasyolo.data.formats import Box, Entry, Listing
-from nasyolo.data.formats.parsing import enclose_rotated, parse_numbers, polygon_box
+from nasyolo.data.formats.parsing import enclose_rotated, parse_json, parse_numbers, polygon_box
 from nasyolo.data.formats.splits import SPLIT_NAMES, is_split_name, split_named, subset_error
-from nasyolo.data.lookup import MAX_PARTS, PathFinder, files_in, portable
+from nasyolo.data.lookup import MAX_PARTS, PathFinder, files_in, normalise, portable
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import read_text
 
@@ -77,12 +76,7 @@ def _load(file: Path) -> Json | None:
         return None
     if text.count("[") + text.count("{") > 100_000 + len(text) // MIN_BYTES_PER_BRACKET:
         raise InputError(f"{file}: this JSON is nested too deeply, or is little but brackets.")
-    try:
-        content = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{file}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
-    except RecursionError, ValueError:
-        raise InputError(f"{file}: this JSON is nested too deeply, or has a number that is too long.") from None
+    content = parse_json(text, file)
     return content if isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys() else None
 
 
@@ -129,9 +123,15 @@ def _refuse_unused_subsets(loaded: dict[Path, Json], used: dict[Path, Json]) -> 
                 raise subset_error(file, name, len(missed), "Merge it into a split's file")
 
 
+def _name(value: object) -> str:
+    return "" if value is None else normalise(str(value)).strip()
+
+
 def _names_by_id(content: Json) -> dict[str, str]:
-    categories = sorted(content["categories"], key=lambda category: category["id"])
-    return {str(category["id"]): str(category["name"]).strip() for category in categories}
+    names = {str(category["id"]): _name(category["name"]) for category in content["categories"]}
+    with suppress(ValueError):  # ids may be numbers that are stored as text, or words
+        return {key: names[key] for key in sorted(names, key=float)}
+    return dict(sorted(names.items()))
 
 
 def _classes(documents: dict[Path, Json]) -> list[str]:
@@ -142,7 +142,7 @@ def _classes(documents: dict[Path, Json]) -> list[str]:
             name_of = _names_by_id(content)
             names += name_of.values()
             used |= {name_of.get(str(annotation["category_id"])) for annotation in content["annotations"]}
-            parents |= {c.get("supercategory") for c in content["categories"] if c.get("supercategory") != c["name"]}
+            parents |= {_name(parent) for c in content["categories"] if (parent := c.get("supercategory")) != c["name"]}
     return [name for name in dict.fromkeys(names) if name in used or name not in parents]
 
 
@@ -213,14 +213,14 @@ def _cvat_attributes(annotation: Json) -> Json:
     return attributes if isinstance(attributes := annotation.get("attributes"), dict) else {}
 
 
-def _has_mask(annotation: Json) -> bool:
-    return isinstance(annotation.get("segmentation"), dict)
-
-
 def _is_crowd(annotation: Json) -> bool:
-    # CVAT sets `iscrowd` on every object that was drawn with a brush. Its files have `occluded`.
+    # CVAT sets `iscrowd` on every mask that was drawn with a brush. Its files have `occluded`.
     is_brushed = _has_mask(annotation) and "occluded" in _cvat_attributes(annotation)
     return _is_set(annotation, "iscrowd") and not is_brushed
+
+
+def _has_mask(annotation: Json) -> bool:
+    return isinstance(annotation.get("segmentation"), dict)
 
 
 def _refuse_crowd_classes(documents: dict[Path, Json]) -> None:

@@ -1,8 +1,10 @@
 """Reads the lines, numbers and boxes of label files."""
 
+import json
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from nasyolo.data.findings import Findings
 from nasyolo.data.formats import UNLABELLED, Entry
@@ -34,6 +36,15 @@ def read_label_rows(entry: Entry, find: PathFinder, findings: Findings) -> list[
 def limit_boxes(count: int, file: Path) -> None:
     if count > MAX_BOXES:
         raise InputError(f"{file}: an image may have at most {MAX_BOXES:,} boxes.")
+
+
+def parse_json(text: str, file: Path) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{file}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
+    except RecursionError, ValueError:
+        raise InputError(f"{file}: this JSON is nested too deeply, or has a number that is too long.") from None
 
 
 def parse_numbers(words: Iterable[object], place: str) -> list[float]:

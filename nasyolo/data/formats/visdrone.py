@@ -14,7 +14,6 @@ from nasyolo.utils.errors import InputError
 # These are categories 1 to 10. Categories 0 (ignored region) and 11 (others) are not scored.
 CLASSES = "pedestrian people bicycle car van truck tricycle awning-tricycle bus motor".split()  # noqa: SIM905
 COLUMNS = "left,top,width,height,score,category,truncation,occlusion"
-SEPARATOR = re.compile(r"[,\s]+")
 
 
 def read(path: Path, *, with_test: bool) -> Listing | None:
@@ -22,7 +21,7 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
         return None
     root = path.parent if path.name.lower() == "annotations" else path
     files = [file for file in files_in(root, {".txt"}, 4) if file.parent.name.lower() == "annotations"]
-    if not any(map(_has_visdrone_rows, files[:20])):
+    if not any(_has_visdrone_rows(file) for file in files[:20] if file.is_file()):
         return None
     listing, find = Listing(CLASSES), PathFinder()
     folders: dict[str, Path] = {}
@@ -31,7 +30,7 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
         if split == "test" and not with_test:
             continue
         if folders.setdefault(split, folder) != folder:
-            raise InputError(f"{folders[split].parent} and {folder.parent} could both be the {split} split.")
+            raise InputError(f"{folders[split].parent} and {folder.parent} could both be the {split} split. Move one.")
         if (image_folder := find(folder.with_name("images"))) is None:
             raise InputError(f"{folder.parent} has annotations, but no `images` folder.")
         listing.splits[split] = []
@@ -43,19 +42,19 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
             listing.splits[split].append(entry)
             for number, row in read_label_rows(entry, find, listing.findings):
                 with listing.findings:
-                    entry.boxes.append(_box(row, entry.place(number), number))
+                    if cells := row.replace('"', "").rstrip(",; \t"):
+                        entry.boxes.append(_box(cells, entry.place(number), number))
     return listing
 
 
 def _has_visdrone_rows(file: Path) -> bool:
-    if not file.is_file():
-        return False
     with file.open("rb") as content:
-        return bool(re.search(rb"(?:\d+,\s*){5}\d", content.read(200)))
+        return bool(re.search(rb'(?:\d+"?[,;][\s"]*){5}\d', content.read(200)))
 
 
 def _box(row: str, place: str, number: int) -> Box:
-    values = parse_numbers(SEPARATOR.split(row.strip(", \t")), place)
+    # In a row with semicolons, a comma is a decimal mark and must not split a number.
+    values = parse_numbers(row.split(";") if ";" in row else re.split(r"\s*,\s*|\s+", row), place)
     if len(values) not in (6, 8):
         raise InputError(f"{place}: expected `{COLUMNS}`, found {len(values)} columns.")
     left, top, width, height, score, category = values[:6]

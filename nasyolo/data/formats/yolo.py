@@ -1,6 +1,5 @@
 """Reads YOLO datasets: a `data.yaml` or a `classes.txt`, and a text file of boxes for each image."""
 
-import json
 import re
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
@@ -9,10 +8,10 @@ from pathlib import Path, PurePosixPath
 from nasyolo.data import images
 from nasyolo.data.findings import MAX_ERRORS, Findings
 from nasyolo.data.formats import Entry, Listing
-from nasyolo.data.formats.parsing import read_label_rows, read_rows
+from nasyolo.data.formats.parsing import parse_json, read_label_rows, read_rows
 from nasyolo.data.formats.splits import CVAT_SUBSET, SPLIT_NAMES, by_split, is_split_name, split_named, subset_error
 from nasyolo.data.formats.yolo_labels import Row, add_boxes
-from nasyolo.data.lookup import MAX_PARTS, PathFinder, files_in, portable
+from nasyolo.data.lookup import MAX_PARTS, PathFinder, files_in, normalise, portable
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import read_text
 from nasyolo.utils.options import Whole
@@ -33,7 +32,7 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
 
 
 def _data_files(folder: Path) -> list[Path]:
-    """Return the YAML files that name classes or, if none does, that give a path as `train`, unlike a space."""
+    """Return the YAML files that name classes, or else those with a path as `train`, or else an empty data.yaml."""
     texts = {}
     for file in files_in(folder, YAML_SUFFIXES, 1):
         with nullcontext() if file.stem.lower().startswith("data") else suppress(InputError):  # another tool's file
@@ -41,7 +40,7 @@ def _data_files(folder: Path) -> list[Path]:
     for pattern in (r"""(^|[{,])[ \t]{0,8}["']?(names|nc)["']?[ \t]{0,8}:""", r"^train:[ \t]{0,8}[^\s{[#]"):
         if files := [file for file, text in texts.items() if re.search(pattern, text, re.MULTILINE | re.IGNORECASE)]:
             return files
-    return []
+    return [file for file, text in texts.items() if file.stem.lower() == "data" and not text.strip()]
 
 
 def _read_yaml(file: Path, with_test: bool) -> Listing:
@@ -66,7 +65,7 @@ def _read_yaml(file: Path, with_test: bool) -> Listing:
                 found.setdefault(split, []).extend(paths.images(item, listing.findings))
     if not listing.findings.errors:
         lists = {key: place for key, place in keys.items() if _is_cvat_subset(key, place)}
-        subsets = {key: _read_subset(path) for key, place in lists.items() for path in paths.candidates(place)}
+        subsets = {key: path for key, place in lists.items() for path in paths.candidates(place)}
         _refuse_unused_subsets(subsets, found, file)
     task = "pose" if "kpt_shape" in keys else keys["task"].text.lower() if "task" in keys else None
     _add_labels(listing, found, classes, with_test, task if task in ("pose", "segment", "obb") else None)
@@ -89,8 +88,8 @@ def _read_folders(folder: Path, with_test: bool) -> Listing | None:
     lists = {split_named(file.stem): file for file in files_in(folder, {".txt"}, 1) if is_split_name(file.stem)}
     if is_listed := {"train", "val"} <= lists.keys():  # Darknet's layout
         found = {str(split): _SplitPaths(folder).read_list(file, listing.findings) for split, file in lists.items()}
-        others = (file for file in files_in(folder, {".txt"}, 1) if file.stem.lower() == CVAT_SUBSET)
-        _refuse_unused_subsets({file.stem: _read_subset(file) for file in others}, found, folder)
+        subsets = {file.stem: file for file in files_in(folder, {".txt"}, 1) if file.stem.lower() == CVAT_SUBSET}
+        _refuse_unused_subsets(subsets, found, folder)
     _add_labels(listing, found, classes, with_test)
     if not is_listed:
         _report_orphans(listing)
@@ -101,10 +100,6 @@ def _is_cvat_subset(key: str, place: YamlNode) -> bool:
     """Return whether this is a line like `extra: extra.txt`. Further validation or test sets do not count."""
     is_named = not (place.is_list or place.is_mapping) and portable(place.text).name.lower() == f"{key}.txt"
     return is_named and key not in ("names", "minival", *SPLIT_NAMES["train"]) and split_named(key) in (None, "train")
-
-
-def _read_subset(file: Path) -> list[Path]:
-    return _SplitPaths(file.parent).read_list(file, Findings())
 
 
 def _is_name_file(file: Path) -> bool:
@@ -118,7 +113,9 @@ def _top_name_files(folder: Path) -> list[Path]:
 
 
 def _read_names_by_id(files: list[Path]) -> dict[int, str]:
-    first, *others = ([name for _, name in read_rows(file, MAX_BYTES)] for file in files)
+    first, *others = ([normalise(name) for _, name in read_rows(file, MAX_BYTES)] for file in files)
+    if not first:
+        raise InputError(f"{files[0]}: the file is empty. List the classes in it, one on each line.")
     for file, names in zip(files[1:], others, strict=True):
         if names != first:
             raise InputError(f"{files[0]} and {file} list different classes. Make them agree.")
@@ -127,10 +124,12 @@ def _read_names_by_id(files: list[Path]) -> dict[int, str]:
 
 def _label_studio_names(notes: Path, listed: list[str]) -> dict[int, str] | None:
     """Return the names by the ids in Label Studio's notes. Its classes.txt may be in another order."""
-    try:
-        by_id = {int(entry["id"]): str(entry["name"]).strip() for entry in json.loads(read_text(notes))["categories"]}
-    except InputError, KeyError, TypeError, ValueError, RecursionError, OverflowError:
+    content = parse_json(read_text(notes), notes) if notes.is_file() else None
+    if not isinstance(content, dict) or "categories" not in content:
         return None
+    by_id = {}
+    with suppress(KeyError, TypeError, ValueError, OverflowError):
+        by_id = {int(entry["id"]): normalise(str(entry["name"])).strip() for entry in content["categories"]}
     if sorted(by_id.values()) != sorted(listed):
         raise InputError(f"{notes} and the list of names beside it have different classes. Make them agree.")
     return dict(sorted(by_id.items()))
@@ -146,11 +145,11 @@ def _class_names_by_id(file: Path, document: YamlNode, keys: dict[str, YamlNode]
         by_index = names.entries()
         if by_index.keys() != {str(index) for index in range(len(by_index))}:
             names.fail(f"class ids must run from 0 to {len(by_index) - 1} without gaps.")
-        classes = {index: by_index[str(index)].text for index in range(len(by_index))}
+        classes = {index: normalise(by_index[str(index)].text) for index in range(len(by_index))}
     elif not names.is_list and Path(names.text).suffix.lower() in NAME_SUFFIXES:
         classes = _read_names_by_id([_SplitPaths(file.parent).locate(names)])
     else:
-        classes = dict(enumerate(item.text for item in names.items()))
+        classes = dict(enumerate(normalise(item.text) for item in names.items()))
     if count not in (None, len(classes)):
         keys["nc"].fail(f"it says {count} classes, but `names` has {len(classes)}.")
     return classes
@@ -197,10 +196,10 @@ def _report_orphans(listing: Listing) -> None:
                 listing.findings.errors.append(images.unknown_format(image))
 
 
-def _refuse_unused_subsets(subsets: dict[str, list[Path]], found: dict[str, list[Path]], where: Path) -> None:
+def _refuse_unused_subsets(subsets: dict[str, Path], found: dict[str, list[Path]], where: Path) -> None:
     used = {image.resolve() for paths in found.values() for image in paths} if subsets else set()
-    for name, paths in subsets.items():
-        if unused := {image.resolve() for image in paths} - used:
+    for name, file in subsets.items():
+        if unused := {image.resolve() for image in _SplitPaths(file.parent).read_list(file, Findings())} - used:
             fix = f"List it in a data.yaml, as in `train: [train.txt, {name}.txt]`"
             raise subset_error(where, name, len(unused), fix)
 
