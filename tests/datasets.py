@@ -1,7 +1,9 @@
-"""Writes one small dataset in each format."""
+"""Writes one small dataset in each format, without using the readers' code."""
 
+import io
 import json
 import random
+from functools import cache
 from pathlib import Path
 
 from helpers import write
@@ -18,12 +20,33 @@ TRUTH = {
 }
 
 
+# By format: its writer, and how messages name the place of an image's first box.
+WRITERS, FIRST_BOX = {}, {}
+
+
+def writer(*first_box):
+    """Register the writer of the format that has the function's name."""
+
+    def register(function):
+        WRITERS[function.__name__], FIRST_BOX[function.__name__] = function, first_box
+        return function
+
+    return register
+
+
+@cache
+def encoded_noise(seed, suffix):
+    noise, content = random.Random(seed).randbytes(3 * WIDTH * HEIGHT), io.BytesIO()
+    Image.frombytes("RGB", (WIDTH, HEIGHT), noise).save(content, Image.registered_extensions()[suffix.lower()])
+    return content.getvalue()
+
+
 def image(path):
     path.parent.mkdir(parents=True, exist_ok=True)
-    noise = random.Random(path.stem).randbytes(3 * WIDTH * HEIGHT)
-    Image.frombytes("RGB", (WIDTH, HEIGHT), noise).save(path)
+    path.write_bytes(encoded_noise(path.stem, path.suffix))
 
 
+@writer("line", 1)
 def yolo(root, truth=TRUTH):
     for split, images in truth.items():
         for name, rows in images.items():
@@ -36,6 +59,7 @@ def yolo(root, truth=TRUTH):
     write(root / "data.yaml", "".join(f"{split}: images/{split}\n" for split in truth) + f"names: {CLASSES}\n")
 
 
+@writer("annotation", 0)
 def coco(root, truth=TRUTH):
     for split, images in truth.items():
         content = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "cat"}, {"id": 5, "name": "dog"}]}
@@ -49,6 +73,7 @@ def coco(root, truth=TRUTH):
         write(root / "annotations" / f"instances_{split}2017.json", json.dumps(content))
 
 
+@writer("object", 1)
 def voc(root, truth=TRUTH):
     for split, images in truth.items():
         write(root / "ImageSets" / "Main" / f"{split}.txt", "\n".join(images))
@@ -62,6 +87,7 @@ def voc(root, truth=TRUTH):
             write(root / "Annotations" / f"{name}.xml", f"<annotation>{objects}</annotation>")
 
 
+@writer("line", 1)
 def visdrone(root, truth=TRUTH):
     for split, images in truth.items():
         for name, rows in images.items():
@@ -70,21 +96,19 @@ def visdrone(root, truth=TRUTH):
             write(root / f"VisDrone2019-DET-{split}" / "annotations" / f"{name}.txt", "".join(lines))
 
 
-WRITERS = {"yolo": yolo, "coco": coco, "voc": voc, "visdrone": visdrone}
-
-
-def written(name, truth=TRUTH):
-    WRITERS[name](SET, truth)
-    return SET
+def written(name, truth=TRUTH, root=SET):
+    assert name in WRITERS, f"The contract tests need a sample of {name}. Add its writer to tests/datasets.py."
+    WRITERS[name](root, truth)
+    return root
 
 
 def contents(dataset):
-    """In the shape of TRUTH, however the reader numbers its classes."""
-    own = [CLASSES.index(name) if name in CLASSES else label for label, name in enumerate(dataset.classes)]
+    """Return the dataset in the shape of TRUTH, however its reader numbers the classes."""
+    labels = [CLASSES.index(name) if name in CLASSES else label for label, name in enumerate(dataset.classes)]
     return {
         split: {
             s.image.stem: [
-                (k if k < 0 else own[k], *map(round, box)) for k, box in zip(s.labels, s.boxes.tolist(), strict=True)
+                (k if k < 0 else labels[k], *map(round, box)) for k, box in zip(s.labels, s.boxes.tolist(), strict=True)
             ]
             for s in samples
         }

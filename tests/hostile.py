@@ -1,4 +1,4 @@
-"""Files made to do harm. Each maker works in the current folder, and returns the command that reads its file."""
+"""Files made to do harm. Each maker writes its file in the current folder, and returns the command that reads it."""
 
 import os
 import pickle
@@ -17,7 +17,7 @@ ALIASES = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9)
 )
 ENTITIES = '<!ENTITY e0 "ha">' + "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
-# By name: the maker, and what the refusal says, or None where the file is read harmlessly.
+# Each case has a maker and the text of its refusal. The text is None if the file is read harmlessly.
 CASES = {}
 
 

@@ -1,7 +1,9 @@
-"""`check --data`."""
+"""`nasyolo check`."""
 
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -12,6 +14,20 @@ from PIL import Image
 from nasyolo.data import read_dataset
 from nasyolo.data.draw import CAPTION, TILE, colour_of
 from nasyolo.utils.errors import InputError
+
+
+def test_a_bad_space_is_refused_before_torch_loads():
+    code = "import sys, nasyolo.cli; sys.modules['torch'] = None; nasyolo.cli.main()"  # importing torch would fail
+    arguments = ["check", write("space.yaml", "modle: yolo11n"), "--data", written("yolo")]
+    result = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    assert (result.returncode, "unknown key 'modle'" in result.stderr) == (2, True)
+
+
+def test_one_architecture_is_fitted_to_the_data_and_counted(nasyolo):
+    space = write("a.yaml", "model: yolo11n\nimgsz: 128\nrect: true")
+    result = json.loads(nasyolo("check", space, "--data", written("yolo"), "--json").stdout)
+    assert (result["candidates"], result["model"]["classes"]) == (1, 2)
+    assert result["model"]["description"] == "stock yolo11n at 64x128 px"
 
 
 def test_every_problem_is_listed_at_once(nasyolo):

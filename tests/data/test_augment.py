@@ -20,7 +20,7 @@ STILL = Recipe(mosaic=0, fliplr=0, scale=0, translate=0, hue=0, saturation=0, br
 
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
-    """Black images of mixed shapes, each with one rectangle that is bright in its label's channel alone."""
+    """Make black images of mixed shapes, each with one rectangle that is bright only in its label's channel."""
     folder, random, samples = tmp_path_factory.mktemp("rectangles"), np.random.default_rng(0), []
     for index in range(6):
         height, width = random.integers(100, 200, 2).tolist()

@@ -1,14 +1,16 @@
+"""The contract that every registered format must meet, and the common forms of each."""
+
 import json
 import re
 import shutil
-import tempfile
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
-from datasets import CLASSES, HEIGHT, SET, TRAIN_JSON, TRUTH, WIDTH, WRITERS, contents, edit, written
+from datasets import CLASSES, FIRST_BOX, HEIGHT, SET, TRAIN_JSON, TRUTH, WIDTH, contents, edit, written
 from helpers import write
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -36,16 +38,22 @@ def test_found_from_a_folder_or_a_file(name, inside):
     assert list(dataset.classes[:2]) == (["pedestrian", "people"] if name == "visdrone" else CLASSES)
 
 
+@every_format
+def test_a_reader_leaves_other_formats_and_empty_folders_alone(name):
+    Path("empty").mkdir()
+    for folder in [Path("empty"), *(written(other, root=Path(other)) for other in FORMATS if other != name)]:
+        assert resolve_name(FORMATS[name])(folder.absolute(), with_test=True) is None
+
+
 boxes = st.tuples(st.integers(0, 1), st.integers(0, 39), st.integers(0, 19), st.integers(40, 80), st.integers(20, 40))
 
 
 @every_format
-@given(rows=st.lists(boxes, unique=True, max_size=6))
-def test_any_boxes_come_back(name, rows):
-    truth = TRUTH | {"val": TRUTH["val"] | {"d": rows}}
-    with tempfile.TemporaryDirectory() as folder:
-        WRITERS[name](Path(folder), truth)
-        assert contents(read_dataset(Path(folder))) == truth
+@settings(max_examples=15)
+@given(images=st.lists(st.lists(boxes, unique=True, max_size=6), min_size=4, max_size=4))
+def test_any_boxes_come_back(name, images):
+    truth = TRUTH | {"val": TRUTH["val"] | dict(zip("defg", images, strict=True))}
+    assert contents(read_dataset(written(name, truth))) == truth
 
 
 @every_format
@@ -137,9 +145,9 @@ def test_a_flawed_box_is_mended_or_dropped_alone_and_counted(name):
     dataset = read_dataset(written(name, TRUTH | {"val": {"c": flawed}}))
     assert contents(dataset)["val"]["c"] == [(0, 20, 10, 60, 30), (1, 50, 20, WIDTH, HEIGHT)]
     empty, repeated = sorted(dataset.problems)
-    assert re.fullmatch(r"Boxes with no area, dropped: 1, first in .*, \w+ \d\.", empty)
-    assert re.fullmatch(r"Repeated boxes, dropped: 1, first in .*, \w+ \d\.", repeated)
-    assert int(repeated[-2]) - int(empty[-2]) == 2
+    word, first = FIRST_BOX[name]
+    assert re.fullmatch(rf"Boxes with no area, dropped: 1, first in .*, {word} {first}\.", empty)
+    assert re.fullmatch(rf"Repeated boxes, dropped: 1, first in .*, {word} {first + 2}\.", repeated)
 
 
 @pytest.mark.parametrize(
@@ -152,6 +160,9 @@ def test_a_flawed_box_is_mended_or_dropped_alone_and_counted(name):
         ("yolo", "set/data.yaml", "names", "nc: 3\nnames", "3 classes, but `names` has 2"),
         ("yolo", "set/labels/val/c.txt", "0 0.5 0.5 0.5 0.5", "", "no labelled objects were found in the val split"),
         ("coco", TRAIN_JSON, '"category_id": 1', '"category_id": 2', "annotation 0: the file lists no category_id 2"),
+        ("yolo", "set/data.yaml", "'dog'", "''", "class 1, counting from 0, has no name"),
+        ("coco", TRAIN_JSON, '"dog"', "null", "class 1, counting from 0, has no name"),
+        ("coco", TRAIN_JSON, '"name": "dog"', '"title": "dog"', r"^\S+train2017.json: .* breaks the COCO format"),
         ("coco", TRAIN_JSON, "b.jpg", "gone.jpg", "the image 'gone.jpg' was not found"),
         ("coco", TRAIN_JSON, "}]}", "}]", "not valid JSON"),
         ("voc", "set/Annotations/a.xml", "<xmin>10</xmin>", "", r"a.xml, object 1, <bndbox>: expected a number"),

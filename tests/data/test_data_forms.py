@@ -1,9 +1,9 @@
 """Datasets as tools export them and people move them. Each must give the clean dataset's boxes, or a clear error."""
 
+import itertools
 import json
 import os
 import shutil
-import tempfile
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from datasets import HEIGHT, SET, TRUTH, WIDTH, WRITERS, contents, written
+from datasets import HEIGHT, SET, TRUTH, WIDTH, contents, edit, written
 from helpers import write
 from hypothesis import given
 from hypothesis import strategies as st
@@ -63,26 +63,36 @@ def test_upper_case_extensions_tabs_and_litter(name):
 def test_spaces_and_other_scripts_in_names_that_a_mac_has_decomposed(name):
     names = {"a": "my cat [1].v2", "b": "café 猫 кот", "empty": "한글", "c": "é"}
     truth = {split: {names[stem]: rows for stem, rows in images.items()} for split, images in TRUTH.items()}
-    WRITERS[name](root := Path("Mes données [2]"), truth)
+    root = written(name, truth, Path("Mes données [2]"))
     for file in list(root.rglob("*.jpg")):
         file.rename(file.with_name(unicodedata.normalize("NFD", file.name)))
     found = json.dumps(contents(read_dataset(root)), ensure_ascii=False)
     assert json.loads(unicodedata.normalize("NFC", found)) == json.loads(json.dumps(truth))
 
 
+@pytest.mark.parametrize("name", ["yolo", "coco", "voc"])
+def test_class_names_that_look_the_same_are_one_class(name):
+    spellings = itertools.cycle(["old\xa0do\u0308g", "old d\xf6g"])
+    for file in files_of(written(name)):
+        if file.suffix != ".jpg" and "dog" in file.read_text():
+            edit(file, "dog", next(spellings))
+    dataset = read_dataset(SET)
+    assert (dataset.classes, contents(dataset)) == (("cat", "old d\xf6g"), TRUTH)
+
+
 @posix
 @every_format
 @pytest.mark.parametrize("linked", ["files", "folders"])
 def test_links_and_read_only_folders(name, linked):
-    WRITERS[name](store := Path("store").resolve(), TRUTH)
+    store = written(name, root=Path("store").resolve())
     for path in files_of(store) if linked == "files" else store.iterdir():
         (link := SET / path.relative_to(store)).parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(path)
     folder = next(store.rglob("a.jpg")).parent
     (folder / "up").symlink_to("..")
     (folder / "itself").symlink_to("itself")
-    for each in (SET, folder):
-        each.chmod(0o555)
+    for path in (SET, folder):
+        path.chmod(0o555)
     assert contents(read_dataset(SET)) == TRUTH
 
 
@@ -154,18 +164,13 @@ JUNK = [
 @every_format
 @given(st.data())
 def test_a_mangled_file_is_read_soundly_or_refused_with_a_message(name, data):
-    with tempfile.TemporaryDirectory() as folder:
-        WRITERS[name](Path(folder), TRUTH)
-        file = data.draw(st.sampled_from([f.relative_to(folder) for f in files_of(Path(folder)) if f.suffix != ".jpg"]))
-        text = (folder / file).read_text()
-        start = data.draw(st.integers(0, len(text)))
-        write(
-            folder / file,
-            text[:start] + data.draw(st.sampled_from(JUNK)) + text[start + data.draw(st.integers(0, 4)) :],
-        )
-        with suppress(InputError):
-            dataset = read_dataset(Path(folder))
-            for sample in (sample for split in dataset.splits.values() for sample in split):
-                assert (sample.boxes[:, :2] < sample.boxes[:, 2:]).all()
-                assert ((sample.boxes >= 0) & (sample.boxes <= [WIDTH, HEIGHT] * 2)).all()
-                assert set(sample.labels[~sample.ignored]) <= set(range(len(dataset.classes)))
+    file = data.draw(st.sampled_from([file for file in files_of(written(name)) if file.suffix != ".jpg"]))
+    text = file.read_text()
+    start, length = data.draw(st.integers(0, len(text))), data.draw(st.integers(0, 4))
+    write(file, text[:start] + data.draw(st.sampled_from(JUNK)) + text[start + length :])
+    with suppress(InputError):
+        dataset = read_dataset(SET)
+        for sample in (sample for split in dataset.splits.values() for sample in split):
+            assert (sample.boxes[:, :2] < sample.boxes[:, 2:]).all()
+            assert ((sample.boxes >= 0) & (sample.boxes <= [WIDTH, HEIGHT] * 2)).all()
+            assert set(sample.labels[~sample.ignored]) <= set(range(len(dataset.classes)))

@@ -13,14 +13,14 @@ from nasyolo.data.sampling import balanced
 
 def samples_with(labels):
     return [
-        Sample(Path(f"{number}.jpg"), 9, 9, np.ones((len(own), 4)), np.array(own, int), np.zeros(len(own), bool))
-        for number, own in enumerate(labels)
+        Sample(Path(f"{number}.jpg"), 9, 9, np.ones((len(row), 4)), np.array(row, int), np.zeros(len(row), bool))
+        for number, row in enumerate(labels)
     ]
 
 
 def test_a_sample_evens_out_the_classes_and_keeps_the_share_of_background():
     chosen = balanced(samples_with([[0]] * 700 + [[1, 1]] * 190 + [[2]] * 10 + [[]] * 100), 100)
-    assert Counter(tuple(each.labels) for each in chosen) == {(0,): 40, (1, 1): 40, (2,): 10, (): 10}
+    assert Counter(tuple(sample.labels) for sample in chosen) == {(0,): 40, (1, 1): 40, (2,): 10, (): 10}
 
 
 @given(st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=3), min_size=4, max_size=40), st.data())
@@ -28,8 +28,8 @@ def test_a_sample_has_its_size_its_order_and_every_class(labels, data):
     samples, count = samples_with(labels), data.draw(st.integers(4, len(labels)))
     chosen = balanced(samples, count)
     assert len(chosen) == count
-    assert chosen == [each for each in samples if each in chosen]
-    assert {label for each in chosen for label in each.labels} == {label for own in labels for label in own}
+    assert chosen == [sample for sample in samples if sample in chosen]
+    assert {label for sample in chosen for label in sample.labels} == {label for row in labels for label in row}
 
 
 def test_a_search_trains_on_the_sample_scores_on_all_and_says_so(search, nasyolo, report):

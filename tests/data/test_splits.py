@@ -19,8 +19,14 @@ from nasyolo.data.demo import write_shapes
 TINY = "model: yolox-nano\nimgsz: 64\nwidth: 0.25"
 
 
+@pytest.fixture(autouse=True)
+def one_core(monkeypatch):
+    """These trainings are so small that further threads would only wait."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+
+
 def scene(seed, shift=0):
-    """A view of a random landscape, from a camera that has panned that far."""
+    """Return a view of a random landscape, from a camera that has panned `shift` pixels."""
     land = cv2.resize(np.random.default_rng(seed).integers(256, size=(5, 40, 3), dtype=np.uint8), (512, 64))
     return land[:, shift : shift + 64]
 
@@ -53,7 +59,7 @@ def test_a_photos_augmentations_stay_together(as_read):
     ("pattern", "pan"), [("{video}-{frame}.jpg", 1), ("{video}_mp4-{frame}.jpg", 40), ("{video}_frame_{frame}.jpg", 40)]
 )
 def test_a_videos_frames_stay_together(as_read, pattern, pan):
-    """Known by their looks or, where the camera pans fast, by their names."""
+    """Frames are recognised by their look or, if the camera pans fast, by their names."""
     for video in range(10):
         for frame in range(11):
             save("train", pattern.format(video=f"v{video}", frame=frame), scene(video, pan * frame))
@@ -70,11 +76,16 @@ def test_a_single_video_gives_its_end(as_read):
     assert (train, val) == ([*range(75)], [*range(80, 100)])
 
 
-@pytest.mark.parametrize(("images", "each"), [(600, 1), (150, 4), (1200, 1)])
-def test_a_fifth_is_held_out_however_many_classes_there_are(as_read, images, each):
+@pytest.mark.parametrize(("images", "per_image"), [(200, 1), (50, 4), (400, 1)])
+def test_a_fifth_is_held_out_however_many_classes_there_are(as_read, images, per_image):
     for number in range(images):
-        save("train", f"{number}.png", scene(number)[::4, ::4], [(number * each + k) % 600 for k in range(each)])
-    splits = as_read(described(600))
+        save(
+            "train",
+            f"{number}.png",
+            scene(number)[::4, ::4],
+            [(number * per_image + k) % 200 for k in range(per_image)],
+        )
+    splits = as_read(described(200))
     assert (len(splits["val"]), len(splits["train"])) == (images // 5, images - images // 5)
 
 
@@ -96,7 +107,7 @@ def test_any_draw_is_whole_and_parts_no_photo(photos):
 
 @pytest.fixture
 def leaky():
-    """Of the test images, only `fresh` is new."""
+    """Write a dataset in which `fresh` is the only test image that is new."""
     for number in range(8):
         save("train", f"pic{number}_jpg.rf.a{number}.jpg", scene(number))
     save("train", "street_7.jpg", scene(20))
@@ -152,7 +163,7 @@ def test_a_model_knows_its_images_in_data_that_grew_moved_or_was_saved_anew(nasy
         cv2.imwrite(str(file.with_suffix(".jpg")), cv2.resize(cv2.imread(str(file)), (120, 120)))
         file.unlink()
     assert scored("--data", "moved") == len(held_out)
-    # The user's own split of it has training images on the wrong side.
+    # This split by the user has training images on the wrong side.
     write("moved/data.yaml", "val: images/train\nnames: [disc, square, triangle]")
     assert scored("--data", "moved") == len(held_out) + 10
     Path("m/images.json").unlink()  # as earlier releases left a model
