@@ -78,7 +78,7 @@ def test_it_resumes_and_more_seeds_add_only_what_is_missing(ablate, jobs, report
 
 
 def test_the_table_in_each_format(ablate, nasyolo):
-    text = ablate().stdout
+    text = ablate("--format", "details").stdout
     assert max(map(len, text.splitlines())) <= 80
     assert all(part in text for part in ("optimizer", "24.0 ± 5.0", "+3.0 [+3.0, +3.0]", "AP [red]", "FPS", "ARs"))
     lines = nasyolo("report", "--format", "markdown").stdout.split("\n\n")[1].splitlines()

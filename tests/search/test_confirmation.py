@@ -53,7 +53,7 @@ def fresh_jobs():
 def test_a_lucky_top_score_does_not_become_best(world):
     best, rows, text = world(luck={"se": 30})
     assert best == "stock"
-    assert text.startswith("Best Stock wins")
+    assert re.match(r"Best: trial \d+ \(stock [^)]+\), \S+ mAP, \S+ ms\. Stock wins", text)
     assert rows["se"]["map"] == pytest.approx(50, abs=0.3)
     assert (rows["se"]["seeds"], rows["se"]["confirmed"], rows["se"]["verdict"]) == (3, True, "no_worse")
     assert rows["stock"]["verdict"] is None
@@ -199,7 +199,7 @@ def test_a_finalist_gets_no_credit_for_a_size_at_which_stock_was_unlucky(search,
 
 def test_a_block_gets_no_credit_where_the_smaller_stock_model_is_no_worse_too(search, report, monkeypatch):
     monkeypatch.setattr(standins, "score", lambda each: 40 + (each.imgsz.width == 96) * 0.5)
-    assert words(search("--confirm", 3, "--trials", 20).stdout).startswith("Best Stock wins")
+    assert search("--confirm", 3, "--trials", 20).stdout.splitlines()[0].endswith("Stock wins.")
     assert report()["trials"][report()["best"]]["architecture"] == {"model": "yolo11n", "imgsz": 64}
 
 

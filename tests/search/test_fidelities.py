@@ -146,7 +146,7 @@ def test_what_mattered_recovers_planted_effects(search, report, nasyolo, monkeyp
     for name, score, percent in (("LKA", 2, 10), ("SE", 0, 10), ("64 px", -7, -100 / 3)):
         assert effects[name]["score"]["low"] < score < effects[name]["score"]["high"] < score + 1.5
         assert effects[name]["latency"]["value"] == pytest.approx(percent)
-    assert "What mattered" in words(nasyolo("report").stdout)
+    assert "What mattered" in words(nasyolo("report", "--format", "details").stdout)
 
 
 def test_too_few_trials_give_no_effects(search, report):

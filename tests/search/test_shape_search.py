@@ -30,7 +30,7 @@ def with_shape(each):
     return 20 * math.log2(each.imgsz.width) + 3 * each.shape.width - 30 * (each.shape.width < 0.5)
 
 
-def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, trained, report, monkeypatch):
+def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, nasyolo, trained, report, monkeypatch):
     monkeypatch.setattr(
         "nasyolo.search.sampling.proposer.RANDOM_POOL", RANDOM_POOL
     )  # the whole pool, which the stand-ins shrink
@@ -44,7 +44,9 @@ def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, trai
     assert max(map(standins.latency, trained)) <= 3
     assert sum(trial["state"] == "over_budget" for trial in trials) < 12
     assert read_architecture(Path(report()["study"], "best.yaml")).shape.width == 0.5
-    assert all(part in words(result.stdout) for part in ("width 0.5", "per doubled pixels", "per halved width"))
+    assert "width 0.5" in words(result.stdout)
+    details = words(nasyolo("report", "--format", "details").stdout)
+    assert all(part in details for part in ("per doubled pixels", "per halved width"))
     assert not any("p5" in effect["name"] or "p2" in effect["name"] for effect in report()["effects"])
 
 

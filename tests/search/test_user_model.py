@@ -57,7 +57,7 @@ def test_it_is_scored_unchanged_once_and_the_report_opens_with_it(search, report
     )
     for _ in range(2):
         text = words(search("--confirm", 3, space=SPACE, weights="mine.pt").stdout)
-    assert text.startswith(f"Your model {opening} ({score}.0 mAP, 2.25 ms)")
+    assert text.partition(" stock. ")[2].startswith(f"Your model {opening} ({score}.0 mAP, 2.25 ms)")
     assert "likely trained on them" not in text
     [row], [job] = report()["your_models"], [job for job in InlinePool.jobs if not job.steps]
     assert (row["map"], row["architecture"]["imgsz"]) == (score, 96)
