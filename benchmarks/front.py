@@ -44,14 +44,14 @@ class Comparison:
 
     @property
     def stock(self) -> list[Architecture]:
-        own = STOCK[self.bench.name]
-        return [architecture_from_dict({"model": model, "imgsz": size}) for model in own for size in own[model]]
+        sizes = STOCK[self.bench.name]
+        return [architecture_from_dict({"model": model, "imgsz": size}) for model in sizes for size in sizes[model]]
 
     @property
     def reference(self) -> Architecture:
         """Chosen on the validation split."""
-        scores = {each: self.bench.results[Run(each)]["val"] for each in self.stock}
-        return min((each for each in scores if scores[each] >= max(scores.values()) - NEAR_BEST), key=self.latency)
+        scores = {arch: self.bench.results[Run(arch)]["val"] for arch in self.stock}
+        return min((arch for arch in scores if scores[arch] >= max(scores.values()) - NEAR_BEST), key=self.latency)
 
     @property
     def front(self) -> list[Architecture]:
@@ -66,31 +66,31 @@ class Comparison:
     @property
     def rival(self) -> Architecture:
         """The best stock point within the search's budget."""
-        fitting = (each for each in self.stock if self.latency(each) <= self.latency(self.reference) / 2)
-        return max(fitting, key=lambda each: self.bench.results[Run(each)]["val"])
+        fitting = (arch for arch in self.stock if self.latency(arch) <= self.latency(self.reference) / 2)
+        return max(fitting, key=lambda arch: self.bench.results[Run(arch)]["val"])
 
     def latency(self, architecture: Architecture) -> float:
         return self._latencies[describe(architecture)]
 
     def time(self, architectures: Sequence[Architecture]) -> None:
         """All in one interleaved timing, which is taken again whenever one is missing from it."""
-        if not all(describe(each) in self._latencies for each in architectures):
+        if not all(describe(arch) in self._latencies for arch in architectures):
             inputs = self.bench.inputs
             costs = Meter(runtime_for(inputs.device), len(inputs.dataset.classes), Observer()).calibrate(architectures)
-            timings = {describe(each): round(c.latency_ms, 3) for each, c in zip(architectures, costs, strict=True)}
+            timings = {describe(arch): round(c.latency_ms, 3) for arch, c in zip(architectures, costs, strict=True)}
             write_text(self.bench.file("latency.json"), json.dumps(timings, indent=1))
 
     def run(self, studies: Path) -> None:
         bench = self.bench
-        bench.train([Run(each) for each in self.stock])
+        bench.train([Run(arch) for arch in self.stock])
         self.time(self.stock)
         if not bench.file("search.json").exists():
             search(bench, self.latency(self.reference) / 2, studies)
         self.time([*self.stock, *self.front])
-        bench.train([Run(each) for each in self.front])
+        bench.train([Run(arch) for arch in self.front])
         pair = self.reference, self.winner
-        longer = [Run(each, length=LONGER) for each in (*pair, self.rival) if bench.name == REPEATED]
-        bench.train([*longer, *(Run(each, seed) for each in pair for seed in SEEDS)])
+        longer = [Run(arch, length=LONGER) for arch in (*pair, self.rival) if bench.name == REPEATED]
+        bench.train([*longer, *(Run(arch, seed) for arch in pair for seed in SEEDS)])
         distilled = [Run(self.winner, seed, distilled=True) for seed in DISTILLED_SEEDS.get(bench.name, ())]
         bench.train(distilled, teacher=Run(self.reference))
 
@@ -101,15 +101,15 @@ class Comparison:
     @property
     def curve(self) -> list[tuple[float, float]]:
         """The stock points that nothing faster outscores, on the test split."""
-        points = sorted((self.latency(each), self.scores(each)[1]) for each in self.stock)
-        return [(ms, score) for ms, score in points if score == max(own for at, own in points if at <= ms)]
+        points = sorted((self.latency(arch), self.scores(arch)[1]) for arch in self.stock)
+        return [(ms, score) for ms, score in points if score == max(other for at, other in points if at <= ms)]
 
     def report(self) -> None:
         winner, reference = self.winner, self.reference
         ms, (latencies, curve) = self.latency(winner), zip(*self.curve, strict=True)
         on_curve = float(np.interp(math.log(ms), np.log(latencies), curve))
-        own = list(self.scores(winner).values())
-        above, share = Estimate([score - on_curve for score in own]), ms / self.latency(reference)
+        scores = list(self.scores(winner).values())
+        above, share = Estimate([score - on_curve for score in scores]), ms / self.latency(reference)
         click.echo(f"{self.bench.name}\n  reference  {headline(reference)}, {self.latency(reference):.2f} ms")
         click.echo(f"  winner     {describe(winner)}, {ms:.2f} ms, {share:.2f} of the reference's")
         for length in (1, LONGER):
@@ -120,15 +120,15 @@ class Comparison:
         click.echo(
             f"  stock curve at the winner's latency: {on_curve:.1f}; winner {signed(above.mean, above.interval)}"
         )
-        matches = share <= 0.5 and np.mean(own) >= np.mean(list(self.scores(reference).values()))
+        matches = share <= 0.5 and np.mean(scores) >= np.mean(list(self.scores(reference).values()))
         click.echo(f"  the reference's mAP at half its latency: {matches}; {MARGIN:g} above: {above.mean >= MARGIN}")
 
     def panel(self) -> Panel:
-        def spread(each: Architecture) -> tuple[float, list[float]]:
-            return self.latency(each), list(self.scores(each).values())
+        def spread(arch: Architecture) -> tuple[float, list[float]]:
+            return self.latency(arch), list(self.scores(arch).values())
 
-        stock = [(each.model, self.latency(each), self.scores(each)[1]) for each in self.stock]
-        ours = [spread(each) for each in self.front if self.scores(each)]
+        stock = [(arch.model, self.latency(arch), self.scores(arch)[1]) for arch in self.stock]
+        ours = [spread(arch) for arch in self.front if self.scores(arch)]
         title = self.bench.name + (", pretrained" if self.bench.name == PRETRAINED else ", from scratch")
         return Panel(title, stock, self.curve, spread(self.reference), ours)
 
@@ -139,7 +139,7 @@ class Comparison:
 
     def _compare(self, label: str, first: dict[int, float], second: dict[int, float]) -> None:
         if seeds := [seed for seed in first if seed in second]:
-            both = (Estimate([own[seed] for seed in seeds]) for own in (first, second))
+            both = (Estimate([scores[seed] for seed in seeds]) for scores in (first, second))
             gain = Estimate([first[seed] - second[seed] for seed in seeds])
             means = " against ".join(f"{e.mean:.1f}" + (f" ± {e.deviation:.1f}" if e.deviation else "") for e in both)
             click.echo(
@@ -168,7 +168,7 @@ def main(
             comparisons[-1].run(studies)
         comparisons[-1].report()
     if plot:
-        draw([each.panel() for each in comparisons], plot)
+        draw([comparison.panel() for comparison in comparisons], plot)
 
 
 if __name__ == "__main__":

@@ -48,5 +48,5 @@ def search(bench: Bench, budget: float, studies: Path) -> None:
     front = sorted((trial for trial in result["trials"] if trial["on_front"]), key=lambda trial: trial["latency_ms"])
     kept = {"budget_ms": budget, "winner": result["trials"][result["best"]]["architecture"]}
     write_text(
-        bench.file("search.json"), json.dumps(kept | {"front": [each["architecture"] for each in front]}, indent=1)
+        bench.file("search.json"), json.dumps(kept | {"front": [trial["architecture"] for trial in front]}, indent=1)
     )

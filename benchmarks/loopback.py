@@ -46,10 +46,10 @@ class Loopback:
 @contextmanager
 def loopback_cluster() -> Iterator[Loopback]:
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
-        own = SETTINGS | {"HOME": home, "RAY_TMPDIR": home}
+        settings = SETTINGS | {"HOME": home, "RAY_TMPDIR": home}
         command, pipes = [sys.executable, __file__], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen(command, env=os.environ | own, cwd=home, text=True, **pipes) as keeper:
-            yield Loopback(keeper, own)
+        with subprocess.Popen(command, env=os.environ | settings, cwd=home, text=True, **pipes) as keeper:
+            yield Loopback(keeper, settings)
 
 
 def _keep() -> None:

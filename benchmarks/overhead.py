@@ -62,7 +62,7 @@ def megabytes(running: subprocess.Popen) -> Iterator[float]:
     process = psutil.Process(running.pid)
     while running.poll() is None:
         with suppress(psutil.NoSuchProcess):
-            yield sum(each.memory_info().rss for each in (process, *process.children())) / 1e6
+            yield sum(member.memory_info().rss for member in (process, *process.children())) / 1e6
         time.sleep(0.2)
     if running.returncode:
         sys.exit(f"{running.args} failed.")

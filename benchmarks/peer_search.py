@@ -38,7 +38,9 @@ class Whole(torch.nn.Module):
 
     def forward(self, images: torch.Tensor) -> object:
         maps, levels = self.network.maps(images), len(self.stride)
-        boxes, scores = (torch.cat([each.flatten(2) for each in own], 2) for own in (maps[:levels], maps[levels:]))
+        boxes, scores = (
+            torch.cat([level.flatten(2) for level in branch], 2) for branch in (maps[:levels], maps[levels:])
+        )
         raw = {"boxes": boxes, "scores": scores, "feats": maps[:levels]}
         return raw if self.training else (self.network.decode(maps), raw)
 
@@ -65,7 +67,7 @@ def latency_ms(architecture: Architecture) -> float:
 def objective(trial: optuna.Trial) -> tuple[float, float]:
     architecture = sample(space, from_optuna(trial)).architecture
     content = architecture.to_dict()
-    earlier = [each for each in study.trials if each.values and each.user_attrs["architecture"] == content]
+    earlier = [known for known in study.trials if known.values and known.user_attrs["architecture"] == content]
     trial.set_user_attr("architecture", content)
     ms = earlier[0].values[1] if earlier else latency_ms(architecture)
     trial.set_constraint("budget", excess := ms - settings["budget_ms"])

@@ -30,7 +30,7 @@ Pairs = tuple[np.ndarray, np.ndarray]
 
 def spearman(pairs: Pairs, chosen: np.ndarray) -> np.ndarray:
     """For each row of indices in `chosen`, the mean over the repeats."""
-    ours, theirs = (rankdata(each[:, chosen], axis=-1) - (chosen.shape[1] + 1) / 2 for each in pairs)
+    ours, theirs = (rankdata(scores[:, chosen], axis=-1) - (chosen.shape[1] + 1) / 2 for scores in pairs)
     with np.errstate(invalid="ignore"):  # a resample of one architecture has no order
         return ((ours * theirs).sum(-1) / np.sqrt((ours**2).sum(-1) * (theirs**2).sum(-1))).mean(0)
 
@@ -109,7 +109,7 @@ def report(trialset: Trialset) -> None:
             line(name, (ranking, truth), f"{clear_pairs(ranking, seeds)}  {noise}" + cost * (name == variant))
             if name == "default":
                 lead = with_interval(
-                    lambda chosen, own=ranking: spearman((own, truth), chosen) - spearman(flops, chosen), size
+                    lambda chosen, ranked=ranking: spearman((ranked, truth), chosen) - spearman(flops, chosen), size
                 )
                 print(f"{'  less FLOPs':<28}{lead}")
 

@@ -73,10 +73,10 @@ def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, worker
     shape = Recipe(), length.steps_in(epochs, Recipe(), inputs.images)
     with tempfile.TemporaryDirectory() as scratch, local_workers(scored_every_way, workers) as pool:
         folder = Path(scratch)
-        data = {each.imgsz: TrainingData.decoded(inputs.dataset, each.imgsz, folder) for each in architectures}
+        data = {arch.imgsz: TrainingData.decoded(inputs.dataset, arch.imgsz, folder) for arch in architectures}
 
-        def job(each: Architecture) -> Job:
-            return inputs.job(each, data[each.imgsz], epochs, seed)
+        def job(arch: Architecture) -> Job:
+            return inputs.job(arch, data[arch.imgsz], epochs, seed)
 
         def run(stage: str, jobs: dict[int, Job]) -> dict[int, float]:
             ends = {list(jobs)[index]: outcome for index, outcome in outcomes(pool, list(jobs.values()))}
@@ -97,8 +97,8 @@ def run_variant(trialset: Trialset, inputs: Inputs, name: str, seed: int, worker
             },
         )
         first_legs = {
-            n: replace(job(each), segment=rungs.screening(*shape, parents.get(each.model), folder / str(n)))
-            for n, each in enumerate(architectures)
+            n: replace(job(arch), segment=rungs.screening(*shape, parents.get(arch.model), folder / str(n)))
+            for n, arch in enumerate(architectures)
         }
         scores = list(run("screening", first_legs).values())
         if variant.promotes:

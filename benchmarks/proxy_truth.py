@@ -49,8 +49,8 @@ class Trialset:
 
 
 SETS = {
-    each.name: each
-    for each in (
+    trialset.name: trialset
+    for trialset in (
         Trialset("bccd-mixed", 16, 3, "yolo11n 64"),
         Trialset("bccd-attention", 8, 3, "yolo11n 64x96"),
         Trialset("aquarium-mixed", 12, 2, "yolo11n 96"),
@@ -69,15 +69,15 @@ def draw(trialset: Trialset, inputs: Inputs) -> None:
     [least] = meter.calibrate([floor])
     draws, seen = random.Random(0), set(trialset.architectures)
     while len(trialset.architectures) < trialset.size:
-        each = space.pick(lambda name, options: draws.randrange(len(options)))[1]
-        [cost] = meter.measure([each], floor)
-        if each not in seen and 1 <= cost.latency_ms / least.latency_ms <= 2:
-            seen.add(each)
+        arch = space.pick(lambda name, options: draws.randrange(len(options)))[1]
+        [cost] = meter.measure([arch], floor)
+        if arch not in seen and 1 <= cost.latency_ms / least.latency_ms <= 2:
+            seen.add(arch)
             trialset.append(
                 "architectures",
                 latency_ms=round(cost.latency_ms, 3),
                 gflops=round(cost.gflops, 5),
-                architecture=json.dumps(each.to_dict()),
+                architecture=json.dumps(arch.to_dict()),
             )
 
 
@@ -86,7 +86,7 @@ def train_missing(trialset: Trialset, inputs: Inputs) -> None:
     architectures = trialset.architectures
     runs = [(n, seed) for seed in range(1, trialset.seeds + 1) for n in range(trialset.size) if (n, seed) not in done]
     with tempfile.TemporaryDirectory() as scratch, local_workers() as workers:
-        data = {each.imgsz: TrainingData.decoded(inputs.dataset, each.imgsz, Path(scratch)) for each in architectures}
+        data = {arch.imgsz: TrainingData.decoded(inputs.dataset, arch.imgsz, Path(scratch)) for arch in architectures}
         jobs = [inputs.job(architectures[n], data[architectures[n].imgsz], full_epochs(inputs), s) for n, s in runs]
         for index, outcome in outcomes(workers, jobs):
             number, seed = runs[index]

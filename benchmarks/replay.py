@@ -31,8 +31,8 @@ class Table:
         rows = list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
         columns = list(rows[0])
         self.choices = [{name: row[name] for name in columns[: columns.index("cost")]} for row in rows]
-        self.options = {name: sorted({own[name] for own in self.choices}) for name in self.choices[0]}
-        self.row_of = {tuple(own.values()): index for index, own in enumerate(self.choices)}
+        self.options = {name: sorted({choice[name] for choice in self.choices}) for name in self.choices[0]}
+        self.row_of = {tuple(choice.values()): index for index, choice in enumerate(self.choices)}
         self.costs, self.scores = (np.array([float(row[key]) for row in rows]) for key in ("cost", "score"))
         self.runs = [np.array([float(row[key]) for row in rows]) for key in columns[columns.index("score") + 1 :]]
         self.floor, self.budget = np.quantile(self.costs, [FLOOR_QUANTILE, BUDGET_QUANTILE])
@@ -42,12 +42,14 @@ class Table:
         return self.runs[seed % len(self.runs)] if self.runs else self.scores
 
     def ask(self, trial: optuna.Trial) -> int | None:
-        return self.row_of.get(tuple(trial.suggest_categorical(name, own) for name, own in self.options.items()))
+        return self.row_of.get(
+            tuple(trial.suggest_categorical(name, options) for name, options in self.options.items())
+        )
 
     def candidate(self, row: int) -> Candidate:
-        own = self.choices[row]
-        typed = {name: float(v) if all(map(_is_size, self.options[name])) else v for name, v in own.items()}
-        return Candidate(own, encode(typed), self.costs[row])
+        choice = self.choices[row]
+        typed = {name: float(v) if all(map(_is_size, self.options[name])) else v for name, v in choice.items()}
+        return Candidate(choice, encode(typed), self.costs[row])
 
     def regret(self, trained: list[int], seed: int) -> float:
         seen, gaps = self.seen(seed), []
@@ -124,8 +126,8 @@ def main(path: Path, seeds: int, as_json: bool) -> None:
         click.echo(json.dumps({"regret": regret, "proposal_seconds": seconds}, indent=2))
         return
     click.echo(f"Regret after {' / '.join(map(str, TRAININGS))} trainings, the median of {seeds} seeds")
-    for name, own in regret.items():
-        click.echo(f"{name:8} {' / '.join(f'{value:.2f}' for value in own.values())}")
+    for name, by_mark in regret.items():
+        click.echo(f"{name:8} {' / '.join(f'{value:.2f}' for value in by_mark.values())}")
     click.echo(f"One proposal at 200 trials: {seconds:.2f} s")
 
 

@@ -91,10 +91,10 @@ def show_distributed(data: Path, seeds: int = 5, epochs: int = 25) -> None:
         options = "--data", data, "--epochs", epochs, "--device", device, "--json"
         runs = [nasyolo(CORES, "train", MODEL, *options, "--seed", seed) for seed in range(seeds)]
         printed = ("".join(line for _, line in lines) for lines in runs)
-        own = scores[device] = [json.loads(text[text.index("\n{\n") :])["map"] for text in printed]
+        maps = scores[device] = [json.loads(text[text.index("\n{\n") :])["map"] for text in printed]
         seconds = statistics.fmean(lines[-1][0] for lines in runs)
         print(
-            f"--device {device}: mAP {statistics.fmean(own):.1f} ± {statistics.stdev(own):.1f}, {seconds:.0f} s",
+            f"--device {device}: mAP {statistics.fmean(maps):.1f} ± {statistics.stdev(maps):.1f}, {seconds:.0f} s",
             flush=True,
         )
     low, high = stats.ttest_rel(scores["cpu,cpu"], scores["cpu"]).confidence_interval()

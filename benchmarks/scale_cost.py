@@ -41,5 +41,7 @@ def show_cost() -> None:
     print(f"A step of YOLO11n at 640 px and batch {MODEL.recipe.batch} takes {step:.3f} s on {trains_as(device)}.")
     for trials, images in SEARCHES:
         steps = {count: steps_in_turn(trials, images, count) for count in DEVICES}
-        cells = (f"on {count}: {own / 1000:,.0f}k steps, {own * step / 3600:,.1f} h" for count, own in steps.items())
+        cells = (
+            f"on {count}: {total / 1000:,.0f}k steps, {total * step / 3600:,.1f} h" for count, total in steps.items()
+        )
         print(f"{trials} candidates, {images:,} images, {'; '.join(cells)}")

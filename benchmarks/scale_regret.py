@@ -40,7 +40,7 @@ def show_regret(path: Path, workers: int, seeds: int) -> None:
 
     def curve(count: int, length: int) -> np.ndarray:
         orders = [list(islice(finished(table, seed, count), length)) for seed in range(seeds)]
-        return np.median([[table.regret(own[:n], s) for n in range(length + 1)] for s, own in enumerate(orders)], 0)
+        return np.median([[table.regret(order[:n], s) for n in range(length + 1)] for s, order in enumerate(orders)], 0)
 
     alone, together = curve(1, MARKS[-1]), curve(workers, LONGEST)
     for mark in MARKS:

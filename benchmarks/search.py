@@ -65,13 +65,13 @@ def search_ours(dataset: Dataset, budget_ms: float, minutes: float, folder: Path
 def retrain(models: list[Architecture], dataset: Dataset, epochs: int, seeds: int) -> dict[Architecture, list[float]]:
     with tempfile.TemporaryDirectory() as scratch, local_workers() as workers:
         jobs = []
-        for each in models:
-            data = TrainingData.decoded(dataset, each.imgsz, Path(scratch))
-            job = Job(architecture=each.lasting(epochs), data=data, weights=None, seed=0, device=CPU)
+        for arch in models:
+            data = TrainingData.decoded(dataset, arch.imgsz, Path(scratch))
+            job = Job(architecture=arch.lasting(epochs), data=data, weights=None, seed=0, device=CPU)
             jobs += [replace(job, seed=FIRST_FRESH_SEED + seed) for seed in range(seeds)]
         ends = dict(outcomes(workers, jobs))
     scores = [end.metrics["map"] for _, end in sorted(ends.items())]
-    return {each: scores[index * seeds : (index + 1) * seeds] for index, each in enumerate(models)}
+    return {arch: scores[index * seeds : (index + 1) * seeds] for index, arch in enumerate(models)}
 
 
 @click.command(help=__doc__)
@@ -91,19 +91,19 @@ def main(data: Path, work: Path, budget_ms: float, minutes: float, epochs: int, 
     torch.set_num_threads(1)
     meter, everything = Meter(runtime_for(CPU), len(dataset.classes), Observer()), [*theirs, *searches["nasyolo"]]
     meter.remember(study.baseline_costs[:1])  # so that the limits mean what they did in our search
-    ms = {each: meter.measure([each], study.baseline_costs[0][0])[0].latency_ms for each in everything}
+    ms = {arch: meter.measure([arch], study.baseline_costs[0][0])[0].latency_ms for arch in everything}
     picks = {
-        (limit, name): max((each for each in found if ms[each] <= limit), key=found.__getitem__, default=None)
+        (limit, name): max((arch for arch in found if ms[arch] <= limit), key=found.__getitem__, default=None)
         for limit in (share * budget_ms for share in BUDGET_SHARES)
         for name, found in searches.items()
     }
-    scores = retrain([each for each in dict.fromkeys(picks.values()) if each], dataset, epochs, seeds)
-    for (limit, name), each in picks.items():
-        if each is None:
+    scores = retrain([arch for arch in dict.fromkeys(picks.values()) if arch], dataset, epochs, seeds)
+    for (limit, name), arch in picks.items():
+        if arch is None:
             print(f"under {limit:.2f} ms  {name:<8} nothing")
             continue
-        runs = ", ".join(f"{score:.1f}" for score in scores[each])
-        print(f"under {limit:.2f} ms  {name:<8} {mean(scores[each]):.1f} ({runs}), {ms[each]:.2f} ms, {headline(each)}")
+        runs = ", ".join(f"{score:.1f}" for score in scores[arch])
+        print(f"under {limit:.2f} ms  {name:<8} {mean(scores[arch]):.1f} ({runs}), {ms[arch]:.2f} ms, {headline(arch)}")
 
 
 if __name__ == "__main__":

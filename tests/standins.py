@@ -74,8 +74,13 @@ class InlinePool(WorkerPool):
             if job.segment is None or (job.segment.save and "trial" in job.segment.save.name):
                 recipe = replace(job.architecture.recipe, epochs=None)  # as it stands in the space
                 self.trained.append(replace(job.architecture, recipe=recipe))
-            if isinstance(result := self.outcome(job), JobResult) and job.segment and job.segment.save:
-                write_text(job.segment.save, "")
+            if (
+                isinstance(result := self.outcome(job), JobResult)
+                and job.segment
+                and (file := job.segment.save)
+                and not file.exists()
+            ):
+                write_text(file, "")
             yield key, result
 
     def outcome(self, job):

@@ -126,14 +126,14 @@ class Scheduler:
         study, times, workers = state.study, self.times, self.times.model.capacity.workers
         wanted, pending = 0 if state.is_exhausted else self.plan.trials - study.candidates, _pending_candidates(study)
         if math.isinf(state.time_left):
-            return int(wanted)
+            return int(max(0, wanted))
         # Pending trials have been timed already, and the last screening has no others to share its time with.
         committed = pending * (times.candidate_seconds - TIMING_SECONDS) + times.screening_seconds * (1 - 1 / workers)
         spare = (state.time_left - SAFETY * closing_seconds) / state.slowdown - committed
         affordable = spare // times.candidate_seconds
         if not study.scored:  # the opening leaves at least half of the time to informed choices
             affordable = (affordable - pending) // 2
-        return int(min(wanted, max(affordable, min(workers, OPENING_TRIALS) - study.candidates)))
+        return int(max(0, min(wanted, max(affordable, min(workers, OPENING_TRIALS) - study.candidates))))
 
     def _confirming_seconds(self, state: State) -> float:
         # If trainings prove much slower than planned, a smaller confirmation must leave the search some time.

@@ -77,7 +77,7 @@ def test_timing_that_cannot_be_done_is_refused(search, options, expected):
 def test_retime_picks_again_with_no_training_and_leaves_the_study_alone(search, nasyolo, report, trained, monkeypatch):
     search("--trials", 8, "--confirm", 2, "--study", "s")
     before, jobs, sound = report("s"), len(standins.InlinePool.jobs), standins.latency
-    monkeypatch.setattr(standins, "latency", lambda each: 1.6 * sound(each))
+    monkeypatch.setattr(standins, "latency", lambda arch: 1.6 * sound(arch))
     nasyolo("retime", "s", "--runtime", "openvino")
     after = report()
     assert (report("s"), len(standins.InlinePool.jobs), after["runtime"]) == (before, jobs, "openvino")
@@ -113,7 +113,7 @@ def test_a_faster_device_gets_no_verdict_until_the_stock_that_now_fits_is_traine
     search("--trials", 4, "--confirm", 2)
     sound = standins.latency
     with monkeypatch.context() as elsewhere:
-        elsewhere.setattr(standins, "latency", lambda each: sound(each) / 3)
+        elsewhere.setattr(standins, "latency", lambda arch: sound(arch) / 3)
         elsewhere.setattr("nasyolo.latency.runtimes.base.device_name", lambda device: "Orin")
         nasyolo("retime")
     assert report()["best_basis"] == "unconfirmed"

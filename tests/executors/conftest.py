@@ -33,7 +33,7 @@ def sealed_cluster(tmp_path_factory):
     def start():
         if sys.platform != "linux":
             pytest.skip("the test cluster needs Linux")
-        folder, hidden = tmp_path_factory.mktemp("cluster"), ["/studies/", "studies/space", "/driver", "/shapes/"]
+        folder, hidden = tmp_path_factory.mktemp("cluster"), ["/studies/", "studies/space", "/drivers-only", "/shapes/"]
         log = folder / "refused"
         write(folder / "sitecustomize.py", SEALED.format(hidden=hidden, log=str(log)))
         with pytest.MonkeyPatch.context() as patch:

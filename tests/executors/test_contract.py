@@ -42,7 +42,7 @@ def running(request, sealed_cluster):
 
 @pytest.fixture(scope="module")
 def job(shapes, tmp_path_factory):
-    data = TrainingData.decoded(read_dataset(shapes), MODEL.imgsz, tmp_path_factory.mktemp("driver"))
+    data = TrainingData.decoded(read_dataset(shapes), MODEL.imgsz, tmp_path_factory.mktemp("drivers-only"))
     return Job(architecture=MODEL.lasting(4), data=data, weights=None, seed=0, device=CPU)
 
 
@@ -59,7 +59,7 @@ def test_it_offers_what_was_asked_for(running):
 
 def test_jobs_give_the_same_results_and_checkpoints_as_in_this_process(running, job):
     results, length = {}, (MODEL.recipe, job.steps)
-    for place, run in (("driver-here", run_job), ("driver-there", lambda job: result_of(running[2], job))):
+    for place, run in (("drivers-only-here", run_job), ("drivers-only-there", lambda job: result_of(running[2], job))):
         parent, child = Path(place, "parent").resolve(), Path(place, "child").resolve()
         with on_threads(1):
             run(replace(job, segment=Rungs().parent(*length, parent)))

@@ -37,9 +37,9 @@ def test_together_the_processes_see_the_batches_of_one(shapes):
     images, recipe = CachedImages(read_dataset(shapes).splits["val"], Size(64, 96), Path("rgb")), Recipe(degrees=10)
     whole, *parts = (Batches(images, recipe, 7, 0, CPU, part) for part in (slice(None), slice(3), slice(3, None)))
     for mixing in (True, True, False, False):
-        (expected, targets), own = whole.draw(mixing=mixing), [part.draw(mixing=mixing) for part in parts]
-        torch.testing.assert_close(torch.cat([pixels for pixels, _ in own]), expected)
-        torch.testing.assert_close(torch.cat([t.boxes[t.counted] for _, t in own]), targets.boxes[targets.counted])
+        (expected, targets), shards = whole.draw(mixing=mixing), [part.draw(mixing=mixing) for part in parts]
+        torch.testing.assert_close(torch.cat([pixels for pixels, _ in shards]), expected)
+        torch.testing.assert_close(torch.cat([t.boxes[t.counted] for _, t in shards]), targets.boxes[targets.counted])
     assert whole.state() == parts[0].state() == parts[1].state()
 
 

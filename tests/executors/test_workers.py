@@ -98,7 +98,7 @@ def test_jobs_go_to_the_emptiest_gpu_and_never_to_one_that_is_being_timed():
 def test_every_meter_clears_its_device_first(command, device, pauses):
     line = f'"{sys.executable}" -c "print(1.5)" {{onnx}}' if command else None
     meter, cleared = meter_for(TimingOptions(command=line, device=device), CPU, 1, Observer(), None), []
-    stock, other = (each for _, each in parse_space("model: yolox-nano\nwidth: 0.25\nimgsz: [64, 96]"))
+    stock, other = (arch for _, arch in parse_space("model: yolox-nano\nwidth: 0.25\nimgsz: [64, 96]"))
     meter.calibrate([stock])
     meter.clear = contextmanager(lambda site: iter([cleared.append(site)]))
     meter.measure([other], stock)
@@ -131,7 +131,7 @@ def test_many_workers_still_leave_the_sampler_results_to_learn_from(search, trai
 
     monkeypatch.setattr("nasyolo.search.driver.propose", counting)
     search("--trials", 24, "--workers", 64, budget=99)
-    assert (sum(blind), sum(not each.is_stock for each in trained)) == (8, 24)
+    assert (sum(blind), sum(not arch.is_stock for arch in trained)) == (8, 24)
 
 
 @given(st.integers(1, 500), st.floats(0, 1e5), st.floats(0, 600))
@@ -173,7 +173,7 @@ def four_gpus(monkeypatch):
     ],
 )
 def test_all_gpus_of_one_precision_by_default_and_else_those_named(four_gpus, named, expected):
-    assert [each.index for each in hardware.choose_devices(named, Observer())] == expected
+    assert [device.index for device in hardware.choose_devices(named, Observer())] == expected
 
 
 @pytest.mark.parametrize(

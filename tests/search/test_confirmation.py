@@ -33,11 +33,11 @@ def world(search, report, monkeypatch):
         def outcome(self, job):
             name = block(job.architecture)
             error = random.Random(f"{name}{job.seed}").gauss(0, noise)
-            own = dict(gains).get(name, 0) + (dict(luck).get(name, 0) if job.segment else 5 * job.seed + error)
-            return JobResult({"map": 40 + own}, 1.0)
+            gain = dict(gains).get(name, 0) + (dict(luck).get(name, 0) if job.segment else 5 * job.seed + error)
+            return JobResult({"map": 40 + gain}, 1.0)
 
         monkeypatch.setattr(InlinePool, "outcome", outcome)
-        monkeypatch.setattr(standins, "latency", lambda each: dict(ms).get(block(each), 2.0))
+        monkeypatch.setattr(standins, "latency", lambda arch: dict(ms).get(block(arch), 2.0))
         text = words(search("--confirm", seeds, *options, space=SPACE).stdout)
         result = report()
         rows = {block(trial["architecture"]): trial for trial in result["trials"]}
@@ -145,7 +145,7 @@ def test_a_finalist_that_fails_on_a_seed_cannot_win_on_the_others(search, report
 
 def test_one_that_misses_the_budget_when_timed_again_is_not_best(world, monkeypatch):
     def again(self, architectures, reference):
-        return [Cost(3.2 if block(each) == "se" else 2.1, 4, 1, 1) for each in architectures], Timing([], drift=0.4)
+        return [Cost(3.2 if block(arch) == "se" else 2.1, 4, 1, 1) for arch in architectures], Timing([], drift=0.4)
 
     monkeypatch.setattr(FormulaMeter, "measure_again", again)
     best, rows, text = world(gains={"se": 9, "lka": 2})
@@ -175,10 +175,10 @@ def test_a_noisy_first_timing_is_remembered(search, monkeypatch):
 def test_the_baseline_is_the_stock_model_that_does_best_on_fresh_seeds(search, report, monkeypatch):
     def outcome(self, job):
         slow_starter = job.architecture.model == "yolox-nano" and job.architecture.imgsz.width == 96
-        own = (-9 if job.segment else 9) * slow_starter - 20 * (
+        gain = (-9 if job.segment else 9) * slow_starter - 20 * (
             job.architecture.model == "yolox-nano" and not slow_starter
         )
-        return JobResult({"map": standins.score(job.architecture) + own + 20}, 1.0)
+        return JobResult({"map": standins.score(job.architecture) + gain + 20}, 1.0)
 
     monkeypatch.setattr(InlinePool, "outcome", outcome)
     search("--confirm", 3, "--trials", 12, space=standins.SPACE.replace("yolo11n", "[yolo11n, yolox-nano]"))
@@ -188,9 +188,9 @@ def test_the_baseline_is_the_stock_model_that_does_best_on_fresh_seeds(search, r
 
 def test_a_finalist_gets_no_credit_for_a_size_at_which_stock_was_unlucky(search, report, monkeypatch):
     def outcome(self, job):
-        each = job.architecture
-        luck = {128: -2.5 * each.is_stock, 96: 2 * each.is_stock, 64: 3 * each.is_stock}[each.imgsz.width]
-        return JobResult({"map": 40 + each.imgsz.width / 32 + luck * bool(job.segment)}, 1.0)
+        arch = job.architecture
+        luck = {128: -2.5 * arch.is_stock, 96: 2 * arch.is_stock, 64: 3 * arch.is_stock}[arch.imgsz.width]
+        return JobResult({"map": 40 + arch.imgsz.width / 32 + luck * bool(job.segment)}, 1.0)
 
     monkeypatch.setattr(InlinePool, "outcome", outcome)
     search("--confirm", 3, budget=5, space=SPACE.replace("64", "[64, 96, 128]"))
@@ -198,7 +198,7 @@ def test_a_finalist_gets_no_credit_for_a_size_at_which_stock_was_unlucky(search,
 
 
 def test_a_block_gets_no_credit_where_the_smaller_stock_model_is_no_worse_too(search, report, monkeypatch):
-    monkeypatch.setattr(standins, "score", lambda each: 40 + (each.imgsz.width == 96) * 0.5)
+    monkeypatch.setattr(standins, "score", lambda arch: 40 + (arch.imgsz.width == 96) * 0.5)
     assert search("--confirm", 3, "--trials", 20).stdout.splitlines()[0].endswith("Stock wins.")
     assert report()["trials"][report()["best"]]["architecture"] == {"model": "yolo11n", "imgsz": 64}
 
@@ -267,7 +267,7 @@ def test_a_fast_candidate_that_may_be_no_worse_gets_a_place(search, report, monk
     monkeypatch.setattr(
         standins,
         "score",
-        lambda each: 40 + (each.imgsz.width == 96) * 0.5 - 9 * (each.imgsz.width == 64 and each.is_stock),
+        lambda arch: 40 + (arch.imgsz.width == 96) * 0.5 - 9 * (arch.imgsz.width == 64 and arch.is_stock),
     )
     search("--confirm", 3, "--trials", 20)
     result = report()
@@ -303,7 +303,7 @@ def test_time_is_set_aside_for_confirmation(search, report, monkeypatch, limit, 
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
     monkeypatch.setattr("nasyolo.executors.local.seconds_per_step", lambda *arguments: 0.05)
     monkeypatch.setattr(InlinePool, "outcome", outcome)
-    monkeypatch.setattr(standins, "latency", lambda each: 2.0)
+    monkeypatch.setattr(standins, "latency", lambda arch: 2.0)
     space = "model: yolo11n\nimgsz: 64\nattention: {neck.out.*: [none, se, lka]}"
     search("--confirm", 3, "--time", limit, "--workers", 1, space=space)
     best = report()["trials"][report()["best"]]

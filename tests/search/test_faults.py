@@ -79,7 +79,7 @@ def test_a_full_disk_is_one_message_and_loses_nothing(search, trained, report, m
     trained.clear()
     search("--trials", 6)
     assert len(finished) == 3
-    assert not any(each.to_dict() in finished for each in trained)
+    assert not any(arch.to_dict() in finished for arch in trained)
     assert "failed" not in {trial["state"] for trial in report()["trials"]}
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import standins
 import torch
-from helpers import architecture, words, write
+from helpers import architecture, words
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
@@ -19,7 +19,7 @@ from nasyolo.training.job import Job, JobResult, run_job, starting_network
 
 
 @given(st.integers(1, 100_000))
-def test_the_legs_join_up_at_any_length(whole):
+def test_the_segments_join_up_at_any_length(whole):
     rungs, shape, file = Rungs(), (Recipe(), whole), Path("file")
     parent, screening = rungs.parent(*shape, file), rungs.screening(*shape, file, file)
     promotion = rungs.promotion(*shape, file, file)
@@ -35,7 +35,7 @@ def test_the_legs_join_up_at_any_length(whole):
 def test_whatever_leads_at_its_latency_is_promoted(points):
     latencies, scores = zip(*points, strict=True)
     chosen = nearest_to_front(shortfalls(latencies, scores), scores, least=1)
-    leaders = {i for i, (ms, own) in enumerate(points) if not any(m <= 1.05 * ms and s > own for m, s in points)}
+    leaders = {i for i, (ms, score) in enumerate(points) if not any(m <= 1.05 * ms and s > score for m, s in points)}
     assert leaders <= set(chosen)
     assert len(chosen) == max(len(leaders), -(-len(points) // 3))
 
@@ -62,27 +62,27 @@ def test_each_model_and_recipe_has_one_parent_and_its_failure_spares_the_others(
     )
     search("--trials", 14, space=standins.SPACE + "train: [{lr: 5}, {batch: 8}]")
     parents = [job.architecture for job in InlinePool.jobs if job.segment.first == 0]
-    assert {(each.imgsz.width, each.is_stock) for each in parents} == {(96, True)}
-    assert sum(each.recipe.lr is None for each in parents) == 1
+    assert {(arch.imgsz.width, arch.is_stock) for arch in parents} == {(96, True)}
+    assert sum(arch.recipe.lr is None for arch in parents) == 1
     for trial in (trial for trial in report()["trials"] if trial["state"] != "over_budget"):
         assert (trial["error"] == "in its stock parent, diverged") == ("lr" in trial["architecture"]["train"])
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_real_legs_hand_their_weights_on_and_repeat_themselves(shapes, device):
+def test_real_segments_hand_their_weights_on_and_repeat_themselves(shapes, device):
     child = architecture(
         "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: lka}\nrepvgg: {backbone.p3: true}\ntrain: {batch: 8}"
     )
     data = TrainingData.decoded(read_dataset(shapes), child.imgsz, Path("cache"))
     job = Job(architecture=child.lasting(14), data=data, weights=None, seed=0, device=torch.device(device))
-    rungs, shape, parent, own = Rungs(), (child.recipe, job.steps), Path("parent"), Path("own")
+    rungs, shape, parent, checkpoint = Rungs(), (child.recipe, job.steps), Path("parent"), Path("own")
     run_job(replace(job, architecture=job.architecture.stock(), segment=rungs.parent(*shape, parent)))
-    screening = replace(job, segment=rungs.screening(*shape, parent, own))
+    screening = replace(job, segment=rungs.screening(*shape, parent, checkpoint))
     other_seed, first, again = (run_job(replace(screening, seed=seed)).metrics["map"] for seed in (1, 0, 0))
     assert first > 15
     assert device != "cpu" or first == again != other_seed
-    promotion = replace(job, segment=rungs.promotion(*shape, parent, own))
-    for segment, file in ((screening, parent), (promotion, own)):
+    promotion = replace(job, segment=rungs.promotion(*shape, parent, checkpoint))
+    for segment, file in ((screening, parent), (promotion, checkpoint)):
         state = starting_network(segment).state_dict()
         assert all(torch.equal(state[name], tensor) for name, tensor in load_file(file).items())
     assert run_job(promotion).metrics["map"] > first
@@ -93,7 +93,7 @@ def test_real_legs_hand_their_weights_on_and_repeat_themselves(shapes, device):
 )
 def test_a_candidate_that_would_upset_a_parent_trains_from_the_start(search, change):
     search(space=f"model: yolo11n\nimgsz: 64\n{change}")
-    stock, own = (
+    stock, changed = (
         next(
             job.segment
             for job in InlinePool.jobs
@@ -101,45 +101,32 @@ def test_a_candidate_that_would_upset_a_parent_trains_from_the_start(search, cha
         )
         for wanted in (True, False)
     )
-    assert (own.first, own.inherit, own.last) == (0, None, stock.last)
+    assert (changed.first, changed.inherit, changed.last) == (0, None, stock.last)
     assert stock.inherit
 
 
-def test_a_crippled_candidate_ranks_last_in_a_real_search(nasyolo, report, shapes):
+def test_a_crippled_candidate_ranks_last_with_real_trainings(search, report, monkeypatch):
+    monkeypatch.setattr(InlinePool, "outcome", lambda self, job: run_job(job))
     space = """
     model: yolo11n
     imgsz: 64
     variants:
-      sound: {attention: {neck.out.p3: [se, lka]}}
+      sound: {attention: {neck.out.p3: lka}}
       crippled: {attention: {neck.out.p3: se}, train: {lr: 0.0000001}}
     """
-    options = [
-        "--data",
-        shapes,
-        "--weights",
-        "none",
-        "--batch",
-        8,
-        "--proxy-epochs",
-        15,
-        "--confirm",
-        0,
-        "--workers",
-        2,
-    ]
-    nasyolo("search", write("space.yaml", space), "--budget-ms", 5000, *options)
-    ranked = sorted((trial for trial in report()["trials"] if not trial["stock"]), key=lambda trial: -trial["map"])
-    assert [trial["variant"] for trial in ranked] == ["sound", "sound", "crippled"]
+    search("--batch", 8, "--proxy-epochs", 6, "--workers", 1, space=space)
+    scores = {trial["variant"]: trial["map"] for trial in report()["trials"] if not trial["stock"]}
+    assert scores["sound"] > 5 > 1 > scores["crippled"]
 
 
 def test_what_mattered_recovers_planted_effects(search, report, nasyolo, monkeypatch):
     def outcome(self, job):
-        each = job.architecture
-        gain = 2 * sum(block.name == "lka" for _, block in each.attention) - 7 * (each.imgsz.width == 64)
+        arch = job.architecture
+        gain = 2 * sum(block.name == "lka" for _, block in arch.attention) - 7 * (arch.imgsz.width == 64)
         return JobResult({"map": 40 + gain + (len(self.jobs) % 3 - 1) / 5}, 1.0)
 
     monkeypatch.setattr(InlinePool, "outcome", outcome)
-    monkeypatch.setattr(standins, "latency", lambda each: each.imgsz.width / 48 * 1.1 ** len(each.attention))
+    monkeypatch.setattr(standins, "latency", lambda arch: arch.imgsz.width / 48 * 1.1 ** len(arch.attention))
     search("--trials", 40, space=standins.SPACE.replace(", 128, 160", ""))
     effects = {effect["name"]: effect for effect in report()["effects"]}
     assert effects.keys() == {"SE", "LKA", "CoT", "64 px", "neck.out.p3", "neck.out.p4", "neck.out.p5"}

@@ -11,15 +11,15 @@ from nasyolo.search.sampling.front_sampler import Candidate, FrontSampler
 from nasyolo.search.sampling.gaussian_process import Posterior, encode
 
 GRID = [
-    Candidate(own, encode(own), own["side"] ** 2 * own["width"] ** 1.5)
+    Candidate(params, encode(params), params["side"] ** 2 * params["width"] ** 1.5)
     for side, width, kind in itertools.product(range(2, 14), range(1, 9), "abcd")
-    if (own := {"side": side, "width": width, "kind": kind})
+    if (params := {"side": side, "width": width, "kind": kind})
 ]
 BUDGET = 400
 
 
-def truth(each):
-    return 60 - 60 / each.params["side"] - 30 / each.params["width"] + 3 * (each.params["kind"] == "c")
+def truth(candidate):
+    return 60 - 60 / candidate.params["side"] - 30 / candidate.params["width"] + 3 * (candidate.params["kind"] == "c")
 
 
 def study_of(pool, seed=0):
@@ -32,11 +32,11 @@ def test_it_nears_the_best_within_the_budget_in_few_noisy_trials(seed):
     (study, sampler), noise, tried = study_of(GRID, seed), random.Random(seed), []
     for _ in range(16):
         trial = study.ask()
-        tried.append(each := GRID[sampler.places[trial.number]])
-        assert trial.suggest_categorical("kind", list("abcd")) == each.params["kind"]
-        study.tell(trial, [truth(each) + noise.gauss(0, 0.5), each.cost])
-    assert max(each.cost for each in tried) <= BUDGET
-    assert max(map(truth, tried)) > max(truth(each) for each in GRID if each.cost <= BUDGET) - 1
+        tried.append(candidate := GRID[sampler.indices[trial.number]])
+        assert trial.suggest_categorical("kind", list("abcd")) == candidate.params["kind"]
+        study.tell(trial, [truth(candidate) + noise.gauss(0, 0.5), candidate.cost])
+    assert max(candidate.cost for candidate in tried) <= BUDGET
+    assert max(map(truth, tried)) > max(truth(candidate) for candidate in GRID if candidate.cost <= BUDGET) - 1
 
 
 @pytest.mark.parametrize("pending", [[], [3], [0, 7, 19]])
@@ -50,7 +50,7 @@ def test_the_posterior_is_scikit_learns_with_the_pending_trials_as_expected(pend
 
 
 def test_running_and_failed_trials_are_never_proposed_again():
-    pool = [each for each in GRID if each.cost <= BUDGET][:12]
+    pool = [candidate for candidate in GRID if candidate.cost <= BUDGET][:12]
     study, sampler = study_of(pool)
     for number in range(12):
         trial = study.ask()
@@ -58,4 +58,4 @@ def test_running_and_failed_trials_are_never_proposed_again():
             study.tell(trial, [1.0, 1.0])  # equal scores too
         elif number == 4:
             study.tell(trial, state=optuna.trial.TrialState.FAIL)
-    assert sorted(sampler.places.values()) == list(range(12))
+    assert sorted(sampler.indices.values()) == list(range(12))

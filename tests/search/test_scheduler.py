@@ -66,7 +66,7 @@ class Simulation:
 
     def run(self, phase):
         while step := phase(state := self.state):
-            assert not {task.key for task in step.tasks} & state.running
+            assert step.sample >= 0 and not {task.key for task in step.tasks} & state.running
             for task in step.tasks:
                 needed = task.segment and (task.segment.resume or task.segment.inherit)
                 assert not needed or needed in self.checkpoints

@@ -20,14 +20,14 @@ from nasyolo.training.job import JobResult
 
 
 def candidates(trained):
-    return [each for each in trained if not each.is_stock]
+    return [arch for arch in trained if not arch.is_stock]
 
 
 def test_trains_what_was_asked_once_and_within_the_budget(search, trained, report):
     search("--trials", 30)
     assert len(candidates(trained)) == 30
     assert max(map(latency, trained)) <= 3
-    assert {each.stock() for each in trained} <= set(trained)
+    assert {arch.stock() for arch in trained} <= set(trained)
     trials = report()["trials"]
     assert len({architecture_from_dict(trial["architecture"]).identity for trial in trials}) == len(trials)
     missed = [trial for trial in trials if trial["state"] == "over_budget"]
@@ -37,7 +37,7 @@ def test_trains_what_was_asked_once_and_within_the_budget(search, trained, repor
 
 def test_the_front_is_the_undominated_trials_and_is_written_out(search, trained, report):
     search("--trials", 16)
-    result, points = report(), {(latency(each), score(each)) for each in trained}
+    result, points = report(), {(latency(arch), score(arch)) for arch in trained}
     undominated = {p for p in points if not any(q != p and q[0] <= p[0] and q[1] >= p[1] for q in points)}
     front = {trial["number"]: trial for trial in result["trials"] if trial["on_front"]}
     assert sorted((trial["latency_ms"], trial["map"]) for trial in front.values()) == sorted(undominated)
@@ -79,16 +79,16 @@ def test_a_small_space_is_exhausted(search, trained):
 def test_stock_is_trained_where_the_space_lacks_it_and_wins_a_tie(search, trained, report, monkeypatch):
     monkeypatch.setattr(standins, "score", lambda architecture: 10.0)
     result = search(space="model: yolo11n\nimgsz: 64\nrepvgg: {backbone.p3: true}")
-    assert [each.is_stock for each in trained] == [True, False]
+    assert [arch.is_stock for arch in trained] == [True, False]
     assert report()["trials"][report()["best"]]["stock"]
     assert "No candidate beat the stock model" in " ".join(result.stdout.split())
 
 
 def test_stock_that_does_not_fit_is_a_reference_and_never_best(search, trained, report, monkeypatch):
-    monkeypatch.setattr(standins, "latency", lambda each: each.imgsz.width / (16 if each.is_stock else 32))
-    monkeypatch.setattr(standins, "score", lambda each: 50.0 if each.is_stock else 20.0)
+    monkeypatch.setattr(standins, "latency", lambda arch: arch.imgsz.width / (16 if arch.is_stock else 32))
+    monkeypatch.setattr(standins, "score", lambda arch: 50.0 if arch.is_stock else 20.0)
     result = search(space="model: yolo11n\nimgsz: [64, 128]\nattention: {neck.out.p3: [se, lka]}")
-    assert [each.imgsz.width for each in trained if each.is_stock] == [64]
+    assert [arch.imgsz.width for arch in trained if arch.is_stock] == [64]
     assert not report()["trials"][report()["best"]]["stock"]
     assert "No stock model fits" in " ".join(result.stdout.split())
 
@@ -170,9 +170,9 @@ def test_if_all_fail_it_stops_with_the_reason_and_tries_them_again_later(search,
 
 
 def test_both_families_share_one_front_each_with_its_own_sizes(search, trained, report, monkeypatch):
-    monkeypatch.setattr(standins, "latency", lambda each: latency(each) / (2 if "yolox" in each.model else 1))
+    monkeypatch.setattr(standins, "latency", lambda arch: latency(arch) / (2 if "yolox" in arch.model else 1))
     search("--trials", 20, space=SPACE.replace("yolo11n", "[yolo11n, yolox-nano]"))
-    assert {("yolo11n", 96), ("yolox-nano", 128)} <= {(each.model, each.imgsz.width) for each in candidates(trained)}
+    assert {("yolo11n", 96), ("yolox-nano", 128)} <= {(arch.model, arch.imgsz.width) for arch in candidates(trained)}
     assert report()["trials"][report()["best"]]["architecture"]["model"] == "yolox-nano"
 
 
@@ -204,8 +204,8 @@ def test_a_disturbed_glance_does_not_rule_out_larger_sizes(search, monkeypatch):
 
 def test_each_stock_model_trains_just_ahead_of_its_candidates(search, trained):
     search("--trials", 8, budget=5)
-    assert len({each.imgsz for each in trained}) > 1
-    assert all(each.is_stock or each.imgsz == before.imgsz for before, each in pairwise(trained))
+    assert len({arch.imgsz for arch in trained}) > 1
+    assert all(arch.is_stock or arch.imgsz == before.imgsz for before, arch in pairwise(trained))
 
 
 def test_an_option_may_not_erase_a_choice(search):

@@ -58,8 +58,8 @@ def test_the_time_is_used(nasyolo, trained, shapes, monkeypatch, limit, options)
 @pytest.mark.parametrize(
     ("sampler", "fails", "most"),
     [
-        ("nasyolo", lambda each: each.imgsz.width == 96 and not each.is_stock, 2),  # where the best scores would be
-        ("tpe", lambda each: any(block.name == "lka" for _, block in each.attention), 9),  # 12 by chance
+        ("nasyolo", lambda arch: arch.imgsz.width == 96 and not arch.is_stock, 2),  # where the best scores would be
+        ("tpe", lambda arch: any(block.name == "lka" for _, block in arch.attention), 9),  # 12 by chance
     ],
 )
 def test_the_sampler_steers_clear_of_what_fails(search, report, monkeypatch, sampler, fails, most):
@@ -162,7 +162,7 @@ def test_the_users_model_is_timed_with_the_finalists(search, nasyolo, report, mo
 
     def measure(self, architectures, reference):
         costs = zip(architectures, self.calibrate(architectures), strict=True)
-        return [replace(cost, latency_ms=9.0) if each.imgsz.width == 128 else cost for each, cost in costs]
+        return [replace(cost, latency_ms=9.0) if arch.imgsz.width == 128 else cost for arch, cost in costs]
 
     monkeypatch.setattr(FormulaMeter, "measure", measure)
     assert "4× as fast" in words(
@@ -182,7 +182,7 @@ def test_faster_allows_for_the_timings_noise(search, report, monkeypatch, noise,
         return [replace(cost, latency_noise=noise) for cost in costs], timing
 
     monkeypatch.setattr(FormulaMeter, "measure_again", noisy)
-    monkeypatch.setattr(standins, "latency", lambda each: 2.0 if each.is_stock else 1.8)
+    monkeypatch.setattr(standins, "latency", lambda arch: 2.0 if arch.is_stock else 1.8)
     scoring(monkeypatch, lambda job: 30 - 0.1 * (not job.architecture.is_stock))
     search("--confirm", 3, space="model: yolo11n\nimgsz: 64\nwidth: [0.5, 1]")
     assert report()["best_basis"] == basis

@@ -25,9 +25,9 @@ attention: {neck.out.*: [none, se]}
 """
 
 
-def with_shape(each):
+def with_shape(arch):
     """Pixels count for much, and width for little until it is a quarter."""
-    return 20 * math.log2(each.imgsz.width) + 3 * each.shape.width - 30 * (each.shape.width < 0.5)
+    return 20 * math.log2(arch.imgsz.width) + 3 * arch.shape.width - 30 * (arch.shape.width < 0.5)
 
 
 def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, nasyolo, trained, report, monkeypatch):
@@ -37,10 +37,10 @@ def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, nasy
     monkeypatch.setattr("nasyolo.search.sampling.proposer.MUTATIONS", MUTATIONS)
     monkeypatch.setattr(standins, "score", with_shape)
     result = search("--trials", 20, space=SPACE)
-    fitting = [each for _, each in parse_space(SPACE) if standins.latency(each) <= 3]
+    fitting = [arch for _, arch in parse_space(SPACE) if standins.latency(arch) <= 3]
     trials = report()["trials"]
     assert trials[report()["best"]]["map"] == max(map(with_shape, fitting))
-    assert max(each.imgsz.width for each in trained if each.is_stock) == 96
+    assert max(arch.imgsz.width for arch in trained if arch.is_stock) == 96
     assert max(map(standins.latency, trained)) <= 3
     assert sum(trial["state"] == "over_budget" for trial in trials) < 12
     assert read_architecture(Path(report()["study"], "best.yaml")).shape.width == 0.5
@@ -53,9 +53,9 @@ def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, nasy
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_each_sampler_trains_new_candidates_within_the_budget(search, trained, sampler):
     search("--trials", 12, "--sampler", sampler, space=SPACE)
-    own = [each for each in trained if not each.is_stock]
-    assert len(own) == len({each.identity for each in own}) == 12
-    assert max(map(standins.latency, own)) <= 3
+    candidates = [arch for arch in trained if not arch.is_stock]
+    assert len(candidates) == len({arch.identity for arch in candidates}) == 12
+    assert max(map(standins.latency, candidates)) <= 3
 
 
 def test_a_shape_may_fit_where_no_stock_model_does(search, report):
@@ -78,7 +78,7 @@ def test_rect_follows_the_data_and_the_search_resumes(search, trained, report, n
             data="wide",
             budget=9,
         )
-    assert sorted((each.imgsz, each.is_stock) for each in trained) == [
+    assert sorted((arch.imgsz, arch.is_stock) for arch in trained) == [
         (size, stock) for size in (Size(64, 128), Size(128, 128)) for stock in (False, True)
     ]
     checked = json.loads(nasyolo("check", "--data", "wide", "--json").stdout)["data"]["statistics"]
@@ -90,12 +90,12 @@ def test_latency_is_learnt_from_a_few_timings():
     draws, space = random.Random(0), read_space(ROOT / "spaces/edge.yaml").fitted(1)
     drawn = [space.pick(lambda name, options: draws.randrange(len(options)))[1] for _ in range(140)]
 
-    def truth(each):
-        fixed = 0.3 + 0.05 * len(each.attention)
-        return fixed + standins.latency(architecture(each.to_yaml().split("attention")[0])) * (1 + ("11" in each.model))
+    def truth(arch):
+        fixed = 0.3 + 0.05 * len(arch.attention)
+        return fixed + standins.latency(architecture(arch.to_yaml().split("attention")[0])) * (1 + ("11" in arch.model))
 
-    predicted, _ = predict_latencies([(each, truth(each)) for each in drawn[:40]], drawn[40:])
-    errors = [abs(math.log(ms / truth(each))) for each, ms in zip(drawn[40:], predicted, strict=True)]
+    predicted, _ = predict_latencies([(arch, truth(arch)) for arch in drawn[:40]], drawn[40:])
+    errors = [abs(math.log(ms / truth(arch))) for arch, ms in zip(drawn[40:], predicted, strict=True)]
     assert sorted(errors)[50] < 0.2
 
 
@@ -116,21 +116,21 @@ def test_sites_that_vary_together_go_by_their_pattern(nasyolo, trained, shapes):
 
 def test_a_network_that_two_scales_build_is_the_one_that_keeps_its_weights():
     space = parse_space("model: [yolo11s, yolo11n]\nwidth: [0.5, 1]")
-    assert {each.layout.name for _, each in space} == {"yolo11s", "yolo11n", "yolo11n (width 0.5)"}
+    assert {arch.layout.name for _, arch in space} == {"yolo11s", "yolo11n", "yolo11n (width 0.5)"}
 
 
 def test_a_slim_shape_of_a_larger_model_may_be_all_that_fits(search, trained, monkeypatch):
     latency = standins.latency
-    monkeypatch.setattr(standins, "latency", lambda each: latency(each) * (3 if each.model == "yolo11s" else 1))
+    monkeypatch.setattr(standins, "latency", lambda arch: latency(arch) * (3 if arch.model == "yolo11s" else 1))
     search(space="imgsz: 64\nvariants: {a: {model: yolo11n}, b: {model: yolo11s, width: 0.25}}", budget=0.5)
-    assert [each.layout.name for each in trained if not each.is_stock] == ["yolo11s (width 0.25)"]
+    assert [arch.layout.name for arch in trained if not arch.is_stock] == ["yolo11s (width 0.25)"]
 
 
 def test_only_a_timing_rules_a_candidate_out(search, trained, monkeypatch):
-    monkeypatch.setattr(standins, "latency", lambda each: 1 + 5 * any("21" not in str(b) for _, b in each.attention))
+    monkeypatch.setattr(standins, "latency", lambda arch: 1 + 5 * any("21" not in str(b) for _, b in arch.attention))
     blocks = "attention: {neck.out.*: {lka: {kernel: [5, 7, 9, 11, 13, 15, 17, 21]}}}"
     search(space=f"model: yolo11n\nimgsz: 64\n{blocks}\ntied: [neck.out.*]")
-    assert [len(each.attention) for each in trained] == [0, 3]
+    assert [len(arch.attention) for arch in trained] == [0, 3]
 
 
 def test_a_shape_repeats_half_its_parents_steps_and_a_new_level_all_of_them(search, trained):

@@ -53,7 +53,7 @@ def test_a_search_of_format_1_resumes_and_is_confirmed(search, report, trained):
     finished = [trial["architecture"] for trial in report("old")["trials"] if trial["state"] == "complete"]
     trained.clear()
     search("--trials", 14, "--study", "old", space=space)
-    assert not any(each.to_dict() in finished for each in trained)
+    assert not any(arch.to_dict() in finished for arch in trained)
     search("--trials", 14, "--study", "old", "--confirm", 2, space=space)
     result = report("old")
     assert (result["pending"], result["best_basis"]) == (0, "better")
