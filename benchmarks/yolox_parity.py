@@ -1,4 +1,4 @@
-"""nasyolo's YOLOX beside the reference implementation: a training step, label assignment, and what each learns.
+"""Compares nasyolo's YOLOX with the reference: the time of a step and of label assignment, and the trained mAP.
 
 Both go through nasyolo's trainer, so that the network, its loss and its starting biases are all that differ.
 Needs `pip install --no-deps pixeltable-yolox==0.4.3`.
@@ -34,15 +34,16 @@ warnings.filterwarnings("ignore", category=FutureWarning)
 CPU, MODEL, BATCH = torch.device("cpu"), "yolox-nano", 16
 
 
-def compare(name, theirs, ours, rounds):
-    times = {theirs: [], ours: []}
+def compare(name, reference_call, nasyolo_call, rounds):
+    times = {reference_call: [], nasyolo_call: []}
     for _ in range(rounds + 1):
         for call, seconds in times.items():
             start = time.perf_counter()
             call()
             seconds.append(time.perf_counter() - start)
-    reference, own = (1000 * median(seconds[1:]) for seconds in times.values())
-    print(f"{name:<44} reference {reference:7.1f} ms, nasyolo {own:7.1f} ms, ratio {reference / own:5.2f}", flush=True)
+    reference, nasyolo = (1000 * median(seconds[1:]) for seconds in times.values())
+    ratio = reference / nasyolo
+    print(f"{name:<44} reference {reference:7.1f} ms, nasyolo {nasyolo:7.1f} ms, ratio {ratio:5.2f}", flush=True)
 
 
 def time_step(dataset, side, folder, rounds):
@@ -50,14 +51,14 @@ def time_step(dataset, side, folder, rounds):
     train = TrainingData.decoded(dataset, stock.imgsz, folder).train
     batch = Batches(train, stock.recipe, BATCH, 0, CPU).draw(mixing=True)
     networks = Reference(MODEL, classes), build(stock, classes)
-    theirs, ours = (Trainer(network, Cosine(stock.recipe, 1000), CPU, pretrained=False) for network in networks)
-    compare(f"step, {side} px", lambda: theirs.step(*batch), lambda: ours.step(*batch), rounds)
+    reference, nasyolo = (Trainer(network, Cosine(stock.recipe, 1000), CPU, pretrained=False) for network in networks)
+    compare(f"step, {side} px", lambda: reference.step(*batch), lambda: nasyolo.step(*batch), rounds)
 
 
 def time_assignment(side, classes):
     network = build(Architecture(model=MODEL, imgsz=Size(side, side)), classes)
-    levels = [(stride, side // stride, side // stride) for stride in network.strides]
-    corners, strides = network.cells([torch.empty(1, 1, *level[1:]) for level in levels])
+    grids = [(stride, side // stride, side // stride) for stride in network.strides]
+    corners, strides = network.cells([torch.empty(1, 1, *level[1:]) for level in grids])
     raw = torch.randn(BATCH, len(corners), 5 + classes) / 2 + torch.tensor([0.5, 0.5, 1, 1] + [-3] * (1 + classes))
     low = 0.8 * side * torch.rand(BATCH, 50, 2)
     boxes, present = torch.cat((low, low + side * (0.02 + 0.18 * torch.rand_like(low))), 2), torch.ones(BATCH, 50) > 0
@@ -67,12 +68,12 @@ def time_assignment(side, classes):
     head, grid = Reference(MODEL, classes).network.head, (strides.T, *corners.T[:, None])
     labels = reference_labels(targets)
 
-    def theirs():
+    def assign_by_reference():
         for image, rows in enumerate(labels):
             head.get_assignments(image, 50, rows[:, 1:], rows[:, 0], centred[image], *grid, raw[..., 5:], raw[..., 4:5])
 
     name = f"assignment, 50 boxes, {side} px, {classes} classes"
-    compare(name, theirs, lambda: assign(predicted, raw[..., 4:], levels, targets), 5)
+    compare(name, assign_by_reference, lambda: assign(predicted, raw[..., 4:], grids, targets), 5)
 
 
 def run_reference(job, on_progress):
@@ -88,11 +89,11 @@ def learn(dataset, folder, epochs, seeds):
     job = Job(architecture=stock, data=data, weights=None, seed=0, device=CPU)
     for name, work in (("reference", run_reference), ("nasyolo", run_job)):
         with local_workers(work) as workers:
-            ends = dict(outcomes(workers, [replace(job, seed=seed) for seed in range(seeds)])).values()
-        scores = [end.metrics["map"] for end in ends]
+            results = dict(outcomes(workers, [replace(job, seed=seed) for seed in range(seeds)])).values()
+        scores = [result.metrics["map"] for result in results]
         print(
             f"{name:<9} {epochs} epochs at {stock.imgsz} px, {seeds} seeds: "
-            f"mAP {mean(scores):.1f} ± {stdev(scores):.1f}, {mean(end.seconds for end in ends):.0f} s each",
+            f"mAP {mean(scores):.1f} ± {stdev(scores):.1f}, {mean(result.seconds for result in results):.0f} s each",
             flush=True,
         )
 

@@ -27,7 +27,7 @@ def reference_network(model, classes):
 
 
 def reference_labels(targets):
-    """Rows of label, centre and size, with each image's objects ahead of its padding."""
+    """Return rows of label, centre and size, with each image's objects before its padding."""
     low, high = targets.boxes.chunk(2, 2)
     rows = torch.cat((targets.labels[..., None], (low + high) / 2, high - low), 2) * targets.counted[..., None]
     order = targets.counted.long().argsort(dim=1, descending=True, stable=True)
@@ -35,8 +35,6 @@ def reference_labels(targets):
 
 
 class Reference(Detector):
-    class_predictor = ""
-
     def __init__(self, model, classes):
         super().__init__(layout_of(model), classes)
         self.network = reference_network(model, classes)
@@ -44,10 +42,10 @@ class Reference(Detector):
     def backbone(self, images):
         return dict(zip(self.levels.detecting, self.network.backbone(255 * images.flip(1)), strict=True))
 
-    features = backbone  # its backbone holds its neck
+    features = backbone  # the reference's backbone includes its neck
 
     def head(self, features):
-        # Its head cannot be parted from its loss, so these are still the neck's outputs.
+        # The reference's head cannot be separated from its loss, so this returns the neck's outputs.
         return list(features.values())
 
     def decode(self, maps):
@@ -60,7 +58,4 @@ class Reference(Detector):
             return self.network.head(maps, reference_labels(targets))[0]
 
     def set_priors(self, height, width):
-        """It keeps its own."""
-
-    def bottleneck_ends(self, stage):
-        raise NotImplementedError("the reference takes no blocks")
+        """The reference has already set its biases."""

@@ -1,24 +1,13 @@
-"""The attention blocks that a space can name. Their modules, and torch, load only when one is built."""
+"""The registry of attention blocks. It imports no torch: a block's module is imported when one is built."""
 
-from nasyolo.blocks.kind import (
-    CA_NARROWEST,
-    BlockKind,
-    Branches,
-    Epochs,
-    Groups,
-    Kernel,
-    KernelFromWidth,
-    Reach,
-    Reduction,
-    Replace,
-)
-from nasyolo.utils.options import Whole, Word
+from nasyolo.blocks.kind import BlockKind, Branches, Epochs, Groups, Kernel, KernelFromWidth, Reach, Reduction
+from nasyolo.utils.options import Flag, Whole, Word
 
 BLOCKS = {
     "se": BlockKind("SE", "nasyolo.blocks.se:SqueezeExcite", {"reduction": Reduction(16)}),
     "eca": BlockKind("ECA", "nasyolo.blocks.eca:EfficientChannel", {"kernel": KernelFromWidth(None)}),
     "cbam": BlockKind("CBAM", "nasyolo.blocks.cbam:CBAM", {"reduction": Reduction(16), "kernel": Kernel(7)}),
-    "ca": BlockKind("CA", "nasyolo.blocks.ca:Coordinate", {"reduction": Reduction(32, narrowest=CA_NARROWEST)}),
+    "ca": BlockKind("CA", "nasyolo.blocks.ca:Coordinate", {"reduction": Reduction(32, minimum=8)}),
     "lka": BlockKind("LKA", "nasyolo.blocks.lka:LargeKernel", {"kernel": Reach(21), "dilation": Whole(3, high=16)}),
     "triplet": BlockKind(
         "Triplet",
@@ -39,7 +28,7 @@ BLOCKS = {
             "reduction": Reduction(1),
             "groups": Groups(1),
             "gate": Word("sigmoid", ("sigmoid", "tanh")),
-            "replace": Replace(),
+            "replace": Flag(),
         },
     ),
     "cotnet": BlockKind("CoTNet", "nasyolo.blocks.cotnet:CoTNet", {"kernel": Kernel(3)}, channel_multiple=8),

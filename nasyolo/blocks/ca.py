@@ -3,18 +3,17 @@
 import torch
 from torch import Tensor, nn
 
-from nasyolo.blocks.gate import Gated
-from nasyolo.blocks.kind import CA_NARROWEST, hidden_width
-from nasyolo.blocks.layers import ConvNorm
+from nasyolo.blocks.kind import hidden_width
+from nasyolo.blocks.layers import ConvNorm, Gated
 
 
 class Coordinate(Gated):
     def __init__(self, channels: int, *, published: bool, reduction: int) -> None:
         super().__init__(published)
-        hidden = hidden_width(channels, reduction, CA_NARROWEST)
+        hidden = hidden_width(channels, reduction, minimum=8)
         self.shared = ConvNorm(channels, hidden, act=nn.Hardswish(), bias=True)
         self.for_rows, self.for_columns = nn.Conv2d(hidden, channels, 1), nn.Conv2d(hidden, channels, 1)
-        self.start(self.for_rows, self.for_columns)
+        self.init_gates(self.for_rows, self.for_columns)
 
     def forward(self, x: Tensor) -> Tensor:
         profiles = self.shared(torch.cat((x.mean(3), x.mean(2)), 2).unsqueeze(3))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from nasyolo.blocks.gate import ChannelMLP, Gated
+from nasyolo.blocks.layers import ChannelMLP, Gated
 
 
 class CBAM(Gated):
@@ -11,7 +11,7 @@ class CBAM(Gated):
         super().__init__(published)
         self.mlp = ChannelMLP(channels, reduction)
         self.spatial = nn.Conv2d(2, 1, kernel, padding=kernel // 2)
-        self.start(self.mlp.excite, self.spatial)
+        self.init_gates(self.mlp.excite, self.spatial)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x * self.gate(self.mlp(x.mean((2, 3), keepdim=True)) + self.mlp(x.amax((2, 3), keepdim=True)))

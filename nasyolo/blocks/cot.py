@@ -17,7 +17,7 @@ class CoT(nn.Module):
         reduction: int,
         groups: int,
         gate: str,
-        replace: int | None,
+        replace: int | None,  # the output width, if the block replaces a bottleneck's second conv
     ) -> None:
         super().__init__()
         hidden = hidden_width(channels, reduction)

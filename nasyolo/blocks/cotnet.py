@@ -34,7 +34,7 @@ class CoTNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         key = self.key(x)
-        # ReLU passes no gradient at exactly zero, which is where the identity start puts the whole key.
+        # ReLU passes no gradient at exactly zero, and the identity start makes the whole key zero.
         key = key * (key >= 0) if self.training else key.relu()
         context = silu(self.norm(self._aggregate(self.value(x), self.embed(torch.cat((x, key), 1)))))
         for_context, for_key = self.choose((context + key).mean((2, 3), keepdim=True)).chunk(2, 1)
@@ -42,7 +42,7 @@ class CoTNet(nn.Module):
         return x + y if self.residual else y
 
     def _aggregate(self, value: Tensor, kernels: Tensor) -> Tensor:
-        """Each pixel's neighbourhood, weighed by that pixel's own kernels."""
+        """Sum each pixel's neighbourhood, weighted by the kernels predicted for that pixel."""
         channels, height, width = (int(size) for size in value.shape[1:])
         padded = pad(value, [self.kernel // 2] * 4)
         padded = padded.reshape(-1, SHARING, channels // SHARING, height + self.kernel - 1, width + self.kernel - 1)
@@ -54,7 +54,7 @@ class CoTNet(nn.Module):
         return sum(others, first).reshape(-1, channels, height, width)
 
     def fold(self) -> None:
-        """No conv comes right before this norm, so it becomes a depthwise one."""
+        """Turn the BatchNorm into a depthwise conv, because no conv comes right before it to absorb it."""
         if isinstance(norm := self.norm, nn.BatchNorm2d):
             unit = ConvNorm(norm.num_features, norm.num_features, groups=norm.num_features).to(norm.weight).eval()
             nn.init.ones_(unit.conv.weight)

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from nasyolo.blocks.gate import Gated
 from nasyolo.blocks.kind import eca_kernel
+from nasyolo.blocks.layers import Gated
 
 
 class EfficientChannel(Gated):
@@ -11,7 +11,7 @@ class EfficientChannel(Gated):
         super().__init__(published)
         kernel = kernel or eca_kernel(channels)
         self.across_channels = nn.Conv1d(1, 1, kernel, padding=kernel // 2, bias=False)
-        self.start(self.across_channels)
+        self.init_gates(self.across_channels)
 
     def forward(self, x: Tensor) -> Tensor:
         logits = self.across_channels(x.mean((2, 3)).unsqueeze(1))

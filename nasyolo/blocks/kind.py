@@ -1,19 +1,16 @@
-"""What is known of a block without building it: its name, its options, and what they come to."""
+"""Describes a block without building it: its name, its options, and the sizes that they give."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nasyolo.utils.options import Flag, Number, Option, Whole
+from nasyolo.utils.options import Number, Option, Whole
 from nasyolo.utils.yaml_nodes import YamlNode
 
-# Coordinate Attention keeps at least this many channels.
-CA_NARROWEST = 8
 
-
-def hidden_width(channels: int, reduction: int, narrowest: int = 4) -> int:
-    return max(narrowest, channels // reduction)
+def hidden_width(channels: int, reduction: int, minimum: int = 4) -> int:
+    return max(minimum, channels // reduction)
 
 
 def dilated_taps(kernel: int, dilation: int) -> int:
@@ -27,8 +24,7 @@ def eca_kernel(channels: int) -> int:
 @dataclass(frozen=True)
 class BlockKind:
     title: str
-    # "module:Class". The class takes the channel count, then `published` and every option by keyword.
-    implementation: str
+    implementation: str  # "module:Class", which takes the width, then `published` and every option by keyword
     options: Mapping[str, Option]
     channel_multiple: int = 1
 
@@ -46,10 +42,10 @@ class KernelFromWidth(Kernel):
 
 @dataclass(frozen=True)
 class Reduction(Whole):
-    narrowest: int = 4
+    minimum: int = 4
 
     def built(self, value: int | None, channels: int, options: Mapping[str, Any]) -> int | None:
-        return value and hidden_width(channels, value, self.narrowest)
+        return value and hidden_width(channels, value, self.minimum)
 
 
 @dataclass(frozen=True)
@@ -68,16 +64,12 @@ class Groups(Whole):
 
 
 class Epochs(Number):
-    """A stretch of the training. It shrinks with a shorter one, and leaves the deployed graph alone."""
-
-
-class Replace(Flag):
-    """Puts the block in place of a bottleneck's second conv. The class is given that conv's output width, or None."""
+    """A number of epochs. It is scaled down for a shorter training, and does not change the deployed graph."""
 
 
 @dataclass(frozen=True)
 class Branches(Option):
-    """Which of Triplet's gates there are: c, the unrotated one, and h and w, which keep that axis."""
+    """Chooses Triplet's gates: c is the unrotated one, and h and w keep that axis."""
 
     default: str
 

@@ -1,13 +1,15 @@
-"""The conv + BatchNorm unit that blocks share, and folding for deployment."""
+"""The layers that blocks share, and the folding of BatchNorm for deployment."""
 
 import copy
 
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from nasyolo.blocks.kind import hidden_width
+
 
 def batch_norm(channels: int) -> nn.BatchNorm2d:
-    """BatchNorm as the detectors configure it, which is not PyTorch's default."""
+    """Return a BatchNorm with the detectors' eps and momentum, which are not PyTorch's defaults."""
     return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.03)
 
 
@@ -36,8 +38,38 @@ class ConvNorm(nn.Module):
         return self.act(self.bn(self.conv(x)))
 
 
+class Gated(nn.Module):
+    """A published gate is σ of a random layer. To start as the identity, a gate is 2σ of a layer set to zero."""
+
+    def __init__(self, published: bool) -> None:
+        super().__init__()
+        self.published = published
+
+    def init_gates(self, *last_layers: nn.Module) -> None:
+        if not self.published:
+            for layer in last_layers:
+                zero_(layer)
+
+    def gate(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if self.published else 2 * logits.sigmoid()
+
+
+class ChannelMLP(nn.Module):
+    def __init__(self, channels: int, reduction: int) -> None:
+        super().__init__()
+        hidden = hidden_width(channels, reduction)
+        self.squeeze = nn.Conv2d(channels, hidden, 1)
+        self.excite = nn.Conv2d(hidden, channels, 1)
+        # Channel means vary little, so all of a few random ReLUs can start dead. One of an opposite pair is active.
+        for parameter in self.squeeze.parameters():
+            parameter.data[1] = -parameter.data[0]
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        return self.excite(self.squeeze(pooled).relu())
+
+
 def folded[Network: nn.Module](network: Network) -> Network:
-    """A copy for inference, with RepVGG's branches and every BatchNorm merged into convs."""
+    """Return a copy for inference, with RepVGG's branches and every BatchNorm merged into convs."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
     _fold(network)
     return network
@@ -46,7 +78,7 @@ def folded[Network: nn.Module](network: Network) -> Network:
 def _fold(module: nn.Module) -> None:
     if callable(fold := getattr(module, "fold", None)):
         fold()
-    # Ultralytics' units name their parts as ours do, so one rule serves both. A user's may be in another order.
+    # A user's block may have the same attribute names and apply them in another order.
     elif (
         type(module).__module__.startswith(("nasyolo.", "ultralytics."))
         and isinstance(conv := getattr(module, "conv", None), nn.Conv2d)

@@ -24,18 +24,18 @@ class LargeKernel(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         local = self.pad(self.local(x))
-        # What is exported or counted is traced, and keeps the plain conv.
+        # Export and FLOP counting trace the block, and must see the dilated conv.
         spread = _interlaced(self.dilated, local) if x.is_cpu and not torch.jit.is_tracing() else self.dilated(local)
         return x * self.mix(spread)
 
 
 def _interlaced(conv: Any, x: Tensor) -> Tensor:
-    """A dilated depthwise conv as a plain one on each interlaced grid of cells, which a CPU runs ten times faster."""
+    """Run a dilated depthwise conv as a plain one on interlaced grids of cells, which is ten times faster on a CPU."""
     step, margin = conv.dilation[0], conv.padding[0]
     height, width = (side + 2 * margin for side in x.shape[2:])
     padded = pad(x.permute(0, 2, 3, 1), (0, 0, margin, margin + -width % step, margin, margin + -height % step))
     grids = padded.unflatten(2, (-1, step)).unflatten(1, (-1, step)).permute(0, 2, 4, 1, 3, 5).flatten(0, 2)
-    done = conv2d(grids.permute(0, 3, 1, 2), conv.weight, conv.bias, groups=conv.groups)
-    whole = done.unflatten(0, (-1, step, step)).permute(0, 4, 1, 5, 2, 3).flatten(3, 4).flatten(1, 2)
+    convolved = conv2d(grids.permute(0, 3, 1, 2), conv.weight, conv.bias, groups=conv.groups)
+    merged = convolved.unflatten(0, (-1, step, step)).permute(0, 4, 1, 5, 2, 3).flatten(3, 4).flatten(1, 2)
     reach = step * (conv.kernel_size[0] - 1)
-    return whole[:, : height - reach, : width - reach].permute(0, 3, 1, 2)
+    return merged[:, : height - reach, : width - reach].permute(0, 3, 1, 2)

@@ -1,4 +1,4 @@
-"""RepVGG: Ding et al., 2021. Extra branches while training, one 3×3 conv once deployed."""
+"""RepVGG: Ding et al., 2021. It trains with extra branches, and deploys as one 3×3 conv."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from nasyolo.blocks.layers import ConvNorm, batch_norm, zero_
 
 
 class RepVGG(nn.Module):
-    """Takes over a 3×3 unit's conv, BatchNorm and activation, and adds branches beside them."""
+    """Reuses a 3×3 unit's conv, BatchNorm and activation, and adds branches beside the conv."""
 
     def __init__(self, unit: Any, *, published: bool) -> None:
         super().__init__()
@@ -35,9 +35,11 @@ class RepVGG(nn.Module):
         if not self.branches:
             return
         merged = fuse_conv_bn_eval(self.conv, self.bn)
+        in_group = torch.eye(self.conv.in_channels // self.conv.groups).to(self.conv.weight)
+        identity = in_group.repeat(self.conv.groups, 1)[:, :, None, None]
         branch: Any
         for name, branch in self.branches.items():
-            kernel, norm = (self._identity_kernel(), branch) if name == "identity" else (branch.conv.weight, branch.bn)
+            kernel, norm = (identity, branch) if name == "identity" else (branch.conv.weight, branch.bn)
             weight, bias = fuse_conv_bn_weights(
                 kernel, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
             )
@@ -45,7 +47,3 @@ class RepVGG(nn.Module):
             merged.bias.data += bias
         self.conv, self.bn = merged, nn.Identity()
         self.branches.clear()
-
-    def _identity_kernel(self) -> Tensor:
-        in_group = torch.eye(self.conv.in_channels // self.conv.groups).to(self.conv.weight)
-        return in_group.repeat(self.conv.groups, 1)[:, :, None, None]

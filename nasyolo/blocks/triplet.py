@@ -1,12 +1,11 @@
-"""Triplet attention: Misra et al., 2021. With `reduction`, a channel gate stands in for the spatial one."""
+"""Triplet attention: Misra et al., 2021. With `reduction`, a channel gate replaces the spatial one."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from nasyolo.blocks.gate import Gated
-from nasyolo.blocks.layers import ConvNorm
+from nasyolo.blocks.layers import ConvNorm, Gated
 from nasyolo.blocks.se import SqueezeExcite
 
 POOLED_AXIS = {"c": 1, "h": 3, "w": 2}
@@ -20,9 +19,9 @@ class PlaneGate(Gated):
         self.axis = pooled_axis
         self.unit = ConvNorm(2, 1, kernel)
         if norm == "layer":
-            # Over the whole plane, with one scale and shift, so that it holds at any input size.
+            # One scale and shift for the whole plane works at any input size.
             self.unit.bn = nn.GroupNorm(1, 1, eps=1e-3)
-        self.start(self.unit.bn)
+        self.init_gates(self.unit.bn)
 
     def weights(self, x: Tensor) -> Tensor:
         plane = torch.stack((x.amax(self.axis), x.mean(self.axis)), 1)
@@ -57,8 +56,8 @@ class Triplet(nn.Module):
         count = len(self.gates)
         if self.warming_up:
             alone = self.gates["c"].weights(x)
-            # The waiting gates stand at their start, one, so that nothing jumps when they join.
+            # The waiting gates count as 1, their initial value, so that the output does not jump when they join.
             return x * (alone if self.published else (alone + count - 1) / count)
-        # Merged: the small gates are summed, and the feature is multiplied once.
+        # Sum the small gates first, so that the large feature is multiplied only once.
         first, *others = (gate.weights(x) / count for gate in self.gates.values())
         return x * sum(others, first)

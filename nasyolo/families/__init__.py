@@ -1,4 +1,4 @@
-"""The detectors that a space can name. Their networks, and torch, load only when one is built."""
+"""The registry of detectors. It imports no torch: a family's network is imported when one is built."""
 
 from functools import cache
 
@@ -6,11 +6,13 @@ from nasyolo.families import yolo11, yolox
 from nasyolo.families.layout import Layout
 from nasyolo.families.shape import STOCK, Shape
 
-# Each from its smallest scale up.
+# Every family lists its models from the smallest scale up.
 FAMILIES = (yolo11.MODELS, yolox.MODELS)
 MODELS = {name: model for family in FAMILIES for name, model in family.items()}
 
 
 @cache
-def layout_of(model: str, shape: Shape = STOCK) -> Layout:
-    return MODELS[model].layout(shape)
+def layout_of(model: str, shape: Shape = STOCK, classes: int = 1, class_width: int | None = None) -> Layout:
+    """Return a model's layout. Many classes can widen its class branches, unless `class_width` fixes their width."""
+    spec = MODELS[model]
+    return Layout(model, shape, spec.layer_kind, spec.channel_groups(shape, classes, class_width))

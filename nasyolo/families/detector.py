@@ -1,7 +1,7 @@
 """The interface that every detector family offers to the trainer, the search and the export."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -10,10 +10,11 @@ from torch.nn.functional import interpolate, pad
 
 from nasyolo.blocks.layers import ConvNorm
 from nasyolo.blocks.repvgg import RepVGG
-from nasyolo.families.layout import INSIDE, Layout
+from nasyolo.families.layers import Bottleneck
+from nasyolo.families.layout import Layout, bottleneck_sites
 
-# What each level's part of a head is called. P3 to P5 are numbered as in the official checkpoints.
-HEADS = {2: "3", 3: "0", 4: "1", 5: "2"}
+# Each level's key in the modules of a head. P3 to P5 are numbered as in the official checkpoints.
+HEAD_KEYS = {2: "3", 3: "0", 4: "1", 5: "2"}
 
 
 class Targets(NamedTuple):
@@ -25,42 +26,34 @@ class Targets(NamedTuple):
     ignored: Tensor  # [B, M], true for a region where nothing is right or wrong
 
     def padded(self, count: int) -> Targets:
-        return Targets(*(pad(each, (0, 0) * (each.ndim - 2) + (0, count - each.shape[1])) for each in self))
+        return Targets(*(pad(field, (0, 0) * (field.ndim - 2) + (0, count - field.shape[1])) for field in self))
 
 
 class Detector(nn.Module, ABC):
-    """Takes RGB in 0-1. Gives [B, 4 + classes, N]: centre, width and height in pixels, then class probabilities."""
+    """Maps RGB in 0-1 to [B, 4 + classes, N]: box centre and size in pixels, then class probabilities."""
 
-    # How the tensor names of an official checkpoint begin, and how ours for the same layers do.
-    official_prefixes: ClassVar[Mapping[str, str]]
-    # How the names begin of the tensors whose shape may change with the number of classes.
-    class_layers: ClassVar[str]
-    # The name of a conv that has one output for each class, with a place for its level's name.
-    class_predictor: ClassVar[str]
-    # Whether its loss is a sum over the images of a batch, and not their mean.
-    sums_loss: ClassVar[bool]
-    # The classes whose forward is their `conv`, `bn` and `act`, in that order.
-    units: ClassVar[tuple[Any, ...]] = (ConvNorm,)
-    # p2, td3, bu4 and so on. Each has a `body`, and all but the top-down ones a stride-2 conv, `down`.
-    stages: Any
+    official_prefixes: ClassVar[Mapping[str, str]]  # from tensor names in official checkpoints to the names here
+    class_predictor: ClassVar[str]  # the conv that outputs class logits, with {} for its level's key
+    sums_loss: ClassVar[bool]  # whether the loss is the sum over a batch, and not the mean
+    units: ClassVar[tuple[Any, ...]] = (ConvNorm,)  # the layers that the trainer may fuse
+    stages: Any  # p2, td3, bu4 and so on: a `body`, after a stride-2 conv `down` unless the stage is top-down
 
     def __init__(self, layout: Layout, classes: int) -> None:
         super().__init__()
         self.layout, self.classes, self.levels = layout, classes, layout.shape.levels
         self.strides = tuple(2**level for level in self.levels.detecting)
-        self.class_predictors = [self.class_predictor.format(HEADS[level]) for level in self.levels.detecting]
-        self.loaded = 0  # how many of its parameters came from weights
+        self.loaded_parameters = 0  # how many came from pretrained weights
         self.attention = nn.ModuleDict()
         self.mixing = False
         self.phase: Hashable = None  # changes whenever a training step would take another path through the code
 
     @abstractmethod
     def backbone(self, images: Tensor) -> dict[int, Tensor]:
-        """By level."""
+        """Return the backbone's output at each level."""
 
     @abstractmethod
     def head(self, features: Mapping[int, Tensor]) -> list[Tensor]:
-        """Its raw outputs."""
+        """Return the raw prediction maps."""
 
     @abstractmethod
     def decode(self, maps: list[Tensor]) -> Tensor: ...
@@ -70,26 +63,22 @@ class Detector(nn.Module, ABC):
 
     @abstractmethod
     def set_priors(self, height: int, width: int) -> None:
-        """Start the biases where an untrained detector learns fastest at this input size."""
-
-    @abstractmethod
-    def bottleneck_ends(self, stage: str) -> Iterator[tuple[nn.Module, str]]:
-        """Each bottleneck of a stage, and the name of its second conv."""
+        """Set the biases from which an untrained detector learns fastest at this input size."""
 
     def features(self, images: Tensor) -> dict[int, Tensor]:
-        """What the head receives at each level."""
+        """Run the backbone and the neck, and return the head's input at each level."""
         levels, backbone = self.levels, self.backbone(images)
-        x = {level: self.at(f"neck.in.p{level}", backbone[level]) for level in levels.detecting}
+        x = {level: self.attend(f"neck.in.p{level}", backbone[level]) for level in levels.detecting}
         for level in levels.top_down:
             if narrow := getattr(self.stages[f"td{level}"], "narrow", None):
                 x[level + 1] = narrow(x[level + 1])
             above = interpolate(x[level + 1], scale_factor=2.0)
-            above = self.at(f"neck.fuse.p{level}", above) if level == levels.low else above
+            above = self.attend(f"neck.fuse.p{level}", above) if level == levels.low else above
             x[level] = self._merge(f"td{level}", above, x[level])
         for level in levels.bottom_up:
-            below = self.at(f"neck.fuse.p{level}", self.stages[f"bu{level}"].down(x[level - 1]))
+            below = self.attend(f"neck.fuse.p{level}", self.stages[f"bu{level}"].down(x[level - 1]))
             x[level] = self._merge(f"bu{level}", below, x[level])
-        return {level: self.at(f"neck.out.p{level}", own) for level, own in x.items()}
+        return {level: self.attend(f"neck.out.p{level}", feature) for level, feature in x.items()}
 
     def maps(self, images: Tensor) -> list[Tensor]:
         return self.head(self.features(images))
@@ -99,65 +88,67 @@ class Detector(nn.Module, ABC):
 
     @property
     def loaded_share(self) -> float:
-        """Of its parameters, those of its blocks included."""
-        return min(1.0, self.loaded / sum(each.numel() for each in self.parameters() if each.requires_grad))
+        """The fraction of the parameters, with those of the blocks, that came from pretrained weights."""
+        total = sum(parameter.numel() for parameter in self.parameters() if parameter.requires_grad)
+        return min(1.0, self.loaded_parameters / total)
 
     def enter_phase(self, epoch: float, *, mixing: bool) -> None:
-        """Tells the loss and the blocks how many epochs are done, and whether mosaic is still on."""
+        """Tell the loss and the blocks how many epochs are done, and whether mosaic is still on."""
         self.mixing = mixing
-        timed = (getattr(module, "on_epoch", None) for module in self.modules())
-        self.phase = mixing, *(on_epoch(epoch) for on_epoch in timed if callable(on_epoch))
+        callbacks = (getattr(module, "on_epoch", None) for module in self.modules())
+        self.phase = mixing, *(on_epoch(epoch) for on_epoch in callbacks if callable(on_epoch))
 
     @classmethod
-    def class_width_in(cls, tensors: Mapping[str, Tensor]) -> int | None:
-        """Of the class branches that these weights, official or ours, belong to."""
-        wanted = {f"{cls.class_predictor.format(head)}.weight" for head in HEADS.values()}
-        return next((tensor.shape[1] for name, tensor in tensors.items() if cls.own_name(name) in wanted), None)
+    def local_name(cls, name: str) -> str:
+        """Translate a tensor's name in an official checkpoint. Any other name is returned as it is."""
+        for official, local in cls.official_prefixes.items():
+            if name.startswith(f"{official}."):
+                return local + name.removeprefix(official)
+        return name
 
-    @classmethod
-    def own_name(cls, official: str) -> str:
-        for theirs, ours in cls.official_prefixes.items():
-            if official.startswith(f"{theirs}."):
-                return ours + official.removeprefix(theirs)
-        return official
-
-    def stage_layers(self, stage: str) -> nn.Module:
-        return self.stages[stage.rpartition(".")[2]]
-
-    def attach(self, site: str, make_block: Callable[[], nn.Module], *, replacing: bool = False) -> None:
-        if site not in INSIDE:
-            self.attention[site.replace(".", "_")] = make_block()
+    def attach(self, site: str, make_block: Callable[[int, int], nn.Module], *, replacing: bool = False) -> None:
+        """Put a block at a site. `make_block` is given the block's input width and output width."""
+        widths = self.layout.groups
+        if not (stage := bottleneck_sites(self.levels).get(site)):
+            width = self.layout.channels[site]
+            self.attention[site.replace(".", "_")] = make_block(width, width)
             return
-        for bottleneck, name in list(self.bottleneck_ends(INSIDE[site])):
-            setattr(
-                bottleneck, name, make_block() if replacing else nn.Sequential(getattr(bottleneck, name), make_block())
-            )
+        bottlenecks = [module for module in self._stage(stage).modules() if isinstance(module, Bottleneck)]
+        for bottleneck, (middle, output) in zip(bottlenecks, self.layout.bottlenecks(stage), strict=True):
+            block = make_block(widths[middle if replacing else output], widths[output])
+            bottleneck[1] = block if replacing else nn.Sequential(bottleneck[1], block)
 
     def add_repvgg(self, stage: str, *, published: bool) -> None:
-        layers = self.stage_layers(stage)
-        unit: Any
+        """Turn every 3×3 conv of a stage into a RepVGG block."""
+        layers = self._stage(stage)
         for name, unit in list(layers.named_modules()):
-            if isinstance(getattr(unit, "conv", None), nn.Conv2d) and unit.conv.kernel_size == (3, 3):
+            if isinstance(unit, ConvNorm) and unit.conv.kernel_size == (3, 3):
                 layers.set_submodule(name, RepVGG(unit, published=published))
 
-    def at(self, site: str, x: Tensor) -> Tensor:
+    def attend(self, site: str, x: Tensor) -> Tensor:
+        """Apply the block at this site, if there is one."""
         key = site.replace(".", "_")
         return self.attention[key](x) if key in self.attention else x
 
-    def through_stages(self, stem: Tensor, last: int) -> dict[int, Tensor]:
+    def run_stages(self, stem: Tensor, last: int) -> dict[int, Tensor]:
+        """Run the backbone's stages up to level `last`, and return the output at each level."""
         x = {1: stem}
         for level in range(2, last + 1):
-            x[level] = self.at(f"backbone.p{level}", self.stages[f"p{level}"](x[level - 1]))
+            x[level] = self.attend(f"backbone.p{level}", self.stages[f"p{level}"](x[level - 1]))
         return x
 
-    def for_each_level(self, make: Callable[[int], nn.Module]) -> Any:
-        return nn.ModuleDict({HEADS[level]: make(level) for level in self.levels.detecting})
+    def per_level(self, make: Callable[[int], nn.Module]) -> Any:
+        """Return a ModuleDict with `make(level)` for every level that detects."""
+        return nn.ModuleDict({HEAD_KEYS[level]: make(level) for level in self.levels.detecting})
+
+    def _stage(self, stage: str) -> nn.Module:
+        return self.stages[stage.rpartition(".")[2]]
 
     def _merge(self, stage: str, resampled: Tensor, lateral: Tensor) -> Tensor:
-        return self.at(f"neck.stage.{stage}", self.stages[stage].body(torch.cat((resampled, lateral), 1)))
+        return self.attend(f"neck.stage.{stage}", self.stages[stage].body(torch.cat((resampled, lateral), 1)))
 
     def cells(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Column and row [N, 2] and stride [N, 1] of every cell in one map of each level."""
+        """Return the column and row [N, 2] and the stride [N, 1] of every cell, given one map for each level."""
         corners, strides = [], []
         for level, stride in zip(maps, self.strides, strict=True):
             rows, columns = (torch.arange(int(n), device=level.device, dtype=torch.float32) for n in level.shape[2:])
@@ -166,13 +157,13 @@ class Detector(nn.Module, ABC):
         return torch.cat(corners), torch.cat(strides)
 
 
-def rows_at(table: Tensor, index: Tensor) -> Tensor:
-    """[B, N, K] at [B, U] gives [B, U, K]."""
+def gather_rows(table: Tensor, index: Tensor) -> Tensor:
+    """Select rows of a [B, N, K] table by a [B, U] index, which gives [B, U, K]."""
     return table.gather(1, index[..., None].expand(-1, -1, table.shape[2]))
 
 
 def in_ignored_region(points: Tensor, targets: Targets) -> Tensor:
-    """[B, N]: which of the points [N, 2] lie in one of their image's ignored boxes."""
+    """Return a [B, N] mask of the points [N, 2] that lie in one of the image's ignored boxes."""
     left, top, right, bottom = targets.boxes[..., None].unbind(2)
     x, y = points.unbind(1)
     return (targets.ignored[..., None] & (x >= left) & (x <= right) & (y >= top) & (y <= bottom)).any(1)

@@ -37,7 +37,7 @@ class Levels(NamedTuple):
 
 @dataclass(frozen=True)
 class Shape:
-    """By default, the stock one."""
+    """The defaults give the stock model. The factors multiply its widths and its number of repeats."""
 
     levels: Levels = Levels()
     width: float = 1.0
@@ -45,7 +45,7 @@ class Shape:
     depth: float = 1.0
 
     def to_dict(self) -> dict[str, str | float]:
-        """What differs from stock."""
+        """Return the fields that differ from the stock shape."""
         changed = {key: value for key, value in vars(self).items() if value != getattr(STOCK, key)}
         return {key: str(value) if key == "levels" else value for key, value in changed.items()}
 
@@ -60,10 +60,10 @@ class Shape:
 STOCK = Shape()
 
 
-def channels_times(channels: int, factor: float) -> int:
-    """Rounded up to the multiple that CPU and GPU kernels work in."""
+def scale_channels(channels: int, factor: float) -> int:
+    """Multiply a width, and round it up to the multiple that CPU and GPU kernels are fastest at."""
     return channels if factor == 1 else CHANNEL_MULTIPLE * math.ceil(round(channels * factor / CHANNEL_MULTIPLE, 6))
 
 
-def repeats_times(repeats: int, factor: float) -> int:
+def scale_repeats(repeats: int, factor: float) -> int:
     return max(1, math.floor(repeats * factor + 0.5))

@@ -16,7 +16,7 @@ INPUT, OUTPUT = "images", "output0"
 
 
 def stored_metrics(folder: Path) -> dict[str, Any]:
-    """Empty unless it is a finished model's folder."""
+    """Return the contents of a model folder's metrics.json, or an empty dict if it cannot be read."""
     with contextlib.suppress(InputError, ValueError):
         if isinstance(metrics := json.loads(read_text(folder / METRICS)), dict):
             return metrics

@@ -16,17 +16,16 @@ from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import require_file
 
 ACTIVATIONS = "torch.nn.modules.activation."
-SILU = f"{ACTIVATIONS}SiLU"
-MOST_BYTES, MOST_PICKLE_BYTES, MOST_GROWTH, LONGEST_NAME = 2 << 30, 2 << 20, 2, 200
-# What torch may call for a pickle. It would call more, such as `bytearray`, with which a few bytes fill the memory.
-NEEDED = re.compile(
+MAX_BYTES, MAX_PICKLE_BYTES, MAX_GROWTH, MAX_NAME_LENGTH = 2 << 30, 2 << 20, 2, 200
+# The globals that a pickle may call. Torch allows more, such as `bytearray`, with which a tiny file can fill memory.
+ALLOWED_GLOBALS = re.compile(
     r"torch\._utils\._rebuild_(tensor_v2|parameter(_with_state)?)|torch\.(\w+Storage|Size|device|b?float\d+|u?int\d+|bool)"
     r"|collections\.(OrderedDict|Counter)|builtins\.(set|complex)|_codecs\.encode"
 )
 
 
-class _Inert:
-    """Stands in for every class and function that a pickle names. It only keeps the state it is given."""
+class _Placeholder:
+    """Replaces every other class and function that a pickle names. It only keeps the state that it is given."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         self.state: object = None
@@ -38,23 +37,23 @@ class _Inert:
 @dataclass(frozen=True)
 class Checkpoint:
     tensors: dict[str, Tensor]
-    # Where the file tells them, as Ultralytics' do.
+    # Ultralytics' files record these two. They are empty for other files.
     classes: tuple[str, ...]
     size: Size | None
-    other_activation: str | None  # than the stock models' SiLU
+    other_activation: str | None  # the name of an activation other than SiLU, if the file uses one
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    """Of a pickled model, a training checkpoint, or a bare state dict."""
+    """Read a pickled model, a training checkpoint, or a bare state dict."""
     if not path.is_file():
         raise InputError(f"{path}: no such weights file. --weights takes coco, none or a .pt or .pth file.")
-    require_file(path, MOST_BYTES)
+    require_file(path, MAX_BYTES)
     try:
         used = _globals_in(path)
-        named = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-        if not all(name in named or NEEDED.fullmatch(name) for name in used):
+        unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        if not all(name in unsafe or ALLOWED_GLOBALS.fullmatch(name) for name in used):
             raise ValueError(used)
-        with torch.serialization.safe_globals([(_Inert, name) for name in named]):
+        with torch.serialization.safe_globals([(_Placeholder, name) for name in unsafe]):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except Exception:  # a damaged pickle can raise anything
         raise InputError(
@@ -66,18 +65,19 @@ def read_checkpoint(path: Path) -> Checkpoint:
     names = _entry(getattr(content, "state", None), "names")
     names = _by_label(names, path) if isinstance(names, dict) else names
     tensors = dict(_tensors(content, "", set()))
-    if sum(tensor.numel() for tensor in tensors.values()) > MOST_GROWTH * path.stat().st_size:
+    if sum(tensor.numel() for tensor in tensors.values()) > MAX_GROWTH * path.stat().st_size:
         raise InputError(f"{path}: its tensors claim more values than the file holds.")
+    activations = (name.removeprefix(ACTIVATIONS) for name in unsafe if name.startswith(ACTIVATIONS))
     return Checkpoint(
         {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in tensors.items()},
         tuple(str(name).strip() for name in names if isinstance(name, str | int)) if isinstance(names, list) else (),
         Size.holding(imgsz) if isinstance(imgsz, int) and imgsz > 0 else None,
-        next((name.removeprefix(ACTIVATIONS) for name in named if name.startswith(ACTIVATIONS) and name != SILU), None),
+        next((name for name in activations if name != "SiLU"), None),
     )
 
 
 def _by_label(names: dict[object, object], path: Path) -> list[object]:
-    """A dict's own order need not be that of its keys."""
+    """Return the class names sorted by label, which need not be the dict's order."""
     by_key = {str(key): name for key, name in names.items() if isinstance(key, int | str)}
     if by_key.keys() != {str(label) for label in range(len(names))}:
         raise InputError(f"{path}: the ids of its class names do not run from 0 to {len(names) - 1}.")
@@ -89,11 +89,11 @@ def _entry(content: object, key: str) -> object:
 
 
 def _globals_in(path: Path) -> set[str]:
-    """What its pickle names. Nothing is unpacked from an archive that would grow much."""
+    """Return the globals that the file's pickle names. An archive that would unpack to a large size is refused."""
     with zipfile.ZipFile(path) as archive:
         [pickled] = [member for member in archive.infolist() if member.filename.lower().endswith("/data.pkl")]
         unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked > MOST_GROWTH * path.stat().st_size or pickled.file_size > MOST_PICKLE_BYTES:
+        if unpacked > MAX_GROWTH * path.stat().st_size or pickled.file_size > MAX_PICKLE_BYTES:
             raise ValueError(unpacked)
         steps = pickletools.genops(archive.read(pickled))
         names = {str(argument).replace(" ", ".") for step, argument, _ in steps if step.name == "GLOBAL"}
@@ -101,14 +101,14 @@ def _globals_in(path: Path) -> set[str]:
 
 
 def _tensors(item: Any, name: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
-    """A container is entered once, however often it is referred to."""
+    """Yield every tensor with its dotted name. A container that is referenced several times is visited once."""
     if isinstance(item, Tensor):
         yield name, item.detach()
-    elif id(item) not in seen and len(name) < LONGEST_NAME:
+    elif id(item) not in seen and len(name) < MAX_NAME_LENGTH:
         seen.add(id(item))
-        for part in ("_parameters", "_buffers", "_modules") if isinstance(item, _Inert) else ():
-            if isinstance(own := _entry(getattr(item, "state", None), part), dict):
-                yield from _tensors(own, name, seen)
+        for part in ("_parameters", "_buffers", "_modules") if isinstance(item, _Placeholder) else ():
+            if isinstance(members := _entry(getattr(item, "state", None), part), dict):
+                yield from _tensors(members, name, seen)
         for key, value in item.items() if isinstance(item, dict) else ():
             if isinstance(key, str):
                 yield from _tensors(value, f"{name}.{key}" if name else key or ".", seen)

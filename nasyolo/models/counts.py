@@ -1,4 +1,4 @@
-"""Parameters and FLOPs."""
+"""Counts parameters and FLOPs."""
 
 import math
 import warnings
@@ -27,7 +27,7 @@ class Counts:
 
 
 def _per_element(of_output: bool) -> Callable[[Sequence[Any], Sequence[Any]], float]:
-    """fvcore counts multiply-accumulates, so a lone operation on each element is half of one."""
+    """Return an fvcore handler that counts one operation, which is half a multiply-accumulate, per element."""
     return lambda inputs, outputs: math.prod(get_shape((outputs if of_output else inputs)[0]) or [0]) / 2
 
 
@@ -40,7 +40,7 @@ def parameters(network: nn.Module) -> int:
 
 
 def gflops(deployed: nn.Module, size: Size) -> float:
-    """Two for each multiply-accumulate, as the YOLO papers count."""
+    """Return the GFLOPs for one image. A multiply-accumulate counts as two, as in the YOLO papers."""
     analysis = FlopCountAnalysis(deployed, torch.zeros(1, 3, *size)).set_op_handle(**HANDLERS)
     with warnings.catch_warnings(action="ignore"):
         return 2e-9 * float(analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False).total())

@@ -1,4 +1,4 @@
-"""A trained model on disk. Nothing in it is a pickle."""
+"""Saves and loads a model folder. Nothing in it is a pickle."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -24,14 +24,14 @@ from nasyolo.utils.files import staged, write_text
 FORMAT = 2
 
 
-def save_tensors(tensors: Mapping[str, Tensor], file: Path, facts: dict[str, str] | None = None) -> None:
-    # Written by Python, so that a full disk is an OSError.
-    with staged(file) as draft:
-        draft.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, facts))
+def save_tensors(tensors: Mapping[str, Tensor], file: Path, metadata: dict[str, str] | None = None) -> None:
+    # Python writes the bytes, so that a full disk raises OSError.
+    with staged(file) as temporary:
+        temporary.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata))
 
 
 def load_tensors(file: Path) -> dict[str, Tensor]:
-    """Read and not mapped, because Windows cannot replace or remove a file while a tensor maps it."""
+    """Read a safetensors file with no memory map, because Windows cannot replace or remove a mapped file."""
     return load_file(file, backend="pread")
 
 
@@ -44,22 +44,22 @@ class TrainedModel:
     def save(self, folder: Path, *, demo: bool) -> None:
         label = "# DEMO: trained on generated shapes.\n" * demo
         write_text(folder / ARCHITECTURE, label + self.architecture.to_yaml())
-        facts = {"nasyolo_format": str(FORMAT), "classes": json.dumps(list(self.classes))}
-        save_tensors(self.network.state_dict(), folder / WEIGHTS, facts)
+        metadata = {"nasyolo_format": str(FORMAT), "classes": json.dumps(list(self.classes))}
+        save_tensors(self.network.state_dict(), folder / WEIGHTS, metadata)
 
     def export(self, file: Path, graph: bytes | None = None) -> None:
-        """As ONNX: that graph of it, or else the fp32 one."""
+        """Write an ONNX file with metadata. It holds `graph` if that is given, and otherwise the fp32 network."""
         size = self.architecture.imgsz
-        with staged(file) as draft:
-            draft.write_bytes(with_metadata(graph or to_onnx(folded(self.network), size), size, self.classes))
+        with staged(file) as temporary:
+            temporary.write_bytes(with_metadata(graph or to_onnx(folded(self.network), size), size, self.classes))
 
     @classmethod
-    def from_checkpoint(cls, path: Path, usual_size: Size) -> TrainedModel:
-        """A stock model as it is. Where the file names no classes it has none, and only its features are of use."""
+    def from_checkpoint(cls, path: Path, default_size: Size) -> TrainedModel:
+        """Load a stock model from a `.pt` or `.pth` file. If that names no classes, only the features are useful."""
         checkpoint = read_checkpoint(path)
         if checkpoint.other_activation:
             raise InputError(f"{path} uses {checkpoint.other_activation}, and nasyolo runs only the stock SiLU.")
-        architecture = Architecture(model=model_of(path, list(MODELS)), imgsz=checkpoint.size or usual_size)
+        architecture = Architecture(model=model_of(path, list(MODELS)), imgsz=checkpoint.size or default_size)
         network = build_from(checkpoint, architecture, checkpoint.classes or ("object",))
         return cls(architecture, checkpoint.classes, network.eval())
 

@@ -15,9 +15,8 @@ from nasyolo.space import Size
 
 def to_onnx(deployed: Detector, size: Size, dynamic_batch: bool = False) -> bytes:
     graph = io.BytesIO()
-    with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but ten times faster than its successor, and a search exports often.
-        warnings.simplefilter("ignore")
+    # The tracing exporter is deprecated, but ten times faster than its successor, and a search exports often.
+    with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             deployed,
             (torch.zeros(1, 3, *size),),
@@ -32,14 +31,13 @@ def to_onnx(deployed: Detector, size: Size, dynamic_batch: bool = False) -> byte
 
 
 def metadata(size: Size, classes: Sequence[str]) -> dict[str, Any]:
-    """Under the keys of Ultralytics' exports."""
-    names = dict(enumerate(classes))
-    return {"task": "detect", "stride": 32, "batch": 1, "imgsz": list(size), "names": names}
+    """Return a model's metadata, under the keys that Ultralytics' exports use."""
+    return {"task": "detect", "stride": 32, "batch": 1, "imgsz": list(size), "names": dict(enumerate(classes))}
 
 
 def with_metadata(graph: bytes, size: Size, classes: Sequence[str]) -> bytes:
     model = onnx.load_from_string(graph)
-    # Ultralytics takes a batch that has a name to mean that the size is free too.
+    # If the batch axis has a name, Ultralytics assumes that the image size is dynamic too.
     for value in (*model.graph.input, *model.graph.output):
         if (batch := value.type.tensor_type.shape.dim[0]).dim_param:
             batch.Clear()

@@ -1,100 +1,107 @@
-"""Carries a stock network's weights over to another shape: kept layers whole, others by their most useful channels."""
+"""Transfers a stock network's weights to another shape. A narrower group keeps its most important channels."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from nasyolo.families.detector import Detector
-from nasyolo.models.channel_graph import Channel, ChannelGraph, Layer
+from nasyolo.families.layers import convs_of
+from nasyolo.families.shape import HIGHEST
 
 QUANTILES = 32
-
-
-class Matched(NamedTuple):
-    """Channels of the new layer, and the stock layer's that they stand for."""
-
-    own: list[int]
-    stock: list[int]
+# A group's name and an index into that group.
+type Channel = tuple[str, int]
+# Maps positions in a new layer to the positions in the stock layer that they are copied from.
+type Match = dict[int, int]
 
 
 @torch.no_grad()
-def transfer_weights(stock: Detector, network: Detector, trained: Collection[str]) -> dict[str, Matched]:
-    """`trained` names the stock tensors that hold weights. Returns the matched outputs of each layer that got any."""
-    theirs, ours = ChannelGraph(stock), ChannelGraph(network)
-    stands_for, outputs = _choose_strands(theirs, ours), {}
-    weights = {id(tensor) for name, tensor in stock.named_parameters() if name in trained}
-    for name, layer in ours.layers.items():
-        if not (source := theirs.layers.get(name)) or id(source.conv.weight) not in weights:
+def transfer_weights(stock: Detector, network: Detector, trained: Collection[Tensor]) -> dict[str, Match]:
+    """Copy from the `trained` parameters of `stock`, and return the matched outputs of each layer that got weights."""
+    stock_layers, sources, matches = convs_of(stock), _choose_channels(stock, network), {}
+    for name, layer in convs_of(network).items():
+        if not (source := stock_layers.get(name)) or source.conv.weight not in trained:
             continue
-        rows, columns = (Matched(*[list(range(size))] * 2) for size in layer.conv.weight.shape[:2])
+        rows, columns = ({index: index for index in range(size)} for size in layer.conv.weight.shape[:2])
         if source.conv.weight.shape != layer.conv.weight.shape:
-            rows = _match([stands_for.get(strand) for strand in ours.strands_out(name)], theirs.strands_out(name))
-            if ours.strands_in(name) and not layer.is_depthwise:
-                columns = _match([stands_for.get(strand) for strand in ours.strands_in(name)], theirs.strands_in(name))
-        if rows.own and columns.own:
-            network.loaded += _copy(source, layer, rows, columns)
-            outputs[name] = rows
-    return outputs
+            if layer.outputs:
+                channels = _channels(network, layer.outputs, layer.heads)
+                rows = _match(map(sources.get, channels), _channels(stock, source.outputs, source.heads))
+            if layer.inputs and layer.conv.groups == 1:
+                columns = _match(map(sources.get, _channels(network, layer.inputs)), _channels(stock, source.inputs))
+        if rows and columns:
+            network.loaded_parameters += _copy(source, layer, rows, columns)
+            matches[name] = rows
+    return matches
 
 
-def _choose_strands(theirs: ChannelGraph, ours: ChannelGraph) -> dict[Channel, Channel]:
-    usefulness, bundles, stands_for = _usefulness(theirs), theirs.bundles(), dict[Channel, Channel]()
-    for key, own in ours.bundles().items():
-        best = sorted(bundles.get(key, ()), key=lambda strand: -usefulness[strand])[: len(own)]
-        stands_for |= dict(zip(own, sorted(best), strict=False))
-    return stands_for
+def _channels(network: Detector, groups: Sequence[str], heads: int = 1) -> list[Channel]:
+    """Return the channels of a tensor that concatenates these groups, one attention head after another."""
+    sizes = [(name, network.layout.groups[name] // heads) for name in groups]
+    return [(name, head * size + index) for head in range(heads) for name, size in sizes for index in range(size)]
 
 
-def _usefulness(wiring: ChannelGraph) -> dict[Channel, float]:
-    """Each strand's share of the variance that reaches a layer's outputs, summed over the layers that read it."""
-    variances = {name: _output_variance(layer).tolist() for name, layer in wiring.layers.items() if layer.norm}
-    usefulness: dict[Channel, float] = defaultdict(float)
-    for name, layer in wiring.layers.items():
-        if layer.is_depthwise or not (strands := wiring.strands_in(name)):
-            continue
+def _choose_channels(stock: Detector, network: Detector) -> dict[Channel, Channel]:
+    """Return the stock channel that each new channel is copied from."""
+    importance, sources = _importance(stock), dict[Channel, Channel]()
+    for name, width in network.layout.groups.items():
+        channels = [(name, index) for index in range(stock.layout.groups.get(name, 0))]
+        # No conv reads attention's keys, so they have no importance and are copied only as a whole.
+        if len(channels) == width or (name, 0) in importance:
+            best = sorted(channels, key=lambda channel: -importance.get(channel, 0))[:width]
+            sources |= {(name, index): channel for index, channel in enumerate(sorted(best))}
+    return sources
+
+
+def _importance(network: Detector) -> dict[Channel, float]:
+    """Return each channel's share of the variance in a layer's output, summed over the layers that read it.
+
+    The network runs once with every Conv's output replaced by its variance, so that the shortcuts add variances up.
+    """
+    importance = defaultdict[Channel, float](float)
+    gaussian = torch.special.ndtri((torch.arange(QUANTILES) + 0.5) / QUANTILES)[:, None]
+
+    def visit(layer: Any, arguments: Sequence[Tensor], output: Tensor) -> Tensor:
         gains = layer.conv.weight.square().sum((2, 3))
-        if norm := layer.norm:
+        if norm := layer.bn:
             gains *= (norm.weight.square() / (norm.running_var + norm.eps))[:, None]
-        incoming = [sum(variances[each.layer][each.number] for each in terms) for terms in wiring.inputs[name]]
-        effects = gains.sum(0) * torch.tensor(incoming)
-        for strand, share in zip(strands, (effects / (effects.sum() + 1e-12)).tolist(), strict=True):
-            usefulness[strand] += share
-    return usefulness
+            output = layer.act(norm.weight * gaussian + norm.bias).var(0).view(-1, 1, 1).expand_as(output)
+        if layer.inputs and layer.conv.groups == 1:
+            effects = gains.sum(0) * arguments[0][0, :, 0, 0]
+            shares = effects / (effects.sum() + 1e-12)
+            for channel, share in zip(_channels(network, layer.inputs), shares.tolist(), strict=True):
+                importance[channel] += share
+        return output
+
+    with ExitStack() as hooks:
+        hooks.callback(network.train, network.training)
+        for layer in convs_of(network).values():
+            hooks.enter_context(layer.register_forward_hook(visit))
+        network.eval().maps(torch.zeros(1, 3, 2**HIGHEST, 2**HIGHEST))
+    return importance
 
 
-def _output_variance(layer: Layer) -> Tensor:
-    """Taking what BatchNorm has normalised to be normal."""
-    normal = torch.special.ndtri((torch.arange(QUANTILES) + 0.5) / QUANTILES)[:, None]
-    return layer.module.act(layer.norm.weight * normal + layer.norm.bias).var(0)
+def _match(new: Iterable[Channel | None], stock: Iterable[Channel]) -> Match:
+    """Match equal channels. One that is concatenated several times, as in SPPF, is matched in order."""
+    positions = defaultdict[Channel | None, list[int]](list)
+    for position, channel in enumerate(stock):
+        positions[channel].append(position)
+    return {position: positions[channel].pop(0) for position, channel in enumerate(new) if positions[channel]}
 
 
-def _match(ours: Sequence[Hashable], theirs: Sequence[Hashable]) -> Matched:
-    """A strand may be joined in several times, as in SPPF; its first time matches the first, and so on."""
-
-    def numbered(strands: Sequence[Hashable]) -> dict[tuple[Hashable, int], int]:
-        times: Counter[Hashable] = Counter()
-        places = {}
-        for place, strand in enumerate(strands):
-            times[strand] += 1
-            places[strand, times[strand]] = place
-        return places
-
-    own, stock = numbered(ours), numbered(theirs)
-    shared = [key for key in own if key in stock]
-    return Matched([own[key] for key in shared], [stock[key] for key in shared])
-
-
-def _copy(source: Layer, layer: Layer, rows: Matched, columns: Matched) -> int:
-    """Inputs that the stock layer lacks get zeros, so that they start by changing nothing. Counts what it copied."""
-    kept = source.conv.weight[rows.stock][:, columns.stock]
-    filters = torch.zeros_like(layer.conv.weight[rows.own])
-    filters[:, columns.own] = kept
-    layer.conv.weight[rows.own] = filters
-    vectors = dict((source.norm or source.conv).state_dict())
-    for name, vector in (layer.norm or layer.conv).state_dict().items():
+def _copy(source: Any, layer: Any, rows: Match, columns: Match) -> int:
+    """Copy the matched weights, and return their number. Inputs that the stock layer lacks start with zero weights."""
+    new_rows, stock_rows = list(rows), list(rows.values())
+    kept = source.conv.weight[stock_rows][:, list(columns.values())]
+    filters = torch.zeros_like(layer.conv.weight[new_rows])
+    filters[:, list(columns)] = kept
+    layer.conv.weight[new_rows] = filters
+    vectors = (source.bn or source.conv).state_dict()
+    for name, vector in (layer.bn or layer.conv).state_dict().items():
         if vector.ndim == 1:
-            vector[rows.own] = vectors[name][rows.stock]
-    return kept.numel() + len(rows.own) * (2 if layer.norm else 1)
+            vector[new_rows] = vectors[name][stock_rows]
+    return kept.numel() + len(rows) * (2 if layer.bn else 1)

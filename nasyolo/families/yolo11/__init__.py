@@ -1,71 +1,74 @@
-"""YOLO11's scales and sites."""
+"""YOLO11's scales and channel groups."""
 
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
-from nasyolo.families.layout import Layout, Model, inside, last_neck_site, stages_of
-from nasyolo.families.shape import Shape, channels_times, repeats_times
+from nasyolo.families.layout import ModelSpec, split_groups, stages_of
+from nasyolo.families.shape import HIGHEST, Shape, scale_channels, scale_repeats
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(NamedTuple):
     widths: tuple[int, int, int, int, int]  # at strides 2 to 32
     repeats: int
-    nested: bool  # every stage holds C3k units, where n and s have plain bottlenecks in most
-
-    def is_nested(self, stage: str) -> bool:
-        return self.nested or stage in ("backbone.p4", "backbone.p5", "neck.stage.bu5")
+    c3k_everywhere: bool = False  # otherwise only C3K_STAGES repeat C3k, and the others a plain bottleneck
 
 
 SCALES = {
-    "yolo11n": Scale((16, 32, 64, 128, 256), 1, False),
-    "yolo11s": Scale((32, 64, 128, 256, 512), 1, False),
-    "yolo11m": Scale((64, 128, 256, 512, 512), 1, True),
-    "yolo11l": Scale((64, 128, 256, 512, 512), 2, True),
-    "yolo11x": Scale((96, 192, 384, 768, 768), 2, True),
+    "yolo11n": Scale((16, 32, 64, 128, 256), 1),
+    "yolo11s": Scale((32, 64, 128, 256, 512), 1),
+    "yolo11m": Scale((64, 128, 256, 512, 512), 1, c3k_everywhere=True),
+    "yolo11l": Scale((64, 128, 256, 512, 512), 2, c3k_everywhere=True),
+    "yolo11x": Scale((96, 192, 384, 768, 768), 2, c3k_everywhere=True),
 }
-EXPANSION = {"backbone.p2": 0.25, "backbone.p3": 0.25}
-DEFAULT_EXPANSION = 0.5
+C3K_STAGES = ("backbone.p4", "backbone.p5", "neck.stage.bu5")
+WIDENING_STAGES = ("backbone.p2", "backbone.p3")  # they already output the next level's width
+PSA = "backbone.p5.psa"
 
 
-def _layout(name: str, shape: Shape) -> Layout:
-    scale, levels, stages = SCALES[name], shape.levels, stages_of(shape.levels)
-    widths = {level: channels_times(width, shape.width) for level, width in enumerate(scale.widths, 1)}
-    repeats = repeats_times(scale.repeats, shape.depth)
-    channels = {stage: widths[level] for stage, level in stages.items()}
-    # The two shallow stages already put out the next level's width.
-    channels |= {stage: widths[stages[stage] + 1] for stage in EXPANSION if stage in stages}
-    box_width, class_width = (channels_times(own, shape.head_width) for own in (max(64, widths[3] // 4), widths[3]))
+def channel_groups(scale: Scale, shape: Shape, classes: int, class_width: int | None) -> dict[str, int]:
+    """Return the width of every channel group. An entry that ends in `.heads` counts attention heads instead."""
+    widths = {level: scale_channels(width, shape.width) for level, width in enumerate(scale.widths, 1)}
+    levels, repeats = shape.levels, range(scale_repeats(scale.repeats, shape.depth))
+    groups = {"backbone.stem": widths[1]}
+    for stage, level in stages_of(levels).items():
+        if ".td" not in stage:
+            groups[f"{stage}.down"] = widths[level - 1] if ".bu" in stage else widths[level]
+        width = widths[level + 1] if stage in WIDENING_STAGES else widths[level]
+        half = width // 4 if stage in WIDENING_STAGES else width // 2
+        groups |= split_groups(stage, width, half)
+        for unit in (f"{stage}.{index}" for index in repeats):
+            if scale.c3k_everywhere or stage in C3K_STAGES:
+                groups |= split_groups(unit, half, half // 2)
+                groups[f"{unit}.0.middle"] = groups[f"{unit}.1.middle"] = half // 2
+            else:
+                groups[f"{unit}.middle"] = half // 2
+
+    top = groups[f"backbone.p{levels.high}"]
+    groups |= {f"backbone.p{levels.high}.pool.middle": top // 2, f"backbone.p{levels.high}.pool": top}
+    if levels.high == HIGHEST:
+        # Half of the width goes to equal heads of about 64 channels.
+        heads = max(1, top // 2 // 64)
+        head_width = top // 2 // heads
+        half, keys = heads * head_width, heads * (head_width // 2)
+        groups |= split_groups(PSA, top, half)
+        for unit in (f"{PSA}.{index}" for index in repeats):
+            groups |= {f"{unit}.heads": heads, f"{unit}.key": keys, f"{unit}.value": half, f"{unit}.middle": 2 * half}
+
+    box_width = scale_channels(max(64, widths[3] // 4), shape.head_width)
+    class_width = class_width or scale_channels(max(widths[3], min(classes, 100)), shape.head_width)
     for level in levels.detecting:
-        lateral = channels[f"backbone.p{level}"]
-        own = {"neck.in": lateral, "head.cls": class_width, "head.reg": box_width}
-        own |= dict.fromkeys(("neck.out", "head.in"), widths[level] if levels.top_down else lateral)
-        if level > levels.low:
-            own["neck.fuse"] = widths[level - 1]
-        elif levels.top_down:
-            own["neck.fuse"] = channels[f"backbone.p{level + 1}"] if level + 1 == levels.high else widths[level + 1]
-        channels |= {f"{part}.p{level}": width for part, width in own.items()}
-    # A nested stage halves its width around its bottlenecks, and a plain one in the middle of each.
-    hidden = {stage: int(channels[stage] * EXPANSION.get(stage, DEFAULT_EXPANSION)) for stage in stages}
-    channels |= {inside(stage): width // 2 if scale.is_nested(stage) else width for stage, width in hidden.items()}
-    heads = [(f"neck.out.p{level}", f"head.in.p{level}") for level in levels.detecting]
-    return Layout(
-        model=name,
-        shape=shape,
-        form=("yolo11", scale.nested, widths[1], widths[2], repeats, *channels.items()),
-        widths=widths,
-        repeats=dict.fromkeys(stages, repeats),
-        channels=channels,
-        bottleneck_middles={inside(stage): width // 2 for stage, width in hidden.items()},
-        adjacent=(*heads[:-1], (last_neck_site(levels), *heads[-1])),
-    )
+        groups[f"head.reg.p{level}.middle"] = groups[f"head.reg.p{level}"] = box_width
+        groups[f"head.cls.p{level}.middle"] = groups[f"head.cls.p{level}"] = class_width
+    return groups
 
 
 MODELS = {
-    name: Model(
+    name: ModelSpec(
         implementation="nasyolo.families.yolo11.network:Yolo11",
+        postprocess="nasyolo.families.nms:non_max_suppression",
         weights_url=f"https://github.com/ultralytics/assets/releases/download/v8.3.0/{name}.pt",
-        layout=partial(_layout, name),
+        layer_kind="yolo11",
+        channel_groups=partial(channel_groups, scale),
     )
-    for name in SCALES
+    for name, scale in SCALES.items()
 }

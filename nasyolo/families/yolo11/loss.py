@@ -1,41 +1,104 @@
-"""YOLO11's loss, on padded targets with ignored regions."""
+"""YOLO11's loss and its task-aligned label assignment (Feng et al., 2021), with no GPU synchronisation."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from nasyolo.families.detector import Targets, in_ignored_region, rows_at
-from nasyolo.families.yolo11.assign import assign, complete_iou
-from nasyolo.families.yolo11.upstream import DFLoss
+from nasyolo.families.detector import Targets, gather_rows, in_ignored_region
+from nasyolo.families.yolo11.upstream import DFLoss, bbox_iou
 
 BINS = 16
-BOX_GAIN, CLASS_GAIN, BIN_GAIN = 7.5, 0.5, 1.5
+BOX_GAIN, CLASS_GAIN, DFL_GAIN = 7.5, 0.5, 1.5
+TOP_CELLS, SCORE_POWER, IOU_POWER = 10, 0.5, 6
+# This many pairs of box and cell are processed at once, which bounds the memory for a crowded batch.
+MOST_PAIRS = 2**24
 
 
 def detection_loss(
-    sides: Tensor, logits: Tensor, centres: Tensor, strides: Tensor, least_side: int, targets: Targets
+    sides: Tensor, logits: Tensor, centres: Tensor, strides: Tensor, min_side: int, targets: Targets
 ) -> Tensor:
-    """`sides` is [B, N, 4 × BINS] and `logits` [B, N, classes]; `centres` are in strides."""
+    """Return the batch's loss. `sides` is [B, N, 4 × BINS], `logits` [B, N, classes], and `centres` are in strides."""
     points = centres * strides
-    owner, wanted = assign(
-        _boxes(sides.detach(), centres) * strides, logits.detach().sigmoid(), points, least_side, targets
-    )
-    positive, owner = owner >= 0, owner.clamp(min=0)
-    scores = torch.zeros_like(logits).scatter(2, targets.labels.gather(1, owner)[..., None], wanted[..., None])
-    judged = positive | ~in_ignored_region(points, targets)
-    class_loss = (binary_cross_entropy_with_logits(logits, scores, reduction="none").sum(2) * judged).sum()
+    predicted = _boxes(sides.detach(), centres) * strides
+    matched, quality = _assign(predicted, logits.detach().sigmoid(), points, min_side, targets)
+    positive, matched = matched >= 0, matched.clamp(min=0)
+    scores = torch.zeros_like(logits).scatter(2, targets.labels.gather(1, matched)[..., None], quality[..., None])
+    counted = positive | ~in_ignored_region(points, targets)
+    class_loss = (binary_cross_entropy_with_logits(logits, scores, reduction="none").sum(2) * counted).sum()
 
-    columns = sides, centres.expand(len(sides), -1, -1), rows_at(targets.boxes, owner) / strides, wanted
-    # The other cells weigh nothing. A CPU leaves them out, where a GPU would have to be waited for.
-    sides, centres, boxes, weights = (each[positive] if each.is_cpu else each.flatten(0, 1) for each in columns)
+    fields = sides, centres.expand(len(sides), -1, -1), gather_rows(targets.boxes, matched) / strides, quality
+    # Negative cells have zero weight. They are dropped only on a CPU, because that would synchronise with a GPU.
+    sides, centres, boxes, weights = (field[positive] if field.is_cpu else field.flatten(0, 1) for field in fields)
     distances = torch.cat((centres - boxes[:, :2], boxes[:, 2:] - centres), 1)
-    box_loss = 1 - complete_iou(_boxes(sides, centres), boxes)
-    bin_loss = DFLoss(BINS)(sides.reshape(-1, BINS), distances)[:, 0]
-    total = CLASS_GAIN * class_loss + ((BOX_GAIN * box_loss + BIN_GAIN * bin_loss) * weights).sum()
+    box_loss = 1 - _ciou(_boxes(sides, centres), boxes)
+    dfl_loss = DFLoss(BINS)(sides.reshape(-1, BINS), distances)[:, 0]
+    total = CLASS_GAIN * class_loss + ((BOX_GAIN * box_loss + DFL_GAIN * dfl_loss) * weights).sum()
     # Scaled by the batch, as Ultralytics does, so that its learning rates mean the same here.
-    return total / wanted.sum().clamp(min=1) * len(logits)
+    return total / quality.sum().clamp(min=1) * len(logits)
 
 
 def _boxes(sides: Tensor, centres: Tensor) -> Tensor:
     distances = sides.unflatten(-1, (4, BINS)).softmax(-1) @ torch.arange(BINS, device=sides.device, dtype=sides.dtype)
     return torch.cat((centres - distances[..., :2], centres + distances[..., 2:]), -1)
+
+
+def _ciou(first: Tensor, second: Tensor) -> Tensor:
+    return bbox_iou(first, second, xywh=False, CIoU=True).squeeze(-1)
+
+
+@torch.no_grad()
+def _assign(boxes: Tensor, scores: Tensor, points: Tensor, min_side: int, targets: Targets) -> tuple[Tensor, Tensor]:
+    """Return for each cell [B, N] the index of its target box or -1, and the target score for that box's class.
+
+    `boxes` is [B, N, 4] and `points` [N, 2], in pixels. To choose its cells, a small target is enlarged to `min_side`.
+    """
+    batch, cells, _ = boxes.shape
+    nearest, nearest_iou = torch.zeros_like(scores[..., 0], dtype=torch.long), torch.zeros_like(scores[..., 0])
+    claims, index_sum = torch.zeros_like(nearest_iou), torch.zeros_like(nearest_iou)
+    count = max(1, MOST_PAIRS // (batch * cells))
+    for first in range(0, targets.boxes.shape[1], count):
+        chunk = Targets(*(field[:, first : first + count] for field in targets))
+        in_box = _points_in_boxes(points, min_side, chunk)
+        iou, alignment = _iou_and_alignment(boxes, scores, chunk, in_box)
+        chosen = alignment.topk(min(TOP_CELLS, cells), sorted=False).indices
+        claimed = in_box.gather(2, chosen).float()
+        indices = torch.arange(first, first + claimed.shape[1], device=claimed.device)[:, None]
+        claims.scatter_add_(1, chosen.flatten(1), claimed.flatten(1))
+        index_sum.scatter_add_(1, chosen.flatten(1), (claimed * indices).flatten(1))
+        highest, box = iou.max(1)
+        nearest, nearest_iou = torch.where(highest > nearest_iou, box + first, nearest), nearest_iou.maximum(highest)
+
+    # A cell that several boxes claim goes to the box that it overlaps most, even if that box did not claim it.
+    matched = torch.where(claims > 1, nearest, index_sum.long())
+    iou = _ciou(gather_rows(targets.boxes, matched), boxes).clamp(min=0) * (claims > 0)
+    iou = torch.where(claims > 1, nearest_iou, iou)
+    alignment = _alignment(scores.gather(2, targets.labels.gather(1, matched)[..., None])[..., 0], iou)
+    best_iou, best_alignment = (
+        torch.zeros_like(targets.boxes[..., 0]).scatter_reduce(1, matched, metric, "amax").gather(1, matched)
+        for metric in (iou, alignment)
+    )
+    return torch.where(claims > 0, matched, -1), alignment * best_iou / (best_alignment + 1e-9)
+
+
+def _points_in_boxes(points: Tensor, min_side: int, targets: Targets) -> Tensor:
+    """Return a [B, M, N] mask."""
+    low, high = targets.boxes.chunk(2, 2)
+    centres, halves = (low + high) / 2, (high - low).clamp(min=min_side) / 2 * targets.counted[..., None]
+    across, down = ((points[:, axis] - centres[..., axis, None]).abs_() < halves[..., axis, None] for axis in (0, 1))
+    return across & down
+
+
+def _iou_and_alignment(boxes: Tensor, scores: Tensor, targets: Targets, in_box: Tensor) -> tuple[Tensor, Tensor]:
+    """Return two [B, M, N] tensors, which are zero for cells outside the box."""
+    if not in_box.is_cpu:  # selecting the pairs would synchronise with the GPU
+        iou = _ciou(targets.boxes[:, :, None], boxes[:, None]).clamp(min=0) * in_box
+        return iou, _alignment(gather_rows(scores.transpose(1, 2), targets.labels), iou)
+    pairs = image, box, cell = in_box.nonzero(as_tuple=True)
+    iou, alignment = boxes.new_zeros(2, *in_box.shape)
+    iou[pairs] = pair_iou = _ciou(targets.boxes[image, box], boxes[image, cell]).clamp(min=0)
+    alignment[pairs] = _alignment(scores[image, cell, targets.labels[image, box]], pair_iou)
+    return iou, alignment
+
+
+def _alignment(score: Tensor, iou: Tensor) -> Tensor:
+    return score**SCORE_POWER * iou**IOU_POWER

@@ -1,4 +1,4 @@
-"""The one place that imports Ultralytics, with the side effects of that import held in."""
+"""Imports Ultralytics offline and undoes the side effects of that import. No other module may import it."""
 
 import os
 import tempfile
@@ -11,14 +11,13 @@ from PIL import Image
 _unpatched = torch.save, Image.open
 _threads = torch.get_num_threads(), cv2.getNumThreads()
 
-# Ultralytics reads these once, at import. Its own changes to the environment are undone with ours.
+# Ultralytics reads these once, at import. Leaving the block also undoes its changes to the environment.
 with (
     tempfile.TemporaryDirectory() as _settings,
     mock.patch.dict(
         os.environ, YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=_settings
     ),
 ):
-    from ultralytics.nn.modules import C2PSA, SPPF, Bottleneck, C3k2, Conv, DWConv
     from ultralytics.utils.loss import DFLoss
     from ultralytics.utils.metrics import bbox_iou
 
@@ -26,4 +25,4 @@ torch.save, Image.open = _unpatched
 torch.set_num_threads(_threads[0])
 cv2.setNumThreads(_threads[1])
 
-__all__ = ["C2PSA", "SPPF", "Bottleneck", "C3k2", "Conv", "DFLoss", "DWConv", "bbox_iou"]
+__all__ = ["DFLoss", "bbox_iou"]

@@ -1,14 +1,13 @@
-"""YOLOX's scales and sites."""
+"""YOLOX's scales and channel groups."""
 
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
-from nasyolo.families.layout import Layout, Model, inside, last_neck_site, stages_of
-from nasyolo.families.shape import HIGHEST, Shape, channels_times, repeats_times
+from nasyolo.families.layout import ModelSpec, split_groups, stages_of
+from nasyolo.families.shape import HIGHEST, Shape, scale_channels, scale_repeats
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(NamedTuple):
     stem: int  # the stem's width; each stage doubles it
     repeats: int
     depthwise: bool = False
@@ -24,39 +23,39 @@ SCALES = {
 }
 RELEASE = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0"
 DEEP_STAGES = ("backbone.p3", "backbone.p4")  # three times as deep as the others
+SHORTCUT_STAGES = ("backbone.p2", "backbone.p3", "backbone.p4")
 
 
-def _layout(name: str, shape: Shape) -> Layout:
-    scale, levels, stages = SCALES[name], shape.levels, stages_of(shape.levels)
-    widths = {level: channels_times(scale.stem << (level - 1), shape.width) for level in range(1, HIGHEST + 1)}
-    repeats = {
-        stage: repeats_times(scale.repeats * (3 if stage in DEEP_STAGES else 1), shape.depth) for stage in stages
-    }
-    channels = {stage: widths[level] for stage, level in stages.items()}
-    for level in levels.detecting:
-        own = dict.fromkeys(("neck.in", "neck.out"), widths[level])
-        own |= dict.fromkeys(("head.in", "head.cls", "head.reg"), channels_times(widths[3], shape.head_width))
-        if levels.top_down:
-            own["neck.fuse"] = widths[max(levels.low, level - 1)]
-        channels |= {f"{part}.p{level}": width for part, width in own.items()}
-    middles = {inside(stage): channels[stage] // 2 for stage in stages}
-    return Layout(
-        model=name,
-        shape=shape,
-        form=("yolox", scale.depthwise, widths[1], *repeats.values(), *channels.items()),
-        widths=widths,
-        repeats=repeats,
-        channels=channels | middles,
-        bottleneck_middles=middles,
-        adjacent=((last_neck_site(levels), f"neck.out.p{levels.high}"),),
-    )
+def channel_groups(scale: Scale, shape: Shape, classes: int, class_width: int | None) -> dict[str, int]:
+    """Return the width of every channel group. In YOLOX, none depends on `classes` or `class_width`."""
+    widths = {level: scale_channels(scale.stem << (level - 1), shape.width) for level in range(1, HIGHEST + 1)}
+    levels, groups = shape.levels, {"backbone.stem": widths[1]}
+    pool = f"backbone.p{levels.high}.pool"
+    pool_groups = {f"{pool}.middle": widths[levels.high] // 2, pool: widths[levels.high]}
+    for stage, level in stages_of(levels).items():
+        width, half = widths[level], widths[level] // 2
+        entry = "narrow" if ".td" in stage else "down"
+        groups[f"{stage}.{entry}"] = widths[level - 1] if ".bu" in stage else width
+        if stage == "backbone.p5":
+            groups |= pool_groups
+        groups |= split_groups(stage, width, half)
+        for index in range(scale_repeats(scale.repeats * (3 if stage in DEEP_STAGES else 1), shape.depth)):
+            groups[f"{stage}.{index}.middle"] = half
+            if stage not in SHORTCUT_STAGES:
+                groups[f"{stage}.{index}"] = half
+    groups |= pool_groups  # a backbone without P5 ends with the pool
+    head = ("head.in.p{}", "head.cls.p{}.middle", "head.cls.p{}", "head.reg.p{}.middle", "head.reg.p{}")
+    head_width = scale_channels(widths[3], shape.head_width)
+    return groups | {name.format(level): head_width for level in levels.detecting for name in head}
 
 
 MODELS = {
-    name: Model(
+    name: ModelSpec(
         implementation="nasyolo.families.yolox.network:Yolox",
+        postprocess="nasyolo.families.nms:non_max_suppression",
         weights_url=f"{RELEASE}/{name.replace('-', '_')}.pth",
-        layout=partial(_layout, name),
+        layer_kind="yolox depthwise" if scale.depthwise else "yolox",
+        channel_groups=partial(channel_groups, scale),
     )
-    for name in SCALES
+    for name, scale in SCALES.items()
 }

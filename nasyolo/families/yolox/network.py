@@ -1,98 +1,145 @@
-"""YOLOX: CSPDarknet, a path-aggregation neck and a decoupled head, with a site wherever attention may go."""
+"""YOLOX (Ge et al., 2021): CSPDarknet, a path-aggregation neck and a decoupled head, with sites for attention."""
 
 import math
-from collections import OrderedDict
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pixel_shuffle
 
-from nasyolo.families.detector import HEADS, Detector, Targets
+from nasyolo.blocks.layers import folded
+from nasyolo.families.detector import HEAD_KEYS, Detector, Targets
+from nasyolo.families.layers import Bottleneck, Conv, Groups, Predictor, PyramidPool, named_sequence
 from nasyolo.families.layout import Layout
 from nasyolo.families.shape import HIGHEST
 from nasyolo.families.yolox import SCALES
-from nasyolo.families.yolox.layers import Bottleneck, CrossStage, Focus, PyramidPool, spatial, unit
 from nasyolo.families.yolox.loss import detection_loss
 
-OFFICIAL_PREFIXES = {
-    "backbone.backbone.stem": "stem",
-    **{f"backbone.backbone.dark{level}.0": f"stages.p{level}.down" for level in (2, 3, 4, 5)},
-    **{f"backbone.backbone.dark{level}.1": f"stages.p{level}.body" for level in (2, 3, 4)},
-    "backbone.backbone.dark5.1": "stages.p5.pool",
-    "backbone.backbone.dark5.2": "stages.p5.body",
-    "backbone.lateral_conv0": "stages.td4.narrow",
-    "backbone.C3_p4": "stages.td4.body",
-    "backbone.reduce_conv1": "stages.td3.narrow",
-    "backbone.C3_p3": "stages.td3.body",
-    "backbone.bu_conv2": "stages.bu4.down",
-    "backbone.C3_n3": "stages.bu4.body",
-    "backbone.bu_conv1": "stages.bu5.down",
-    "backbone.C3_n4": "stages.bu5.body",
-    **{f"head.{part}": part for part in ("stems", "cls_convs", "reg_convs", "cls_preds", "reg_preds", "obj_preds")},
-}
+HEAD_MODULES = ("stems", "cls_convs", "reg_convs", "cls_preds", "reg_preds", "obj_preds")
 PRIOR = 0.01
 
 
+def conv3x3(layout: Layout, inputs: Groups, outputs: str, stride: int = 1) -> nn.Module:
+    """Return a 3×3 conv. The nano scale splits it into a depthwise and a pointwise one."""
+    if not SCALES[layout.model].depthwise:
+        return Conv(layout, inputs, outputs, 3, stride)
+    return named_sequence(dconv=Conv(layout, inputs, inputs, 3, stride), pconv=Conv(layout, inputs, outputs))
+
+
+class Focus(nn.Module):
+    """The stem. It turns RGB in 0-1 into what the official weights expect: 2×2 patches of BGR in 0-255."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.conv = Conv(layout, 12, "backbone.stem", 3)
+        self.takes_patches = True
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.takes_patches:
+            x = 255 * x.flip(1)
+            x = torch.cat([x[..., row::2, column::2] for column in (0, 1) for row in (0, 1)], 1)
+        return self.conv(x)
+
+    def fold(self) -> None:
+        """Replace the 3×3 conv over patches with an equal 6×6 conv over pixels, which needs no slicing."""
+        if not self.takes_patches:
+            return
+        self.conv, self.takes_patches = folded(self.conv), False
+        patched = self.conv.conv
+        by_colour_row_column = patched.weight.unflatten(1, (2, 2, 3)).permute(0, 3, 2, 1, 4, 5).flatten(1, 3)
+        plain = nn.Conv2d(3, patched.out_channels, 6, 2, 2)
+        plain.weight = nn.Parameter(255 * pixel_shuffle(by_colour_row_column, 2).flip(1), requires_grad=False)
+        plain.bias = patched.bias
+        self.conv.conv = plain
+
+
+class CSPLayer(nn.Module):
+    def __init__(self, layout: Layout, name: str) -> None:
+        super().__init__()
+        main, skip, bottlenecks = f"{name}.main", f"{name}.skip", list(layout.bottlenecks(name))
+        chain = [main, *(output for _, output in bottlenecks)]
+        self.conv1, self.conv2 = Conv(layout, layout.inputs[name], main), Conv(layout, layout.inputs[name], skip)
+        self.conv3, self.m = Conv(layout, [chain[-1], skip], name), nn.Sequential()
+        for inputs, (middle, output) in zip(chain, bottlenecks, strict=False):
+            conv1, conv2 = Conv(layout, inputs, middle), conv3x3(layout, middle, output)
+            self.m.append(Bottleneck(conv1=conv1, conv2=conv2, shortcut=inputs == output))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv3(torch.cat((self.m(self.conv1(x)), self.conv2(x)), 1))
+
+
 class Yolox(Detector):
-    official_prefixes = OFFICIAL_PREFIXES
-    class_layers = "cls_preds."
+    official_prefixes = {
+        "backbone.backbone.stem": "stem",
+        **{f"backbone.backbone.dark{level}.0": f"stages.p{level}.down" for level in (2, 3, 4, 5)},
+        **{f"backbone.backbone.dark{level}.1": f"stages.p{level}.body" for level in (2, 3, 4)},
+        "backbone.backbone.dark5.1": "stages.p5.pool",
+        "backbone.backbone.dark5.2": "stages.p5.body",
+        "backbone.lateral_conv0": "stages.td4.narrow",
+        "backbone.C3_p4": "stages.td4.body",
+        "backbone.reduce_conv1": "stages.td3.narrow",
+        "backbone.C3_p3": "stages.td3.body",
+        "backbone.bu_conv2": "stages.bu4.down",
+        "backbone.C3_n3": "stages.bu4.body",
+        "backbone.bu_conv1": "stages.bu5.down",
+        "backbone.C3_n4": "stages.bu5.body",
+        **{f"head.{part}": part for part in HEAD_MODULES},
+    }
     sums_loss = False
     class_predictor = "cls_preds.{}"
 
-    def __init__(self, layout: Layout, classes: int, class_width: int | None = None) -> None:
-        """Its class branches have one width whatever the classes, so `class_width` has nothing to change."""
+    def __init__(self, layout: Layout, classes: int) -> None:
         super().__init__(layout, classes)
-        widths, levels, depthwise = layout.widths, self.levels, SCALES[layout.model].depthwise
-        head = layout.channels[f"head.in.p{levels.low}"]
+        levels, inputs = self.levels, layout.inputs
 
-        def body(site: str, inputs: int, shortcut: bool = False) -> nn.Module:
-            return CrossStage(inputs, layout.channels[site], layout.repeats[site], depthwise, shortcut=shortcut)
+        def down(stage: str) -> nn.Module:
+            return conv3x3(layout, inputs[f"{stage}.down"], f"{stage}.down", 2)
 
-        def stage(**layers: nn.Module) -> nn.Module:
-            return nn.Sequential(OrderedDict(layers))
+        def pool(level: int) -> nn.Module:
+            return PyramidPool(layout, f"backbone.p{level}.pool", ("conv1", "conv2"))
 
-        def branch(level: int) -> nn.Module:
-            return nn.Sequential(*(spatial(head, head, 1, depthwise) for _ in range(2)))
+        def branch(task: str, level: int) -> nn.Module:
+            middle, output = f"head.{task}.p{level}.middle", f"head.{task}.p{level}"
+            return nn.Sequential(conv3x3(layout, f"head.in.p{level}", middle), conv3x3(layout, middle, output))
 
-        def predictors(outputs: int) -> Any:
-            return self.for_each_level(lambda level: nn.Conv2d(head, outputs, 1))
-
-        self.stem, self.stages = Focus(widths[1]), nn.ModuleDict()
+        self.stem, self.stages = Focus(layout), nn.ModuleDict()
         for level in levels.backbone:
-            down, width = spatial(widths[level - 1], widths[level], 2, depthwise), widths[level]
-            pool = {"pool": PyramidPool(width)} if level == HIGHEST else {}
-            self.stages[f"p{level}"] = stage(down=down, **pool, body=body(f"backbone.p{level}", width, not pool))
+            stage = f"backbone.p{level}"
+            layers = {"down": down(stage)} | ({"pool": pool(level)} if level == HIGHEST else {})
+            self.stages[f"p{level}"] = named_sequence(**layers, body=CSPLayer(layout, stage))
         if levels.high < HIGHEST:
-            self.pool = PyramidPool(widths[levels.high])
+            self.pool = pool(levels.high)
         for level in levels.top_down:
-            narrow = unit(widths[level + 1], widths[level])
-            self.stages[f"td{level}"] = stage(narrow=narrow, body=body(f"neck.stage.td{level}", 2 * widths[level]))
+            stage = f"neck.stage.td{level}"
+            narrow = Conv(layout, inputs[f"{stage}.narrow"], f"{stage}.narrow")
+            self.stages[f"td{level}"] = named_sequence(narrow=narrow, body=CSPLayer(layout, stage))
         for level in levels.bottom_up:
-            below = widths[level - 1]
-            down = spatial(below, below, 2, depthwise)
-            self.stages[f"bu{level}"] = stage(down=down, body=body(f"neck.stage.bu{level}", 2 * below))
-        self.stems = self.for_each_level(lambda level: unit(widths[level], head))
-        self.cls_convs, self.reg_convs = self.for_each_level(branch), self.for_each_level(branch)
-        self.cls_preds, self.reg_preds, self.obj_preds = predictors(classes), predictors(4), predictors(1)
+            stage = f"neck.stage.bu{level}"
+            self.stages[f"bu{level}"] = named_sequence(down=down(stage), body=CSPLayer(layout, stage))
+        self.stems = self.per_level(lambda level: Conv(layout, inputs[f"neck.out.p{level}"], f"head.in.p{level}"))
+        self.cls_convs = self.per_level(lambda level: branch("cls", level))
+        self.reg_convs = self.per_level(lambda level: branch("reg", level))
+        self.cls_preds = self.per_level(lambda level: Predictor(layout, f"head.cls.p{level}", classes))
+        self.reg_preds = self.per_level(lambda level: Predictor(layout, f"head.reg.p{level}", 4))
+        self.obj_preds = self.per_level(lambda level: Predictor(layout, f"head.reg.p{level}", 1))
 
     def backbone(self, images: Tensor) -> dict[int, Tensor]:
         last = self.levels.high
-        x = self.through_stages(self.stem(images), min(last, HIGHEST - 1))
+        x = self.run_stages(self.stem(images), min(last, HIGHEST - 1))
         if last < HIGHEST:
             return x | {last: self.pool(x[last])}
         p5 = self.stages.p5
-        return x | {last: p5.body(p5.pool(self.at("backbone.p5", p5.down(x[last - 1]))))}
+        return x | {last: p5.body(p5.pool(self.attend("backbone.p5", p5.down(x[last - 1]))))}
 
     def head(self, features: Mapping[int, Tensor]) -> list[Tensor]:
-        """For each level: offsets, log sizes, objectness and classes."""
+        """Return one map for each level, which holds offsets, log sizes, objectness and class logits."""
         maps = []
         for level, feature in features.items():
-            own = HEADS[level]
-            x = self.at(f"head.in.p{level}", self.stems[own](feature))
-            for_box = self.at(f"head.reg.p{level}", self.reg_convs[own](x))
-            for_class = self.at(f"head.cls.p{level}", self.cls_convs[own](x))
-            parts = self.reg_preds[own](for_box), self.obj_preds[own](for_box), self.cls_preds[own](for_class)
+            key = HEAD_KEYS[level]
+            x = self.attend(f"head.in.p{level}", self.stems[key](feature))
+            box = self.attend(f"head.reg.p{level}", self.reg_convs[key](x))
+            score = self.attend(f"head.cls.p{level}", self.cls_convs[key](x))
+            parts = self.reg_preds[key](box), self.obj_preds[key](box), self.cls_preds[key](score)
             maps.append(torch.cat(parts, 1))
         return maps
 
@@ -104,21 +151,18 @@ class Yolox(Detector):
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
         raw = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], 1).float()
-        levels = [(stride, *level.shape[2:]) for stride, level in zip(self.strides, maps, strict=True)]
-        return detection_loss(raw, *self.cells(maps), levels, targets, with_l1=not self.mixing)
+        grids = [(stride, *level.shape[2:]) for stride, level in zip(self.strides, maps, strict=True)]
+        return detection_loss(raw, *self.cells(maps), grids, targets, with_l1=not self.mixing)
 
     @torch.no_grad()
     def set_priors(self, height: int, width: int) -> None:
         for module in self.modules():
             if isinstance(module, nn.BatchNorm2d):
-                # This starts each SiLU in its nearly straight part. From zero, so deep and thin a network stalls on
+                # Start each SiLU in its nearly linear part. With biases at zero, this deep and thin network stalls on
                 # some seeds for longer than a trial lasts, and any change to it then looks like a large gain.
                 module.bias.fill_(1)
         for predictor in (*self.cls_preds.values(), *self.obj_preds.values()):
             predictor.bias.fill_(math.log(PRIOR / (1 - PRIOR)))
         for predictor in self.reg_preds.values():
-            # Centred on its cell and three strides wide, a first guess overlaps its object enough to learn from.
+            # A first box that is centred on its cell and three strides wide overlaps its object enough to learn.
             predictor.bias.copy_(torch.tensor([0.5, 0.5, math.log(3), math.log(3)]))
-
-    def bottleneck_ends(self, stage: str) -> Iterator[tuple[nn.Module, str]]:
-        return ((module, "conv2") for module in self.stage_layers(stage).modules() if isinstance(module, Bottleneck))

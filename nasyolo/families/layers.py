@@ -1,0 +1,82 @@
+"""Layers that the families share. They are given the names of channel groups in place of widths."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import max_pool2d
+
+from nasyolo.blocks.layers import ConvNorm
+from nasyolo.families.layout import Layout
+
+# One group, several concatenated, or a number of channels that no group can change, such as an image's three.
+type Groups = str | Sequence[str] | int
+
+
+def _resolve(layout: Layout, groups: Groups) -> tuple[Sequence[str], int]:
+    """Return the groups' names and their total width."""
+    if isinstance(groups, int):
+        return [], groups
+    names = [groups] if isinstance(groups, str) else groups
+    return names, sum(layout.groups[name] for name in names)
+
+
+class Conv(ConvNorm):
+    """Conv, BatchNorm and SiLU, which records the groups that it connects. From a group to itself it is depthwise."""
+
+    heads = 1  # with more, its outputs hold each group's share of the first attention head, then of the next
+
+    def __init__(
+        self, layout: Layout, inputs: Groups, outputs: Groups, kernel: int = 1, stride: int = 1, *, act: bool = True
+    ) -> None:
+        (self.inputs, width_in), (self.outputs, width) = _resolve(layout, inputs), _resolve(layout, outputs)
+        super().__init__(width_in, width, kernel, stride, width if inputs == outputs else 1, nn.SiLU() if act else None)
+
+
+class Predictor(nn.Conv2d):
+    """The last conv of a head's branch. It has the attributes of a Conv, but no BatchNorm and no output group."""
+
+    bn, outputs, heads = None, (), 1
+
+    def __init__(self, layout: Layout, inputs: str, outputs: int) -> None:
+        super().__init__(layout.groups[inputs], outputs, 1)
+        self.inputs = [inputs]
+
+    @property
+    def conv(self) -> nn.Conv2d:
+        return self
+
+
+def convs_of(network: nn.Module) -> dict[str, Any]:
+    """Return every Conv and Predictor by its module name."""
+    return {name: module for name, module in network.named_modules() if isinstance(module, Conv | Predictor)}
+
+
+def named_sequence(**layers: nn.Module) -> nn.Sequential:
+    return nn.Sequential(OrderedDict(layers))
+
+
+class Bottleneck(nn.Sequential):
+    def __init__(self, *, shortcut: bool, **convs: nn.Module) -> None:
+        super().__init__(OrderedDict(convs))
+        self.shortcut = shortcut
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = super().forward(x)
+        return x + y if self.shortcut else y
+
+
+class PyramidPool(nn.Sequential):
+    """Spatial pyramid pooling. Three 5×5 max-pools in a row give the 5×5, 9×9 and 13×13 ones for less work."""
+
+    def __init__(self, layout: Layout, name: str, conv_names: tuple[str, str]) -> None:
+        convs = Conv(layout, layout.inputs[name], f"{name}.middle"), Conv(layout, [f"{name}.middle"] * 4, name)
+        super().__init__(OrderedDict(zip(conv_names, convs, strict=True)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        pooled = [self[0](x)]
+        for _ in range(3):
+            pooled.append(max_pool2d(pooled[-1], 5, 1, 2))
+        return self[1](torch.cat(pooled, 1))
