@@ -16,15 +16,17 @@ from nasyolo.blocks.cot import CoT
 from nasyolo.blocks.layers import folded
 from nasyolo.families import MODELS
 from nasyolo.families.detector import Targets
-from nasyolo.families.layout import sites_of, stages_of
+from nasyolo.families.layers import Bottleneck
+from nasyolo.families.layout import sites_of
 from nasyolo.inference.ort import open_session
 from nasyolo.models import INPUT
-from nasyolo.models.build import build, with_blocks
+from nasyolo.models.build import add_blocks, build
 from nasyolo.models.counts import count, parameters
 from nasyolo.models.onnx import to_onnx
 from nasyolo.space import Block
 from nasyolo.utils.errors import InputError
 
+TEST_ALL = os.environ.get("NASYOLO_TEST_ALL")
 CHANGES = {name: f"attention: {{'*': {name}}}" for name in BLOCKS} | {"repvgg": "repvgg: {'*': true}"}
 
 
@@ -65,11 +67,13 @@ def test_stock_parameter_counts(model, published):
 
 
 def sampled_shapes():
-    """Every run of levels, on each family in turn, with drawn factors."""
+    """Yield every range of levels with random factors, on each family in turn."""
     draws, runs = random.Random(0), [f"p{low}-p{high}" for low in range(2, 6) for high in range(low, 6)]
     for turn, levels in enumerate(runs):
-        for model in SMALLEST if os.environ.get("NASYOLO_TEST_ALL") else [SMALLEST[turn % len(SMALLEST)]]:
-            width, head, depth = (draws.choice(own) for own in ([0.25, 0.4, 0.75, 1.6], [0.25, 0.6, 1.5], [0.5, 2]))
+        for model in SMALLEST if TEST_ALL else [SMALLEST[turn % len(SMALLEST)]]:
+            width, head, depth = (
+                draws.choice(factors) for factors in ([0.25, 0.4, 0.75, 1.6], [0.25, 0.6, 1.5], [0.5, 2])
+            )
             shape = f"levels: {levels}\nwidth: {width}\nhead_width: {head}\ndepth: {depth}\n"
             yield pytest.param(model, shape, id=f"{model}-{levels}")
 
@@ -85,18 +89,22 @@ def mixture(shift, model, shape=""):
     return f"attention: {blocks}\n{CHANGES['repvgg']}"
 
 
-# Larger models take all the blocks at once, in turn along the sites.
-# NASYOLO_TEST_ALL=1 gives them each block alone too.
-# The m and x scales build the same kinds of layer as l.
-MIXED = [model for model in MODELS if os.environ.get("NASYOLO_TEST_ALL") or not model.endswith(("m", "x"))]
+# A mixture puts the blocks in turn along the sites. These cover each kind of layer, and each family with a short
+# backbone and with no neck.
+# NASYOLO_TEST_ALL=1 adds every scale, every range of levels, and each block alone.
+MIXED = [
+    ("yolo11n", ""),
+    ("yolox-nano", ""),
+    ("yolo11l", "levels: p2-p3\nwidth: 0.25\nhead_width: 0.5\n"),
+    ("yolo11n", "levels: p5\nwidth: 0.4\ndepth: 2\n"),
+    ("yolox-nano", "levels: p2-p4\nwidth: 0.25\nhead_width: 1.5\n"),
+    ("yolox-s", "levels: p3\nwidth: 0.4\ndepth: 0.5\n"),
+]
+if TEST_ALL:
+    MIXED += [(model, "") for model in MODELS] + [case.values for case in sampled_shapes()]
 FILLED = [
-    *(pytest.param(model, "", mixture(shift, model), id=f"{model}-mixed") for shift, model in enumerate(MIXED)),
-    *(pytest.param(*each.values, mixture(0, *each.values), id=each.id) for each in sampled_shapes()),
-    *(
-        pytest.param(model, "", change, id=f"{model}-{name}")
-        for model in (MODELS if os.environ.get("NASYOLO_TEST_ALL") else SMALLEST)
-        for name, change in CHANGES.items()
-    ),
+    *(pytest.param(*case, mixture(shift, *case), id=f"{case[0]}-mixed{shift}") for shift, case in enumerate(MIXED)),
+    *(pytest.param(model, "", CHANGES[name], id=f"{model}-{name}") for model in MODELS for name in CHANGES if TEST_ALL),
 ]
 
 
@@ -104,7 +112,7 @@ FILLED = [
 def test_with_every_site_filled(model, shape, change):
     image, batch = torch.rand(1, 3, 64, 96), torch.rand(2, 3, 64, 96)
     bare = as_if_trained(build(spec(model, shape), 3), batch)
-    network = with_blocks(copy.deepcopy(bare), spec(model, shape + change)).eval()
+    network = add_blocks(copy.deepcopy(bare), spec(model, shape + change)).eval()
     with torch.no_grad():
         assert_same_output(network(image), bare(image))
     loss = network.train().loss(network.maps(image), OBJECTS)
@@ -139,7 +147,7 @@ def test_each_site_is_used_and_as_wide_as_its_layout_says(model, shape, classes)
     sites = sites_of(network.levels)
 
     def recorder(site):
-        def make():
+        def make(inputs, outputs):
             channels, block = network.layout.channels[site], nn.Identity()
             block.register_forward_hook(lambda _, __, output: widths.update({site: (channels, output.shape[1])}))
             return block
@@ -157,16 +165,27 @@ def test_each_site_is_used_and_as_wide_as_its_layout_says(model, shape, classes)
     assert all(stated == seen for stated, seen in widths.values())
 
 
+class TanhIfChosen(nn.Module):
+    def __init__(self, site, chosen):
+        super().__init__()
+        self.site, self.chosen = site, chosen
+
+    def forward(self, x):
+        return x.tanh() if self.site in self.chosen else x
+
+
 @pytest.mark.parametrize("levels", ["p3-p5", "p2-p3", "p3"])
 @pytest.mark.parametrize("model", SMALLEST)
-def test_the_layouts_adjacent_sites_are_exactly_those_that_build_one_network(model, levels):
-    image = torch.rand(2, 3, 64, 96)
-    bare, by_output, by_position = as_if_trained(build(spec(model, f"levels: {levels}\nwidth: 0.5"), 3), image), {}, {}
-    for site in sites_of(bare.levels):
-        network = copy.deepcopy(bare).eval()
-        network.attach(site, nn.Tanh)
-        by_output.setdefault(network(image).detach().numpy().tobytes(), []).append(site)
-        by_position.setdefault(bare.layout.position(site), []).append(site)
+@torch.no_grad()
+def test_sites_share_a_position_exactly_when_they_build_the_same_network(model, levels):
+    image, chosen, by_output, by_position = torch.rand(2, 3, 64, 64), [], {}, {}
+    network = as_if_trained(build(spec(model, f"levels: {levels}\nwidth: 0.5"), 3), image)
+    for site in sites_of(network.levels):
+        network.attach(site, lambda inputs, outputs, site=site: TanhIfChosen(site, chosen))
+    for site in sites_of(network.levels):
+        chosen[:] = [site]
+        by_output.setdefault(network(image).numpy().tobytes(), []).append(site)
+        by_position.setdefault(network.layout.position(site), []).append(site)
     assert sorted(by_output.values()) == sorted(by_position.values())
 
 
@@ -174,7 +193,8 @@ def test_the_layouts_adjacent_sites_are_exactly_those_that_build_one_network(mod
 def test_repvgg_deploys_as_the_stock_graph(model):
     stock, changed = (build(spec(model, change), 3) for change in ("", CHANGES["repvgg"]))
     assert parameters(changed) > parameters(stock)
-    graphs = (onnx.load_from_string(to_onnx(folded(each), spec(model).imgsz)).graph for each in (stock, changed))
+    files = (to_onnx(folded(network), spec(model).imgsz) for network in (stock, changed))
+    graphs = (onnx.load_from_string(file).graph for file in files)
     first, second = ([node.op_type for node in graph.node if node.op_type != "Identity"] for graph in graphs)
     assert first == second
 
@@ -187,12 +207,12 @@ def test_flops_agree_with_torchs_own_counter(model):
     assert count(network, spec(model).imgsz).gflops == pytest.approx(counter.get_total_flops() / 1e9, rel=0.005)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", MODELS if TEST_ALL else [*SMALLEST, "yolo11l", "yolox-s"])
 def test_cot_replaces_each_bottlenecks_second_conv(model):
     with torch.device("meta"):
         network = build(spec(model, "attention: {inside.*: {cot: {replace: true}}}\nrepvgg: {'*': true}"), 3)
         assert network(torch.empty(2, 3, 64, 96)).shape == (2, 7, 126)
-    ends = [getattr(*end) for stage in stages_of(network.levels) for end in network.bottleneck_ends(stage)]
+    ends = [module[1] for module in network.stages.modules() if isinstance(module, Bottleneck)]
     assert len(ends) >= 8
     assert all(isinstance(end, CoT) for end in ends)
 

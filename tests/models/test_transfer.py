@@ -1,12 +1,12 @@
-"""Stock weights in other shapes."""
+"""Tests the transfer of stock weights to other shapes."""
 
 import pytest
 import torch
 from helpers import SMALLEST, architecture, as_if_trained, assert_same_output
 from torch.optim.swa_utils import update_bn
 
+from nasyolo.families.layers import convs_of
 from nasyolo.models.build import build
-from nasyolo.models.channel_graph import layers_of
 from nasyolo.models.counts import parameters
 
 
@@ -24,11 +24,11 @@ def test_a_scaled_yolo11_is_what_ultralytics_builds_at_that_scale(width, depth):
 
     config = yaml_model_load("yolo11n.yaml")
     config["scales"]["n"] = [0.5 * depth, 0.25 * width, 1024]
-    theirs = as_if_trained(DetectionModel(config, nc=3, verbose=False), torch.rand(2, 3, 64, 96))
-    ours, image = build(spec("yolo11n", f"width: {width}\ndepth: {depth}"), 3).eval(), torch.rand(1, 3, 64, 96)
-    ours.load_state_dict({ours.own_name(name): tensor for name, tensor in theirs.state_dict().items()})
+    reference = as_if_trained(DetectionModel(config, nc=3, verbose=False), torch.rand(2, 3, 64, 96))
+    network, image = build(spec("yolo11n", f"width: {width}\ndepth: {depth}"), 3).eval(), torch.rand(1, 3, 64, 96)
+    network.load_state_dict({network.local_name(name): tensor for name, tensor in reference.state_dict().items()})
     with torch.no_grad():
-        assert_same_output(ours(image), theirs(image)[0])
+        assert_same_output(network(image), reference(image)[0])
 
 
 @pytest.mark.parametrize("model", SMALLEST)
@@ -36,28 +36,30 @@ def test_a_scaled_yolo11_is_what_ultralytics_builds_at_that_scale(width, depth):
 def test_kept_layers_arrive_whole_and_the_share_counts_them(model, levels):
     stock = trained(model).state_dict()
     network = build(spec(model, f"levels: {levels}"), 3, stock)
-    own = {name: each for name, each in network.named_parameters() if each.requires_grad}
-    kept = [name for name in own if name in stock]
-    assert all(torch.equal(own[name], stock[name]) for name in kept)
-    assert network.loaded_share == pytest.approx(sum(own[name].numel() for name in kept) / parameters(network), 1e-3)
+    learned = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
+    kept = [name for name in learned if name in stock]
+    assert all(torch.equal(learned[name], stock[name]) for name in kept)
+    assert network.loaded_share == pytest.approx(
+        sum(learned[name].numel() for name in kept) / parameters(network), 1e-3
+    )
     assert 0.8 < network.loaded_share < 1
 
 
 @pytest.mark.parametrize("model", SMALLEST)
 def test_a_network_that_uses_half_its_channels_loses_nothing_at_half_the_width(model):
-    """Each layer's live channels are scattered, so any slip in following them through the network shows."""
+    """Each layer's live channels are scattered, so the output changes if any of them is matched wrongly."""
     stock, image = trained(model), torch.rand(1, 3, 64, 96)
     with torch.no_grad():
-        for name, layer in layers_of(stock).items():
+        for name, layer in convs_of(stock).items():
             # Attention's heads are laid out by width, so they cannot be halved exactly.
             if "attn.proj" in name:
-                layer.norm.weight.zero_()
-                layer.norm.bias.zero_()
-            elif layer.norm:
+                layer.bn.weight.zero_()
+                layer.bn.bias.zero_()
+            elif layer.bn:
                 width = layer.conv.out_channels
                 period = width // 2 if name.endswith(("body.cv1", "psa.cv1")) else width
                 dead = torch.randperm(period, generator=torch.Generator().manual_seed(period))[: period // 2]
-                for vector in (layer.norm.weight, layer.norm.bias):
+                for vector in (layer.bn.weight, layer.bn.bias):
                     vector.view(-1, period)[:, dead] = 0
         # YOLO11's box branch does not narrow with the width, so it keeps its dead channels.
         narrow = build(spec(model, "width: 0.5"), 3, stock.state_dict()).eval()
@@ -74,13 +76,13 @@ def test_refitting_brings_the_outputs_closer_on_unseen_images(model, shape):
     stock = build(spec(model), 3)
     networks = [
         stock,
-        *(build(spec(model, shape), 3, stock.state_dict(), examples=e) for e in (None, lambda: examples)),
+        *(build(spec(model, shape), 3, stock.state_dict(), examples=source) for source in (None, lambda: examples)),
     ]
     with torch.no_grad():
         for network in networks:
             update_bn([examples], network)
-        wanted, carried, refitted = (network.eval().maps(unseen)[0] for network in networks)
-    assert (refitted - wanted).square().mean() < 0.85 * (carried - wanted).square().mean()
+        wanted, transferred, refitted = (network.eval().maps(unseen)[0] for network in networks)
+    assert (refitted - wanted).square().mean() < 0.85 * (transferred - wanted).square().mean()
 
 
 def test_cocos_wider_class_branch_is_narrowed_and_not_lost():
