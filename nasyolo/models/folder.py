@@ -50,8 +50,9 @@ class TrainedModel:
     def export(self, file: Path, graph: bytes | None = None) -> None:
         """Write an ONNX file with metadata. It holds `graph` if that is given, and otherwise the fp32 network."""
         size = self.architecture.imgsz
-        with staged(file) as temporary:
-            temporary.write_bytes(with_metadata(graph or to_onnx(folded(self.network), size), size, self.classes))
+        with staged(file) as draft:
+            graph = graph or to_onnx(folded(self.network), size)
+            draft.write_bytes(with_metadata(graph, size, self.classes, self.architecture.model))
 
     @classmethod
     def from_checkpoint(cls, path: Path, default_size: Size) -> TrainedModel:
