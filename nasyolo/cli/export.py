@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -22,7 +21,15 @@ from nasyolo.study.confirmation import MARGIN
 @click.option("--out", type=PATH, metavar="PATH", help="Where to write it. [default: in the model's folder]")
 @data_option
 @json_option
-def export(model: Path, as_json: bool, **given: Any) -> None:
+def export(
+    model: Path,
+    format_name: str,
+    precision: str,
+    dynamic_batch: bool,
+    out: Path | None,
+    data: Path | None,
+    as_json: bool,
+) -> None:
     """Export the model folder MODEL, check it against the torch model, and give its own score and latency.
 
     int8 is calibrated on training images. The data is the model's own unless you give another.
@@ -30,7 +37,7 @@ def export(model: Path, as_json: bool, **given: Any) -> None:
     from nasyolo.commands import export
 
     with Display() as display:
-        result = export.export(model, display, **given)
+        result = export.export(model, display, format_name, precision, dynamic_batch, data=data, out=out)
     if as_json:
         click.echo(json.dumps(result, indent=2))
         return

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -32,7 +31,14 @@ from nasyolo.utils.errors import InputError
 @device_option
 @json_option
 def predict(
-    model: Path, sources: tuple[Path, ...], out: Path | None, device: str | None, as_json: bool, **settings: Any
+    model: Path,
+    sources: tuple[Path, ...],
+    conf: float,
+    max_det: int | None,
+    save: tuple[str, ...],
+    out: Path | None,
+    device: str | None,
+    as_json: bool,
 ) -> None:
     """Detect objects in images, videos, or folders of them.
 
@@ -41,7 +47,7 @@ def predict(
     from nasyolo.commands import predict
 
     with Display() as display:
-        result = predict.predict(model, sources, display, out=out, device=device, **settings)
+        result = predict.predict(model, sources, display, out=out, device=device, save=save, conf=conf, max_det=max_det)
         for error in result["errors"][1:]:
             display.notice(error)
     count, found = len(result["predictions"]), ", ".join(f"{n:,} {name}" for name, n in result["counts"].items())
@@ -50,7 +56,7 @@ def predict(
     elif count:
         lines = {
             "Images": f"{count:,}, at {count / result['seconds']:.0f} a second",
-            "Found": found or f"nothing that scores over {settings['conf']:g}",
+            "Found": found or f"nothing that scores over {conf:g}",
             "Written to": result["out"],
         }
         if skipped := result["skipped"]:

@@ -1,4 +1,4 @@
-"""A model's scores, as `train` and `val` print them."""
+"""Formats a model's scores for `train` and `val`."""
 
 from typing import Any
 
@@ -10,14 +10,14 @@ def main_scores(metrics: dict[str, Any]) -> str:
 
 
 def score_lines(metrics: dict[str, Any]) -> dict[str, str]:
-    def listed(scores: dict[str, float | None]) -> str:
+    def join(scores: dict[str, float | None]) -> str:
         return ", ".join(f"{name} {score:.1f}" for name, score in scores.items() if score is not None)
 
     data = "the DEMO's generated shapes" if metrics["demo"] else metrics["data"]
     return {
         "Scored on": f"{data}, {metrics['split']}, {metrics['images']:,} images",
         "mAP": main_scores(metrics),
-        "By size": listed({size: metrics[f"map_{size}"] for size in SIZES}),
-        "By class": listed(metrics["per_class"]),
-        "Recall": listed({"all": metrics["recall"]} | {size: metrics[f"recall_{size}"] for size in SIZES}),
+        "By size": join({size: metrics[f"map_{size}"] for size in SIZES}),
+        "By class": join(metrics["per_class"]),
+        "Recall": join({"all": metrics["recall"]} | {size: metrics[f"recall_{size}"] for size in SIZES}),
     }

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -25,7 +24,16 @@ from nasyolo.report.facts import facts
 @click.option("--max-det", type=COUNT, metavar="N", help="Scored in an image. [default: 100, or more in denser scenes]")
 @device_option
 @json_option
-def val(model: Path, as_json: bool, **given: Any) -> None:
+def val(
+    model: Path,
+    data: Path | None,
+    split: str | None,
+    images: Path | None,
+    stress: bool,
+    max_det: int | None,
+    device: str | None,
+    as_json: bool,
+) -> None:
     """Score MODEL, by default on the data that it was trained on.
 
     MODEL is a model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt.
@@ -33,19 +41,21 @@ def val(model: Path, as_json: bool, **given: Any) -> None:
     from nasyolo.commands.val import validate
 
     with Display() as display:
-        result = validate(model, display, **given)
+        result = validate(
+            model, display, data=data, split=split, images=images, stress=stress, max_det=max_det, device=device
+        )
     if as_json:
         click.echo(json.dumps(result, indent=2))
         return
     out = console()
     speed = f"{result['fps']:.1f} FPS ({result['latency_ms']:.2f} ms) on {result['timed_on']}"
     out.print(facts(score_lines(result) | {"Speed": speed}))
-    if stress := result.get("stress"):
-        rows = {"original": result} | stress
+    if stress:
+        rows = {"original": result} | result["stress"]
         columns = [Column("images", list(rows), numeric=False)] + [
             Column(title, [f"{row[name]:.1f}" if row[name] is not None else "-" for row in rows.values()])
             for name, title in TITLES.items()
         ]
         out.print("", *fitted(columns, out.width), sep="\n")
         out.print("\nThe copies are synthetic, and real hard scenes may score otherwise; list your own with --images.")
-        out.print(facts({name: row["synthetic"] for name, row in stress.items()}))
+        out.print(facts({name: row["synthetic"] for name, row in result["stress"].items()}))

@@ -1,4 +1,4 @@
-"""The work behind each command, one module for each. They print nothing."""
+"""Does the work behind each command, in one module per command. Nothing here prints."""
 
 EXPORT_FORMATS = ("onnx", "openvino", "torch")
 OUTPUTS = ("images", "json", "labels")

@@ -1,8 +1,7 @@
-"""The data that a model was trained on, and which images of any data are fair to score it on."""
+"""Finds the data that a model was trained on, and keeps its training images out of any score."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from nasyolo.data import Dataset, Sample, read_dataset
 from nasyolo.data.demo import demo_dataset
@@ -13,49 +12,35 @@ from nasyolo.utils.errors import InputError
 from nasyolo.utils.observer import Observer
 
 
-@dataclass(frozen=True)
 class ModelData:
-    model: Path
-    folder: Path  # the model's own, or the one that its file lies in
-    metrics: dict[str, Any]
-
-    @classmethod
-    def of(cls, model: Path) -> ModelData:
-        folder = model if (model / METRICS).exists() else model.parent
-        return cls(model, folder, stored_metrics(folder))
-
-    @property
-    def demo(self) -> bool:
-        return bool(self.metrics.get("demo"))
+    def __init__(self, model: Path) -> None:
+        """`model` is a model folder, or a file in one."""
+        self.model, self.folder = model, model if (model / METRICS).exists() else model.parent
+        self.metrics = stored_metrics(self.folder)
+        self.demo, self.path = bool(self.metrics.get("demo")), None
+        if "data_path" in self.metrics:
+            self.path = demo_dataset() if self.demo else Path(str(self.metrics["data_path"]))
+        self.exists = self.path is not None and self.path.exists()
 
     @property
-    def path(self) -> Path | None:
-        if "data_path" not in self.metrics:
-            return None
-        return demo_dataset() if self.demo else Path(str(self.metrics["data_path"]))
-
-    @property
-    def exists(self) -> bool:
-        return self.path is not None and self.path.exists()
+    def seen(self) -> SeenImages | None:
+        return SeenImages.load(file) if (file := self.folder / SEEN_IMAGES).exists() else None
 
     def is_at(self, path: Path) -> bool:
         return self.path is not None and path.resolve() in (self.path.resolve(), self.path.resolve().parent)
 
     def read(self, given: Path | None, split: str | None, observer: Observer) -> tuple[Dataset, str]:
-        """With the split to score, by default the first of val, test and train that it has.
+        """Return the dataset and the split to score, which by default is the first of val, test and train.
 
-        No image that the model trained on is in it, unless the training split is asked for.
+        The images that the model trained on are left out of that split, unless the caller asks for `train`.
         """
-        dataset = self.read_whole(given)
-        if self.metrics and "val" not in dataset.splits and not (self.folder / SEEN_IMAGES).exists():
-            dataset = self._drawn_again(dataset, is_needed=split in (None, "val"))
-        if not (self.folder / SEEN_IMAGES).exists():
-            return dataset, split or _usual_split(dataset)
-        seen = SeenImages.load(self.folder / SEEN_IMAGES)
-        if split != "test" and (parts := _as_trained(dataset, seen)):
+        dataset, seen = self.read_whole(given), self.seen
+        if seen is None and self.metrics and "val" not in dataset.splits:
+            dataset = self._hold_out_again(dataset, is_needed=split in (None, "val"))
+        if seen and split != "test" and (parts := _split_as_trained(dataset, seen)):
             dataset = replace(dataset, splits=dataset.splits | parts)
-        name = split or _usual_split(dataset)
-        if split == "train" or name not in dataset.splits:
+        name = split or next(name for name in ("val", "test", "train") if name in dataset.splits)
+        if seen is None or split == "train" or name not in dataset.splits:
             return dataset, name
         roles = seen.roles(dataset.splits[name])
         fair = [sample for sample, role in roles.items() if role not in (TRAIN, LEAKED)]
@@ -70,13 +55,14 @@ class ModelData:
             raise InputError(f"The data that {self.model} was trained on cannot be found. Pass --data.")
         return read_dataset(path, to_train=False)
 
-    def trained_on(self, samples: list[Sample], dataset: Dataset) -> int:
-        if (self.folder / SEEN_IMAGES).exists():
-            return sum(role == TRAIN for role in SeenImages.load(self.folder / SEEN_IMAGES).roles(samples).values())
-        return len(set(samples) & set(dataset.splits.get("train", ()))) * (len(dataset.splits) > 1)
+    def count_trained_on(self, samples: list[Sample], dataset: Dataset) -> int:
+        if seen := self.seen:
+            return sum(role == TRAIN for role in seen.roles(samples).values())
+        train = {sample.image for sample in dataset.splits.get("train", ())} if len(dataset.splits) > 1 else ()
+        return sum(sample.image in train for sample in samples)
 
-    def _drawn_again(self, dataset: Dataset, *, is_needed: bool) -> Dataset:
-        """For a model with no record of its images. Its metrics tell whether the draw is the one that it had."""
+    def _hold_out_again(self, dataset: Dataset, *, is_needed: bool) -> Dataset:
+        """Draw the validation split again for a model with no images.json, and check it against its metrics."""
         drawn = replace(dataset, splits=dataset.splits | hold_out(dataset.splits.get("train", [])))
         val = drawn.splits["val"]
         if val and len(val) == self.metrics.get("images") and self.metrics.get("boxes") in (None, drawn.val_boxes):
@@ -89,8 +75,8 @@ class ModelData:
         return dataset
 
 
-def _as_trained(dataset: Dataset, seen: SeenImages) -> dict[str, list[Sample]] | None:
-    """For the model's own data, where that has no validation split apart from the training images."""
+def _split_as_trained(dataset: Dataset, seen: SeenImages) -> dict[str, list[Sample]] | None:
+    """Return the splits that training drew, if this is the model's data and it has no separate validation split."""
     train, given = dataset.splits.get("train", []), dataset.splits.get("val", [])
     if given and {sample.image for sample in given} != {sample.image for sample in train}:
         return None
@@ -100,7 +86,3 @@ def _as_trained(dataset: Dataset, seen: SeenImages) -> dict[str, list[Sample]] |
     held_out = [sample for sample, role in roles.items() if role == VAL]
     rest = [sample for sample, role in roles.items() if role != VAL]
     return {"train": rest, "val": held_out or rest}
-
-
-def _usual_split(dataset: Dataset) -> str:
-    return next(name for name in ("val", "test", "train") if name in dataset.splits)

@@ -2,11 +2,11 @@
 
 import json
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from nasyolo.commands.model_data import ModelData
-from nasyolo.commands.predict_sources import Sources, is_video, shortened
+from nasyolo.commands.predict_sources import find_sources, is_video, shorten
 from nasyolo.data import images
 from nasyolo.data.draw import draw_detections
 from nasyolo.inference.model import Model, load_model
@@ -39,22 +39,21 @@ def predict(
     conf: float,
     max_det: int | None,
 ) -> dict[str, Any]:
-    """A file that cannot be read is listed under `errors`, and the others are done all the same."""
-    usual = PREDICTIONS / shortened(given[0].resolve().stem or "root")
-    # The usual folder's namesakes lie beside it, so it stands for them.
+    """Detect objects in the given files. An unreadable file is listed under `errors`, and does not stop the others."""
+    usual = PREDICTIONS / shorten(given[0].resolve().stem or "root")
+    # The numbered alternatives lie beside the usual folder, so checking it covers them too.
     refuse_inside(given, out or usual, what="a source")
-    if data := ModelData.of(model).path:
+    if data := ModelData(model).path:
         refuse_writing_near(data, out or usual, model)
-    loaded, sources = load_model(model, device), Sources.find(given)
+    loaded, (names, skipped) = load_model(model, device), find_sources(given)
     with claimed([out] if out else numbered(usual)) as folder:
-        prediction = Prediction(loaded, sources.names, folder, save, conf, max_det, observer)
-        return prediction.run() | {"skipped": sources.skipped}
+        return Prediction(loaded, names, folder, save, conf, max_det, observer).run() | {"skipped": skipped}
 
 
 @dataclass(frozen=True)
 class Prediction:
     model: Model
-    names: dict[Path, Path]  # of each source's results under `out`
+    names: dict[Path, Path]  # for each source file, the name of its results under `out`
     out: Path
     save: Collection[str]
     conf: float
@@ -68,11 +67,11 @@ class Prediction:
         if "labels" in self.save:
             write_text(self.out / "labels/classes.txt", "".join(f"{name}\n" for name in self.model.classes))
         try:
-            with closing(in_threads(self._image, (file for file in self.names if not is_video(file)))) as results:
+            with closing(in_threads(self._predict_image, filterfalse(is_video, self.names))) as results:
                 for result in results:
                     self.errors.append(result) if isinstance(result, str) else self._keep(result)
             for file in filter(is_video, self.names):
-                self._video(file)
+                self._predict_video(file)
         except KeyboardInterrupt:
             self.observer.notice(f"The results of {len(self.records):,} images are in {shown(self.out)}.")
             raise
@@ -87,18 +86,18 @@ class Prediction:
         self.records.append(record)
         self.observer.progress(f"{len(self.records):,} images", min(1, len(self.records) / len(self.names)), None)
 
-    def _image(self, file: Path) -> Record | str:
+    def _predict_image(self, file: Path) -> Record | str:
         try:
             with images.room_for(*images.upright_size(file)):
-                record, drawn = self._detect(file, (None, images.read_rgb(file)))
+                record, drawn = self._detect(file, None, images.read_rgb(file))
         except InputError as error:
             return str(error)
         if drawn:
-            with staged(self.out / "images" / f"{self.names[file]}.jpg") as draft:
-                drawn.save(draft, quality=90)
+            with staged(self.out / "images" / f"{self.names[file]}.jpg") as temporary:
+                drawn.save(temporary, quality=90)
         return record
 
-    def _video(self, file: Path) -> None:
+    def _predict_video(self, file: Path) -> None:
         from nasyolo.inference.video import VideoReader, write_video  # FFmpeg takes a while to load
 
         def drawn_frames() -> Iterator[np.ndarray]:
@@ -107,18 +106,19 @@ class Prediction:
                 yield np.asarray(drawn)
 
         video = VideoReader(file)
-        with closing(in_threads(partial(self._detect, file), video.frames())) as results:
+        with closing(in_threads(lambda frame: self._detect(file, *frame), video.frames())) as results:
             if "images" in self.save:
                 write_video(self.out / "images" / f"{self.names[file]}.mp4", drawn_frames(), video)
             else:
-                deque(drawn_frames(), maxlen=0)
+                for record, _ in results:
+                    self._keep(record)
         if video.damage:
             self.errors.append(video.damage)
 
-    def _detect(self, file: Path, numbered: tuple[int | None, np.ndarray]) -> tuple[Record, Image.Image | None]:
-        (frame, pixels), classes = numbered, self.model.classes
-        [rows], (height, width) = self.model.detect([pixels], self.conf, self.max_det), pixels.shape[:2]
-        rows = rows[(rows[:, 2:4] > rows[:, :2]).all(1)]  # one that lay in the padding has no area left
+    def _detect(self, file: Path, frame: int | None, pixels: np.ndarray) -> tuple[Record, Image.Image | None]:
+        classes, (height, width) = self.model.classes, pixels.shape[:2]
+        [rows] = self.model.detect([pixels], self.conf, self.max_det)
+        rows = rows[(rows[:, 2:4] > rows[:, :2]).all(1)]  # a box that lay in the padding has no area after clipping
         if "labels" in self.save:
             ending = "" if frame is None else f"_{frame:06}"
             write_text(self.out / "labels" / f"{self.names[file]}{ending}.txt", _yolo_rows(rows, width, height))

@@ -1,4 +1,4 @@
-"""What `train` is asked to train: a study's best, one of its trials, or an architecture file."""
+"""Finds what `train` is asked to train: a study's best, one of its trials, or an architecture file."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -28,7 +28,7 @@ class TrainSource:
 
     @property
     def target(self) -> Target | None:
-        """What it was timed on, and so is delivered for."""
+        """Return what the study timed on. The model is delivered for that."""
         return self.study.settings.target if self.study else None
 
     @property
@@ -36,7 +36,7 @@ class TrainSource:
         return self.target.precision if self.target else "fp32"
 
     def inherit(self, options: TrainingOptions) -> TrainingOptions:
-        """The study's data, weights and settings, wherever the user gave none."""
+        """Return the options with the study's data, weights and settings wherever the user gave none."""
         if self.study is None:
             return options
         settings = self.study.settings
@@ -45,57 +45,46 @@ class TrainSource:
             return options
         if not (options.data or settings.demo or Path(settings.data).exists()):
             raise InputError(f"The study's data is no longer at {settings.data}. Pass --data with its new place.")
-        # What a file says goes before what its study was run with.
-        own = {name: getattr(self.architecture.recipe, name) for name in self.stated}
-        if not options.weights and (digest := settings.weights_digests.get(self.architecture.model)):
-            _require_unchanged(Path(weights[0]), digest)
+        # A setting in the architecture file overrides the study's.
+        from_file = {name: getattr(self.architecture.recipe, name) for name in self.stated}
+        file, digest = Path(weights[0]), settings.weights_digests.get(self.architecture.model)
+        if not options.weights and digest and file.is_file() and file_digest(file) != digest:
+            raise InputError(f"{file} has changed since the study began from it. Put it back, or name it in --weights.")
         return replace(
             options,
             data=options.data or (None if settings.demo else Path(settings.data)),
             weights=options.weights or weights,
-            epochs=options.epochs or own.get("epochs", settings.epochs),
-            batch=options.batch or own.get("batch", settings.batch),
+            epochs=options.epochs or from_file.get("epochs", settings.epochs),
+            batch=options.batch or from_file.get("batch", settings.batch),
             seed=settings.seed if options.seed is None else options.seed,
         )
-
-
-def _require_unchanged(weights: Path, digest: str) -> None:
-    if weights.is_file() and file_digest(weights) != digest:
-        raise InputError(f"{weights} has changed since the study began from it. Put it back, or name it in --weights.")
 
 
 def find_source(word: str, study_folder: Path | None) -> TrainSource:
     if word.lower() != "best" and not word.removeprefix("#").isdecimal():
         return _from_file(Path(word), study_folder)
-    study = load_study(study_folder or latest_study())
-    where = shown(study.folder)
+    study = Study.open(study_folder or latest_study())
+    where, name = shown(study.folder), study.folder.resolve().name
+    number = None if word.lower() == "best" else int(word.removeprefix("#"))
     if study.is_ablation:
-        return _from_ablation(word.removeprefix("#"), study)
-    if word.lower() == "best":
+        if number is None or number >= len(study.rows):
+            raise InputError(
+                f"{where} is an ablation, which names no best. Give one of its rows, 0 to {len(study.rows) - 1}, "
+                "or name a search with --study."
+            )
+        row = study.rows[number]
+        return TrainSource(row.architecture, f"{name}-row{row.number}", f"row {row.number} of {where}", study)
+    if number is None:
         if (trial := study.best) is None:
             raise InputError(f"{where} has no finished trial within its budget yet. Repeat its search to resume it.")
         origin = f"trial {trial.number} of {where}: {STANDINGS[study.basis]}"
         origin += f" (so far: the search {STATUSES[study.status]})" if study.status in STATUSES else ""
     else:
-        number = int(word.removeprefix("#"))
         if number >= len(study.trials):
             raise InputError(f"{where} has no trial {number}. Its trials run from 0 to {len(study.trials) - 1}.")
         trial = study.trials[number]
         origin = f"trial {number} of {where}" + ("" if study.fits(trial.cost) else ", which is over the budget")
-    return TrainSource(trial.architecture, f"{study.folder.resolve().name}-trial{trial.number}", origin, study)
-
-
-def _from_ablation(word: str, study: Study) -> TrainSource:
-    where = shown(study.folder)
-    if not word.isdecimal() or int(word) >= len(study.rows):
-        raise InputError(
-            f"{where} is an ablation, which names no best. Give one of its rows, 0 to {len(study.rows) - 1}, "
-            "or name a search with --study."
-        )
-    row = study.rows[int(word)]
-    return TrainSource(
-        row.architecture, f"{study.folder.resolve().name}-row{row.number}", f"row {row.number} of {where}", study
-    )
+    return TrainSource(trial.architecture, f"{name}-trial{trial.number}", origin, study)
 
 
 def _from_file(file: Path, study_folder: Path | None) -> TrainSource:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,15 @@ from nasyolo.data.images import read_rgb, room_for
 from nasyolo.data.letterbox import Letterbox
 from nasyolo.data.lookup import portable
 from nasyolo.data.stress import STRESSES, Stress
-from nasyolo.inference.evaluator import coco_metrics, scored_detections
-from nasyolo.inference.model import Model, load_model
-from nasyolo.inference.suppress import MIN_SCORE
+from nasyolo.inference.evaluator import evaluate, scored_detections
+from nasyolo.inference.model import Batch, Model, load_model
+from nasyolo.latency.deployment import time_model
 from nasyolo.utils.errors import InputError, suggest
 from nasyolo.utils.files import read_text
 from nasyolo.utils.observer import Observer
 from nasyolo.utils.parallel import in_threads
 
-MOST_WAITING_IMAGES = 64
+MAX_WAITING_IMAGES = 64
 UNCHANGED = Stress("", lambda pixels, sample, number: pixels)
 
 
@@ -30,80 +31,76 @@ def validate(
     path: Path,
     observer: Observer,
     *,
-    data: Path | None = None,
-    split: str | None = None,
-    images: Path | None = None,
-    stress: bool = False,
-    max_det: int | None = None,
-    device: str | None = None,
+    data: Path | None,
+    split: str | None,
+    images: Path | None,
+    stress: bool,
+    max_det: int | None,
+    device: str | None,
 ) -> dict[str, Any]:
-    model, own = load_model(path, device), ModelData.of(path)
-    dataset, name = (own.read_whole(data), None) if images and not split else own.read(data, split, observer)
-    demo = own.demo and own.is_at(dataset.source)
+    model, model_data = load_model(path, device), ModelData(path)
+    if images and not split:
+        dataset = model_data.read_whole(data)
+    else:
+        dataset, split = model_data.read(data, split, observer)
+    demo = model_data.demo and model_data.is_at(dataset.source)
     for problem in dataset.problems:
         observer.notice(problem)
-    chosen = _chosen(dataset, name, images)
-    if images and (seen := own.trained_on(chosen, dataset)):
-        observer.notice(f"{seen} of the listed images are in the training split, which flatters the score.")
-    samples = _relabelled(chosen, dataset, model.classes)
+    samples = samples_to_score(dataset, split, model.classes, images)
+    if images and (seen := model_data.count_trained_on(samples, dataset)):
+        observer.notice(f"{seen} of the listed images are in the training split, so the score is too high.")
     max_det = max_det or scored_detections(samples)
     if crowded := sum(int((~sample.ignored).sum()) > max_det for sample in samples):
         observer.notice(f"{crowded:,} images hold more objects than the {max_det} detections of --max-det.")
-    ms = model.latency_ms()
-    result: dict[str, Any] = score(model, samples, most=max_det) | {
+    ms, timed_on = time_model(model)
+    result: dict[str, Any] = score(model, samples, max_det) | {
         "demo": demo,
         "data": "demo" if demo else dataset.name,
-        "split": str(images or (name if len(dataset.splits) > 1 else "all")),
+        "split": str(images or (split if len(dataset.splits) > 1 else "all")),
         "images": len(samples),
         "max_det": max_det,
         "crowded_images": crowded,
         "latency_ms": ms,
         "fps": 1000 / ms,
-        "timed_on": model.timed_on,
+        "timed_on": timed_on,
     }
     if stress:
         result["stress"] = {}
         for done, (name, change) in enumerate(STRESSES.items()):
             observer.progress(f"scoring {name} copies", done / len(STRESSES), None)
-            result["stress"][name] = score(model, samples, change, max_det) | {"synthetic": change.description}
+            result["stress"][name] = score(model, samples, max_det, change) | {"synthetic": change.description}
     return result
 
 
-def scorable(dataset: Dataset, classes: Sequence[str], split: str) -> list[Sample]:
-    """With the labels numbered as the model has them."""
-    return _relabelled(_chosen(dataset, split, None), dataset, classes)
-
-
 def score(
-    model: Model, samples: Sequence[Sample], change: Stress = UNCHANGED, most: int | None = None
+    model: Model, samples: Sequence[Sample], max_det: int | None = None, change: Stress = UNCHANGED
 ) -> dict[str, Any]:
-    most = most or scored_detections(samples)
+    """Return the model's metrics on the samples, which are read from their files in several threads."""
 
-    def fitted(number: int) -> Letterbox:
-        with room_for((sample := samples[number]).height, sample.width):
-            return Letterbox(change.pixels(read_rgb(sample.image), sample, number), model.size)
+    def read(index: int) -> Letterbox:
+        with room_for((sample := samples[index]).height, sample.width):
+            return Letterbox(change.pixels(read_rgb(sample.image), sample, index), model.size)
 
-    def detect(numbers: range) -> list[np.ndarray]:
-        return model.detect_fitted(list(map(fitted, numbers)), MIN_SCORE, most)
-
-    batches = (range(len(samples))[start : start + model.batch] for start in range(0, len(samples), model.batch))
-    threads = max(2, MOST_WAITING_IMAGES // model.batch)
-    detections = [rows for batch in in_threads(detect, batches, threads) for rows in batch]
-    return coco_metrics([change.labels(each, n) for n, each in enumerate(samples)], detections, model.classes, most)
+    labelled = [change.labels(sample, index) for index, sample in enumerate(samples)]
+    map_batches = partial(in_threads, most=max(2, MAX_WAITING_IMAGES // model.batch_size))
+    return evaluate(model, labelled, lambda indices: Batch.of([*map(read, indices)]), max_det, map_batches).metrics
 
 
-def _chosen(dataset: Dataset, split: str | None, images: Path | None) -> list[Sample]:
+def samples_to_score(
+    dataset: Dataset, split: str | None, classes: Sequence[str], images: Path | None = None
+) -> list[Sample]:
+    """Return the split's samples, or those that the file `images` lists, with labels that index `classes`."""
     if split is not None and split not in dataset.splits:
         raise InputError(f"{dataset.source} has no {split} split. It has: {', '.join(dataset.splits)}.")
-    pool = dataset.splits[split] if split else [sample for own in dataset.splits.values() for sample in own]
-    samples = _listed(images, pool) if images else pool
+    pool = dataset.splits[split] if split else [sample for samples in dataset.splits.values() for sample in samples]
+    samples = _read_list(images, pool) if images else pool
     if all(sample.ignored.all() for sample in samples):
         raise InputError(f"{images or f'The {split} split of {dataset.source}'} has no labelled object to score.")
-    return samples
+    return _relabel(samples, dataset, classes)
 
 
-def _listed(file: Path, pool: Sequence[Sample]) -> list[Sample]:
-    """Each line names an image: by its path, its file name, or that without its extension."""
+def _read_list(file: Path, pool: Sequence[Sample]) -> list[Sample]:
+    """Return the samples that the file lists. Each line is an image's path, its file name or its stem."""
     by_name: dict[str, dict[Path, Sample]] = {}
     for sample in pool:
         for name in (sample.image.name, sample.image.stem):
@@ -127,13 +124,13 @@ def _listed(file: Path, pool: Sequence[Sample]) -> list[Sample]:
     return list(chosen)
 
 
-def _relabelled(samples: list[Sample], dataset: Dataset, classes: Sequence[str]) -> list[Sample]:
-    """By name, because another export of the data may number its classes differently."""
+def _relabel(samples: list[Sample], dataset: Dataset, classes: Sequence[str]) -> list[Sample]:
+    """Renumber the labels by class name, since another export of the data may order its classes differently."""
     for label in sorted({int(label) for sample in samples for label in sample.labels} - {ANY_CLASS}):
         if (name := dataset.classes[label]) not in classes:
             raise InputError(
                 f"{dataset.source} has the class '{name}', and the model does not. {suggest(name, classes)}"
             )
     numbers = [classes.index(name) if name in classes else ANY_CLASS for name in dataset.classes]
-    renumbered = np.array([*numbers, ANY_CLASS])  # which, as an index, is the last
+    renumbered = np.array([*numbers, ANY_CLASS])  # ANY_CLASS is -1, so it indexes the last entry
     return [replace(sample, labels=renumbered[sample.labels]) for sample in samples]

@@ -1,4 +1,4 @@
-"""From an image to boxes, and from boxes to scores. An ONNX or OpenVINO model runs without importing torch."""
+"""Turns images into boxes, and boxes into scores. An ONNX or OpenVINO model runs without importing torch."""
 
 # The default score threshold of `predict`.
 CONFIDENCE = 0.25

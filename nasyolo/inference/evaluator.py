@@ -1,7 +1,8 @@
-"""COCO's metrics, in points from 0 to 100."""
+"""Scores a model with COCO's metrics, in points from 0 to 100."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from itertools import batched
+from typing import Any, NamedTuple
 
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
@@ -11,66 +12,47 @@ from nasyolo.data.coco_writer import annotation, as_coco, numbered
 from nasyolo.data.dataset import ANY_CLASS
 from nasyolo.inference import COCO_DETECTIONS
 from nasyolo.inference.metrics import CLASS, TITLES, every_score
+from nasyolo.inference.model import Batch, Model
 from nasyolo.utils.errors import InputError, suggest
 
+MIN_SCORE = 0.001
 IOU_50, IOU_75 = 0, 5
-ALL, SMALL, MEDIUM, LARGE = range(4)
+# The endings of the metrics' names, in the order of COCO's object sizes. The first covers all sizes.
+SIZES, ALL = ("", "_small", "_medium", "_large"), 0
+
+
+class Evaluation(NamedTuple):
+    metrics: dict[str, Any]  # a size or class that has no objects scores None
+    precision_curves: dict[str, np.ndarray]  # at IoU 0.5, for the classes that have objects
+    detections: Sequence[np.ndarray]
+
+
+def evaluate(
+    model: Model,
+    samples: Sequence[Sample],
+    read_batch: Callable[[Sequence[int]], Batch],
+    max_det: int | None = None,
+    map_batches: Callable[..., Iterable[list[np.ndarray]]] = map,
+) -> Evaluation:
+    """Score the model on the samples. `read_batch` takes their indices, and `map_batches` may use threads."""
+    max_det = max_det or scored_detections(samples)
+    batches = batched(range(len(samples)), model.batch_size, strict=False)
+    found = map_batches(lambda indices: model.detect_batch(read_batch(indices), MIN_SCORE, max_det), batches)
+    return _compare(samples, [rows for batch in found for rows in batch], model.classes, max_det)
+
+
+def coco_metrics(samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str]) -> dict[str, Any]:
+    return _compare(samples, detections, classes, scored_detections(samples)).metrics
 
 
 def scored_detections(samples: Sequence[Sample]) -> int:
-    """How many count in an image: COCO's number or, where that could not cover the objects, twice the most of those."""
+    """Return how many detections count in an image: COCO's 100 or, in denser data, twice the most objects."""
     objects = max((int((sample.labels != ANY_CLASS).sum()) for sample in samples), default=0)
     return COCO_DETECTIONS if objects <= COCO_DETECTIONS else 2 * objects
 
 
-def evaluate(
-    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], most: int | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Precision by IoU, recall, class and size; and recall by IoU, class and size. Each is -1 with no object."""
-    truth = as_coco(samples, classes)
-    found = [
-        annotation(image, box, int(label)) | {"score": score, "iscrowd": 0}
-        for image, rows in enumerate(detections)
-        for *box, score, label in rows.tolist()
-    ]
-    evaluator = COCOeval_faster(COCO(truth), COCO(truth | {"annotations": numbered(found)}), "bbox")
-    evaluator.params.maxDets = [most or scored_detections(samples)]
-    evaluator.evaluate()
-    evaluator.accumulate()
-    return evaluator.eval["precision"][..., -1], evaluator.eval["recall"][..., -1]
-
-
-def precision_curves(precision: np.ndarray, classes: Sequence[str]) -> dict[str, np.ndarray]:
-    """At IoU 0.5, for the classes that have objects."""
-    curves = precision[IOU_50, ..., ALL].T
-    return {name: curve for name, curve in zip(classes, curves, strict=True) if curve[0] > -1}
-
-
-def coco_metrics(
-    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], most: int | None = None
-) -> dict[str, Any]:
-    return summarised(*evaluate(samples, detections, classes, most), classes)
-
-
-def summarised(precision: np.ndarray, recall: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
-    """A size or class with no object to find scores None."""
-    return {
-        "map": _points(precision[..., ALL]),
-        "map50": _points(precision[IOU_50, ..., ALL]),
-        "map75": _points(precision[IOU_75, ..., ALL]),
-        "map_small": _points(precision[..., SMALL]),
-        "map_medium": _points(precision[..., MEDIUM]),
-        "map_large": _points(precision[..., LARGE]),
-        "recall": _points(recall[..., ALL]),
-        "recall_small": _points(recall[..., SMALL]),
-        "recall_medium": _points(recall[..., MEDIUM]),
-        "recall_large": _points(recall[..., LARGE]),
-        "per_class": {name: _points(precision[:, :, label, ALL]) for label, name in enumerate(classes)},
-    }
-
-
 def check_metric(metric: str, dataset: Dataset) -> None:
-    """Refuses, before any training, a metric that no training could have a score on."""
+    """Raise InputError, before any training, if the validation split cannot give this metric."""
     known = [*TITLES, *(CLASS + name for name in dataset.classes)]
     if metric not in known:
         raise InputError(f"--metric {metric} is unknown. {suggest(metric, known)}")
@@ -80,6 +62,33 @@ def check_metric(metric: str, dataset: Dataset) -> None:
             f"--metric {metric}: the validation split has no such object. "
             "Sizes are COCO's, in the original image: small is under 32×32 pixels, and large over 96×96."
         )
+
+
+def _compare(
+    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], max_det: int
+) -> Evaluation:
+    truth = as_coco(samples, classes)
+    found = [
+        annotation(image, box, int(label)) | {"score": score, "iscrowd": 0}
+        for image, rows in enumerate(detections)
+        for *box, score, label in rows.tolist()
+    ]
+    evaluator = COCOeval_faster(COCO(truth), COCO(truth | {"annotations": numbered(found)}), "bbox")
+    evaluator.params.maxDets = [max_det]
+    evaluator.evaluate()
+    evaluator.accumulate()
+    # The axes are IoU, recall (for precision only), class and size. A value is -1 where there is no object.
+    precision, recall = evaluator.eval["precision"][..., -1], evaluator.eval["recall"][..., -1]
+    metrics = {
+        "map": _points(precision[..., ALL]),
+        "map50": _points(precision[IOU_50, ..., ALL]),
+        "map75": _points(precision[IOU_75, ..., ALL]),
+        **{f"map{size}": _points(precision[..., index]) for index, size in enumerate(SIZES)},
+        **{f"recall{size}": _points(recall[..., index]) for index, size in enumerate(SIZES)},
+        "per_class": {name: _points(precision[:, :, label, ALL]) for label, name in enumerate(classes)},
+    }
+    curves = zip(classes, precision[IOU_50, ..., ALL].T, strict=True)
+    return Evaluation(metrics, {name: curve for name, curve in curves if curve[0] > -1}, detections)
 
 
 def _points(values: np.ndarray) -> float | None:

@@ -1,149 +1,129 @@
-"""A trained model in any of its forms, ready to detect."""
+"""The one path from images to boxes. Training's validation, `val`, `predict` and the timing all take it."""
 
 import ast
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import yaml
 
 from nasyolo.data.letterbox import Letterbox, to_original
-from nasyolo.inference import CONFIDENCE
-from nasyolo.inference.openvino import compile_openvino
-from nasyolo.inference.suppress import suppress
-from nasyolo.latency.timing import Call, Clock, cpu_clock, interleave, summarise
+from nasyolo.families import MODELS
+from nasyolo.families.nms import non_max_suppression
+from nasyolo.inference import CONFIDENCE, openvino
 from nasyolo.models import ONNX, stored_metrics
 from nasyolo.space import Size
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.extras import extra
 from nasyolo.utils.files import require_file
 from nasyolo.utils.yaml_nodes import read_document
 
-OPENVINO_MODEL, OPENVINO_FACTS = "model.xml", "metadata.yaml"
-MOST_BYTES = 2 << 30
+if TYPE_CHECKING:
+    from nasyolo.inference.torch_model import TorchModel
+
+MAX_ONNX_BYTES = 2 << 30
 
 
-class Model(ABC):
-    """Several threads may use it at once."""
+class Batch(NamedTuple):
+    inputs: Any  # [B, 3, H, W] in 0-1: an array, or a tensor on any device
+    placements: Sequence[tuple[np.ndarray, np.ndarray, tuple[int, ...]]]  # each image's arguments to `to_original`
 
+    @classmethod
+    def of(cls, images: Sequence[Letterbox]) -> Batch:
+        inputs = images[0].input[None] if len(images) == 1 else np.stack([image.input for image in images])
+        return cls(inputs, [(image.shift, image.scale, image.extent) for image in images])
+
+
+@dataclass
+class Model:
+    """A detector in any runtime. Several threads may use it at once."""
+
+    run: Callable[[Any], np.ndarray]  # the forward function, from [B, 3, H, W] to [B, 4 + classes, N]
+    name: str | None  # a key of MODELS, which chooses the postprocessing. Without one, that is NMS.
     classes: Sequence[str]
     size: Size
-    timed_on: str
-    batch = 1  # that it is fastest with
-
-    @abstractmethod
-    def run(self, inputs: np.ndarray) -> np.ndarray:
-        """From [B, 3, H, W] in 0-1 to [B, 4 + classes, N]."""
+    batch_size: int = 1
 
     def detect(
         self, images: Iterable[np.ndarray], conf: float = CONFIDENCE, max_det: int | None = None
     ) -> list[np.ndarray]:
-        """For each RGB image of bytes, [H, W, 3]: rows of left, top, right, bottom, score and class, best first."""
-        fitted, found = (Letterbox(_checked(pixels), self.size) for pixels in images), list[np.ndarray]()
-        while batch := list(islice(fitted, self.batch)):
-            found += self.detect_fitted(batch, conf, max_det)
-        return found
+        """Return each RGB uint8 image's rows of left, top, right, bottom, score and class, best first."""
+        letterboxes = (Letterbox(_require_rgb(pixels), self.size) for pixels in images)
+        batches = map(Batch.of, batched(letterboxes, self.batch_size, strict=False))
+        return [rows for batch in batches for rows in self.detect_batch(batch, conf, max_det)]
 
-    def detect_fitted(self, batch: Sequence[Letterbox], conf: float, max_det: int | None) -> list[np.ndarray]:
-        outputs = self.run(np.stack([each.input for each in batch]))
-        return [
-            to_original(suppress(output, conf, max_det), each.shift, each.scale, each.extent)
-            for each, output in zip(batch, outputs, strict=True)
-        ]
-
-    def latency_ms(self) -> float:
-        """Of the network alone, at batch 1."""
-        return summarise(interleave([self._inference()], 18, self.clock)[0])[0]
-
-    @property
-    def clock(self) -> Clock:
-        return cpu_clock(1)
-
-    def _inference(self) -> Call:
-        return partial(self.run, np.random.default_rng(0).random((1, 3, *self.size), np.float32))
+    def detect_batch(self, batch: Batch, conf: float, max_det: int | None) -> list[np.ndarray]:
+        """Run the network, postprocess its output, and map the boxes back to the original images."""
+        postprocess = resolve_name(MODELS[self.name].postprocess) if self.name else non_max_suppression
+        outputs = zip(self.run(batch.inputs), batch.placements, strict=True)
+        return [to_original(postprocess(output, conf, max_det), *placement) for output, placement in outputs]
 
 
-class OnnxModel(Model):
-    timed_on = "the CPU, onnxruntime, 1 thread"
+@dataclass(kw_only=True)
+class ExportedModel(Model):
+    """A model that runs from an exported file, on the CPU."""
 
-    def __init__(self, file: Path) -> None:
-        from nasyolo.inference.ort import open_session
+    runtime: str
+    threads: int = 1
 
-        require_file(file, MOST_BYTES)
-        try:
-            self._session = open_session(file.read_bytes(), 1)
-            facts = self._session.get_modelmeta().custom_metadata_map
-            names, imgsz = (ast.literal_eval(facts[key]) for key in ("names", "imgsz"))
-            self.classes, self.size = [str(names[label]) for label in range(len(names))], Size(*imgsz)
-            [self._input] = self._session.get_inputs()
-            [output] = self._session.run(None, {self._input.name: np.zeros((1, 3, *self.size), np.float32)})
-            is_detector = facts.get("task", "detect") == "detect" and facts.get("end2end") != "True"
-        except Exception:  # ONNX Runtime's errors share no base
-            is_detector = False
-        if not is_detector or output.shape[1:-1] != (4 + len(self.classes),):
-            raise InputError(
-                f"{file} is damaged, or is not a detector as nasyolo or Ultralytics export it without NMS."
-            )
-
-    def run(self, inputs: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {self._input.name: inputs})[0]
+    def __post_init__(self) -> None:
+        if self.name and self.name not in MODELS:
+            raise InputError(f"This file holds a {self.name}, which this nasyolo does not know. Upgrade nasyolo.")
 
 
-class OpenVinoModel(Model):
-    timed_on = "the CPU, openvino, 1 thread"
-
-    def __init__(self, folder: Path) -> None:
-        facts = read_document(folder / OPENVINO_FACTS).entries()
-        try:
-            names = facts["names"].entries()
-            self.classes = [names[str(label)].text for label in range(len(names))]
-            self.size = Size(*(int(side.text) for side in facts["imgsz"].items()))
-            self._compiled = compile_openvino(extra("openvino").Core().read_model(folder / OPENVINO_MODEL), 1)
-        except KeyError, ValueError, TypeError, RuntimeError:
-            raise InputError(f"{folder} is damaged, or was not exported by nasyolo.") from None
-
-    @staticmethod
-    def write(graph: bytes, facts: Mapping[str, Any], folder: Path, *, halved: bool) -> None:
-        openvino = extra("openvino")
-        folder.mkdir()
-        openvino.save_model(openvino.Core().read_model(graph), folder / OPENVINO_MODEL, compress_to_fp16=halved)
-        (folder / OPENVINO_FACTS).write_text(yaml.safe_dump(dict(facts)), encoding="utf-8")
-
-    def run(self, inputs: np.ndarray) -> np.ndarray:
-        return self._compiled.create_infer_request().infer(inputs)[0]
-
-    @property
-    def clock(self) -> Clock:
-        return cpu_clock(1, in_caller=False)
-
-    def _inference(self) -> Call:
-        return partial(self._compiled, np.random.default_rng(0).random((1, 3, *self.size), np.float32))
-
-
-def _checked(pixels: np.ndarray) -> np.ndarray:
-    if not isinstance(pixels, np.ndarray) or pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
-        raise InputError("`detect` takes a list of RGB images, each a uint8 array of height × width × 3.")
-    return pixels
-
-
-def load_model(path: Path, device: str | None = None) -> Model:
-    """A model folder or a stock .pt runs in torch, on that device. ONNX and OpenVINO run on the CPU."""
+def load_model(path: Path, device: str | None = None) -> ExportedModel | TorchModel:
+    """Load a model folder or a stock .pt into torch on that device. ONNX and OpenVINO run on the CPU."""
     if not path.exists():
         raise InputError(f"{path}: no such model. Give a model folder, an ONNX file or an Ultralytics .pt.")
     if path.suffix.lower() == ".pt2":
         raise InputError(f"{path}: loading a torch.export file can run code in it. Give the model's folder.")
-    is_openvino = (path / OPENVINO_MODEL).exists()
+    is_openvino, allows_cpu = (path / openvino.GRAPH).exists(), (device or "cpu").lower() in ("cpu", "auto")
     if is_openvino or path.suffix.lower() == ".onnx":
-        if (device or "cpu").lower() not in ("cpu", "auto"):
+        if not allows_cpu:
             raise InputError(f"--device {device}: nasyolo runs {path} on the CPU. For a GPU, give the model's folder.")
-        return OpenVinoModel(path) if is_openvino else OnnxModel(path)
+        return load_openvino(path) if is_openvino else load_onnx(path)
     precision = stored_metrics(path).get("precision", "fp32")
-    if precision == "int8" and (device or "cpu").lower() in ("cpu", "auto"):
-        return OnnxModel(path / ONNX)  # the file that its scores belong to
-    from nasyolo.inference.torch_model import TorchModel
+    if precision == "int8" and allows_cpu:
+        return load_onnx(path / ONNX)  # the folder's scores are those of this file
+    from nasyolo.inference.torch_model import load_torch
 
-    return TorchModel.load(path, device, precision)
+    return load_torch(path, device, precision)
+
+
+def load_onnx(file: Path) -> ExportedModel:
+    from nasyolo.inference.ort import OnnxForward
+
+    require_file(file, MAX_ONNX_BYTES)
+    try:
+        forward = OnnxForward(file.read_bytes(), 1)
+        metadata = forward.session.get_modelmeta().custom_metadata_map
+        names, imgsz = (ast.literal_eval(metadata[key]) for key in ("names", "imgsz"))
+        classes, size = [str(names[label]) for label in range(len(names))], Size(*imgsz)
+        output = forward(np.zeros((1, 3, *size), np.float32))
+        is_detector = metadata.get("task", "detect") == "detect" and metadata.get("end2end") != "True"
+    except Exception:  # ONNX Runtime's errors share no base class
+        is_detector = False
+    if not is_detector or output.shape[1:-1] != (4 + len(classes),):
+        raise InputError(f"{file} is damaged, or is not a detector from nasyolo or Ultralytics. Export it without NMS.")
+    return ExportedModel(forward, metadata.get("nasyolo_model"), classes, size, runtime="onnxruntime")
+
+
+def load_openvino(folder: Path) -> ExportedModel:
+    metadata = read_document(folder / openvino.METADATA).entries()
+    try:
+        names = metadata["names"].entries()
+        classes = [names[str(label)].text for label in range(len(names))]
+        size = Size(*(int(side.text) for side in metadata["imgsz"].items()))
+        forward = openvino.OpenVinoForward(folder / openvino.GRAPH, 1)
+    except KeyError, ValueError, TypeError, RuntimeError:
+        raise InputError(f"{folder} is damaged, or was not exported by nasyolo. Export it again.") from None
+    name = metadata["nasyolo_model"].text if "nasyolo_model" in metadata else None
+    return ExportedModel(forward, name, classes, size, runtime="openvino")
+
+
+def _require_rgb(pixels: np.ndarray) -> np.ndarray:
+    if not isinstance(pixels, np.ndarray) or pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
+        raise InputError("`detect` takes a list of RGB images, each a uint8 array of height × width × 3.")
+    return pixels

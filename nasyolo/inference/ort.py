@@ -1,9 +1,10 @@
-"""The one place that imports ONNX Runtime."""
+"""Runs ONNX graphs on the CPU. Import this before any other part of ONNX Runtime, as it turns the telemetry off."""
 
 import os
-from types import ModuleType
 
-# It reports to its makers by default, and decides that when it is imported.
+import numpy as np
+
+# ONNX Runtime reads this once, when it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
@@ -19,13 +20,11 @@ def open_session(graph: bytes, threads: int) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
-def quantization() -> ModuleType:
-    from onnxruntime import quantization
+class OnnxForward:
+    def __init__(self, graph: bytes, threads: int) -> None:
+        self.session = open_session(graph, threads)
+        [self._input_name] = [tensor.name for tensor in self.session.get_inputs()]
 
-    return quantization
-
-
-def float16() -> ModuleType:
-    from onnxruntime.transformers import float16
-
-    return float16
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        [output] = self.session.run(None, {self._input_name: inputs})
+        return output

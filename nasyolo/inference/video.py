@@ -1,4 +1,4 @@
-"""Reads and writes video. PyAV tells damage from the end of a file, which OpenCV does not."""
+"""Reads and writes video. It uses PyAV, because OpenCV reports a damaged frame as the end of the file."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,31 +9,31 @@ from pathlib import Path
 import av
 import numpy as np
 
-USUAL_FPS = Fraction(30)
-# A stream that ends this many frames before the end that its header states has lost some.
-MOST_MISSING = 1.5
+DEFAULT_FPS = Fraction(30)
+# A stream is damaged if it is this many frames shorter than its header says.
+MAX_MISSING_FRAMES = 1.5
 BITS_PER_PIXEL = 0.3
 
 
 class VideoReader:
     def __init__(self, file: Path) -> None:
-        self.file, self.fps = file, USUAL_FPS
-        self.damage: str | None = None  # a sentence, once the frames have been read
+        self.file, self.fps = file, DEFAULT_FPS
+        self.damage: str | None = None  # an error message, known once the frames have been read
         self._number = -1  # of the latest frame
 
     def frames(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each upright RGB frame that can be decoded, with its number."""
+        """Yield the number and the upright RGB pixels of each frame that can be decoded."""
         av.logging.set_level(av.logging.ERROR)
         av.logging.set_skip_repeated(False)
         try:
             with (
                 av.logging.Capture(local=False) as logged,
                 self.file.open("rb") as content,
-                # A playlist in a video's place must not make FFmpeg open anything else.
+                # The file may be a playlist, which must not make FFmpeg open other files.
                 av.open(content, "r", container_options={"protocol_whitelist": "none"}) as video,
             ):
                 for stream in video.streams.video[:1]:
-                    for frame in self._decoded(stream, self._packets(video, stream, logged)):
+                    for frame in self._decode(stream, self._packets(video, stream, logged)):
                         pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
                         yield self._number, np.ascontiguousarray(pixels)
         except av.FFmpegError, OSError:
@@ -41,8 +41,8 @@ class VideoReader:
         if self._number < 0:
             self.damage = f"{self.file}: this video cannot be read."
 
-    def _decoded(self, stream: av.VideoStream, packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:
-        rate, start = stream.average_rate or stream.guessed_rate or USUAL_FPS, None
+    def _decode(self, stream: av.VideoStream, packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:
+        rate, start = stream.average_rate or stream.guessed_rate or DEFAULT_FPS, None
         self.fps = Fraction(rate.numerator, rate.denominator)
         for packet in packets:
             try:
@@ -62,7 +62,7 @@ class VideoReader:
     def _packets(
         self, video: av.container.InputContainer, stream: av.VideoStream, logged: list[tuple[int, str, str]]
     ) -> Iterator[av.Packet]:
-        """Some containers only log their damage, or say nothing, and go on from the next sound place."""
+        """Yield the packets and watch for damage, which some containers skip with only a log line or in silence."""
         end, name = 0, video.format.name
         for packet in video.demux(stream):
             if packet.is_corrupt or any(source == name for _, source, _ in logged):
@@ -70,24 +70,24 @@ class VideoReader:
             logged.clear()
             end = max(end, max(packet.pts or 0, packet.dts or 0) + (packet.duration or 1))
             yield packet
-        # Only a container that counts its frames knows their duration. FFmpeg shortens that of an AVI file that is cut.
+        # The duration is exact only if the container counts its frames. For a cut AVI file, FFmpeg shortens it.
         stated = stream.frames if name == "avi" else stream.frames and stream.duration
-        if ((stated or 0) - end) * float(stream.time_base or 0) * self.fps > MOST_MISSING:
+        if ((stated or 0) - end) * float(stream.time_base or 0) * self.fps > MAX_MISSING_FRAMES:
             self._note_damage()
 
     def _note_damage(self) -> None:
-        self.damage = self.damage or f"{self.file}: this video is damaged, which shows at frame {self._number + 1}."
+        self.damage = self.damage or f"{self.file}: this video is damaged, first at frame {self._number + 1}."
 
 
 def write_video(file: Path, frames: Iterator[np.ndarray], source: VideoReader) -> None:
-    """As MP4 at the source's rate. What was written before an interruption still plays."""
+    """Write an MP4 file at the source's frame rate. If this is interrupted, the frames so far still play."""
     if (first := next(frames, None)) is None:
         return
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("xb") as content, closing(av.open(content, "w", "mp4")) as video:
         stream = video.add_stream("mpeg4", source.fps.limit_denominator(1001))
         stream.cctx.height, stream.cctx.width = height, width = first.shape[:2]
-        stream.cctx.bit_rate = round(BITS_PER_PIXEL * height * width * min(source.fps, USUAL_FPS))
+        stream.cctx.bit_rate = round(BITS_PER_PIXEL * height * width * min(source.fps, DEFAULT_FPS))
         try:
             for pixels in chain([first], frames):
                 video.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))

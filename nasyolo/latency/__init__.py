@@ -1,4 +1,4 @@
-"""What a network costs to run: parameters, FLOPs and measured latency."""
+"""Measures what a network costs to run: parameters, FLOPs and latency."""
 
 import math
 from dataclasses import dataclass
@@ -15,8 +15,6 @@ PRECISIONS = ("fp32", "fp16", "int8")
 
 @dataclass(frozen=True, kw_only=True)
 class TimingOptions:
-    """As the user gave them."""
-
     device: str | None = None
     runtime: str | None = None
     threads: int = 1
@@ -30,8 +28,6 @@ class TimingOptions:
 
 
 class TypicalImage(NamedTuple):
-    """Of a dataset's images."""
-
     long_side: int
     aspect: float  # width over height
     objects_per_image: float
@@ -39,28 +35,28 @@ class TypicalImage(NamedTuple):
 
 @dataclass(frozen=True)
 class Cost:
-    """Of the folded network, at batch 1."""
+    """What the folded network costs at batch 1."""
 
     latency_ms: float
     latency_p95_ms: float
     params: int
     gflops: float
-    around_ms: float | None = None  # of preprocessing and NMS, for a finalist
-    latency_noise: float | None = None  # a share of it, at 95%, for those timed together with the finalists
+    around_ms: float | None = None  # the time of preprocessing and postprocessing; finalists only
+    latency_noise: float | None = None  # half the 95% interval, as a share of the latency; set by `measure_again`
 
     @property
     def fps(self) -> float:
         return 1000 / self.latency_ms
 
     def is_faster_than(self, other: Cost) -> bool:
-        """By more than a tie, even at the far end of both timings' noise."""
+        """Return whether this is faster by more than a tie, even after allowing for the noise of both timings."""
         noise = math.hypot(self.latency_noise or 0, other.latency_noise or 0)
         return self.latency_ms * (1 + noise) <= other.latency_ms * (1 - TIE)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """What latency is measured on."""
+    """The device and runtime that latency is measured on."""
 
     device: str
     runtime: str

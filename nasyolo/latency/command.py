@@ -10,6 +10,8 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL
+from typing import IO
 
 from nasyolo.utils.errors import RunError
 from nasyolo.utils.files import quoted
@@ -28,7 +30,7 @@ class LatencyCommand:
 
     @property
     def name(self) -> str:
-        """Not its text, which may hold a password, and reports are shared."""
+        """Return a name for reports. It hides the command's text, which may hold a password."""
         return f"latency command {hashlib.sha256(self.text.strip().encode()).hexdigest()[:8]}"
 
     def time(self, graph: bytes, observer: Observer) -> float:
@@ -44,11 +46,11 @@ class LatencyCommand:
 
     def _attempt(self, file: Path) -> float:
         line = self.text if PLACEHOLDER in self.text else f"{self.text} {PLACEHOLDER}"
-        # To files, because a process that it leaves behind, as ssh may, would keep a pipe open.
+        # Output goes to files, because a child that outlives the command (ssh has one) would keep a pipe open.
         with (out := file.with_name("out")).open("wb") as stdout, (err := file.with_name("err")).open("wb") as stderr:
-            status = _run(line.replace(PLACEHOLDER, quoted(file)), self.timeout, stdout=stdout, stderr=stderr)
-        printed, errors = (each.read_text(errors="replace").strip().splitlines() for each in (out, err))
-        # The whole line, so that 3,5 or `3.5 s` or a percentile's number is never misread.
+            status = _run(line.replace(PLACEHOLDER, quoted(file)), self.timeout, stdout, stderr)
+        printed, errors = (log.read_text(errors="replace").strip().splitlines() for log in (out, err))
+        # The whole line must match, so that `3,5`, `3.5 s` or `p95` is never misread.
         last = printed and re.fullmatch(r"(?:\D*[:= ])?(\d*\.?\d+(?:e[-+]?\d+)?) ?(?:ms)?", printed[-1].strip())
         if status == 0 and last and float(last[1]) > 0:
             return float(last[1])
@@ -60,9 +62,9 @@ class LatencyCommand:
         raise RunError("\n  ".join([f"The latency command {problem}.", *shown]))
 
 
-def _run(line: str, timeout: float, **streams: object) -> int | None:
-    """Its status, or None if its time ran out."""
-    process = subprocess.Popen(line, shell=True, stdin=subprocess.DEVNULL, start_new_session=True, **streams)  # type: ignore[call-overload]
+def _run(line: str, timeout: float, out: IO[bytes], err: IO[bytes]) -> int | None:
+    """Return the command's exit status, or None if it timed out."""
+    process = subprocess.Popen(line, shell=True, stdin=DEVNULL, stdout=out, stderr=err, start_new_session=True)
     try:
         return process.wait(timeout)
     except subprocess.TimeoutExpired:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -13,46 +13,46 @@ import torch
 from nasyolo.blocks.layers import folded
 from nasyolo.families.detector import Detector
 from nasyolo.latency import NOISY, TIE, Cost, Target, TypicalImage
-from nasyolo.latency.around import around_ms
-from nasyolo.latency.runtimes.base import Inference, Runtime
-from nasyolo.latency.timing import ROUNDS, Rounds, Timing, interleave, noise_of, summarise, without_drift
+from nasyolo.latency.deployment import around_ms
+from nasyolo.latency.runtimes.base import Runtime
+from nasyolo.latency.timing import ROUNDS, Call, Rounds, Timing, interleave, median_ms, summarise, without_drift
 from nasyolo.models.build import build
 from nasyolo.models.counts import gflops, parameters
 from nasyolo.space import Architecture
 from nasyolo.utils.hardware import CPU, DeviceId, cpu_features
 from nasyolo.utils.observer import Observer
 
-# As many networks as are held in memory at once.
+# This many networks are held in memory at once.
 TIMED_TOGETHER = 8
 ATTEMPTS = 3
-# A timing that takes more of the time left is not taken again, however unsteady. Its noise is reported.
+# A noisy timing is repeated only if it took less than this share of the time left.
 REPEATED_SHARE = 0.05
+# For each model, the width of its class branch if pretrained weights fix it.
+Widths = Mapping[str, int | None] | None
 
 
 class Meter:
-    """Times each folded graph once: candidates that differ only in training get one and the same latency."""
+    """Times each folded graph once, so candidates that differ only in training get the same latency."""
 
-    def __init__(
-        self, runtime: Runtime, classes: int, observer: Observer, class_widths: Mapping[str, int | None] | None = None
-    ) -> None:
-        self.class_widths = class_widths or {}  # of the models whose weights bring their own
+    def __init__(self, runtime: Runtime, classes: int, observer: Observer, class_widths: Widths = None) -> None:
+        self.class_widths = class_widths or {}
         self.runtime, self.classes, self.observer = runtime, classes, observer
         self.calibration_spread, self.deadline = 0.0, math.inf
         self._known: dict[Hashable, Cost] = {}
-        self._loaded: dict[Hashable, tuple[Inference, Detector]] = {}
-        # Keeps other work off a device for a while. Whoever trains during the timings sets it.
+        self._loaded: dict[Hashable, tuple[Call, Detector]] = {}
+        # Pauses other work on a device during a timing. The caller sets it if it trains meanwhile.
         self.clear: Callable[[DeviceId], AbstractContextManager[None]] = lambda site: nullcontext()
 
-    @property
+    @cached_property
     def target(self) -> Target:
         return self.runtime.target
 
-    @property
+    @cached_property
     def chip(self) -> str | None:
         return cpu_features(self.runtime.device)
 
     def keep_in(self, folder: Path) -> None:
-        """Where timings that are dear may be kept, ahead of the study's own records."""
+        """Name a folder in which a meter with slow timings may save them."""
 
     def around_ms(self, architecture: Architecture, images: TypicalImage) -> float | None:
         return around_ms(architecture, self.classes, images)
@@ -61,20 +61,20 @@ class Meter:
         self._known |= {architecture.deployed_identity: cost for architecture, cost in costs}
 
     def glance(self, architecture: Architecture) -> float:
-        """A rough latency in milliseconds."""
-        return summarise(interleave([self._load(architecture)[0]], 3, self.runtime.clock)[0])[0]
+        """Return a rough latency in milliseconds."""
+        return median_ms(self._load(architecture)[0], 3, self.runtime.clock)
 
     def calibrate(self, architectures: Sequence[Architecture]) -> list[Cost]:
-        """Costs by the clock alone. Any of these can then be the reference of `measure`."""
+        """Time the architectures without a reference. Any of them can then be the reference of `measure`."""
         calls = [self._load(architecture)[0] for architecture in architectures]
-        timing = self._steadiest(lambda: Timing(interleave(calls, 2 * ROUNDS, self.runtime.clock)))
+        timing = self._take_steadiest(lambda: Timing(interleave(calls, 2 * ROUNDS, self.runtime.clock)))
         self.calibration_spread = timing.spread
         return [self._record(*pair) for pair in zip(architectures, timing.rounds, strict=True)]
 
     def measure(self, architectures: Sequence[Architecture], reference: Architecture) -> list[Cost]:
-        """Costs as they would have been when the reference was calibrated."""
-        new = {key: each for each in architectures if (key := each.deployed_identity) not in self._known}
-        waiting = list(new.values())
+        """Time the architectures beside the reference, and cancel the machine's drift since it was calibrated."""
+        graphs = {architecture.deployed_identity: architecture for architecture in architectures}
+        waiting = [architecture for key, architecture in graphs.items() if key not in self._known]
         for start in range(0, len(waiting), TIMED_TOGETHER):
             self._time_beside(waiting[start : start + TIMED_TOGETHER], reference, ROUNDS)
         return [self._known[architecture.deployed_identity] for architecture in architectures]
@@ -82,29 +82,29 @@ class Meter:
     def measure_again(
         self, architectures: Sequence[Architecture], reference: Architecture
     ) -> tuple[list[Cost], Timing]:
-        """All in one longer timing, which replaces what was known."""
-        graphs = {each.deployed_identity: each for each in architectures}
-        graphs.pop(reference.deployed_identity, None)
+        """Time them all in one longer timing, which replaces the known costs and gives their noise."""
+        keys = [architecture.deployed_identity for architecture in architectures]
+        graphs = dict(zip(keys, architectures, strict=True))
+        graphs.pop(reference.deployed_identity, None)  # the others are measured against it, so its noise is 0
         timing = self._time_beside(list(graphs.values()), reference, 3 * ROUNDS)
-        noises = dict(zip(graphs, map(noise_of, timing.rounds), strict=True))  # the reference is their yardstick
-        costs = zip(architectures, self.measure(architectures, reference), strict=True)
-        return [replace(cost, latency_noise=noises.get(each.deployed_identity, 0)) for each, cost in costs], timing
+        noises = dict(zip(graphs, timing.noises, strict=True))
+        return [replace(self._known[key], latency_noise=noises.get(key, 0)) for key in keys], timing
 
     def _time_beside(self, architectures: Sequence[Architecture], reference: Architecture, rounds: int) -> Timing:
         on_cpu, known = self.runtime.device == CPU, self._known[key := reference.deployed_identity]
-        # A GPU's libraries time their kernels as they load a network, so there that needs quiet too.
-        for each in (reference, *architectures) if on_cpu else ():
-            self._load(each)
+        # A GPU's libraries time their kernels as they load a network, so on a GPU loading waits for the pause too.
+        for architecture in (reference, *architectures) if on_cpu else ():
+            self._load(architecture)
         with self.clear(DeviceId.of(self.runtime.device)):
-            calls = [self._load(each)[0] for each in architectures]
+            calls = [self._load(architecture)[0] for architecture in architectures]
             beside = self._load(reference)[0], known.latency_ms
-            timing = self._steadiest(partial(without_drift, calls, *beside, rounds, self.runtime.clock))
-        for architecture, own in zip(architectures, timing.rounds, strict=True):
-            self._record(architecture, own)
-        self._loaded = {key: self._loaded[key]} if self.runtime.frees_singly else {}
+            timing = self._take_steadiest(partial(without_drift, calls, *beside, rounds, self.runtime.clock))
+        for architecture, measured in zip(architectures, timing.rounds, strict=True):
+            self._record(architecture, measured)
+        self._loaded = {} if self.runtime.uses_cuda_graphs and not on_cpu else {key: self._loaded[key]}
         return timing
 
-    def _steadiest(self, take: Callable[[], Timing]) -> Timing:
+    def _take_steadiest(self, take: Callable[[], Timing]) -> Timing:
         start, attempts = time.monotonic(), [take()]
         may_repeat = time.monotonic() - start < REPEATED_SHARE * (self.deadline - start)
         while may_repeat and attempts[-1].spread > TIE and len(attempts) < ATTEMPTS:
@@ -120,17 +120,16 @@ class Meter:
         self._known[architecture.deployed_identity] = cost
         return cost
 
-    def _load(self, architecture: Architecture) -> tuple[Inference, Detector]:
+    def _load(self, architecture: Architecture) -> tuple[Call, Detector]:
         if (key := architecture.deployed_identity) not in self._loaded:
-            deployed = self._deployed(architecture)
-            inference = self.runtime.load(deployed, torch.rand(1, 3, *architecture.imgsz))
-            self._loaded[key] = inference, deployed
+            deployed = self._build_deployed(architecture)
+            self._loaded[key] = self.runtime.load(deployed, torch.rand(1, 3, *architecture.imgsz)), deployed
         return self._loaded[key]
 
-    def _deployed(self, architecture: Architecture) -> Detector:
+    def _build_deployed(self, architecture: Architecture) -> Detector:
         width = self.class_widths.get(architecture.model)
         deployed = folded(build(replace(architecture, repvgg=()), self.classes, class_width=width))
-        # Fresh weights hold zeros and equal tensors, which an exporter shares and a trained model does not have.
+        # Add noise, or the exporter would merge the zeros and equal tensors that only untrained weights have.
         for parameter in deployed.parameters():
             parameter.add_(torch.randn_like(parameter), alpha=0.01)
         return deployed

@@ -1,15 +1,16 @@
-"""Times several calls side by side, so that a machine's drift touches them all alike."""
+"""Times several calls side by side, so that a machine's drift affects them all alike."""
 
 import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 ROUNDS = 9
 BURST_SECONDS = 0.02
-LEAST_RUNS = 3
+MIN_RUNS = 3
 NOTCH = 1.58
 
 Call = Callable[[], object]
@@ -25,13 +26,16 @@ class Timing:
 
     @property
     def spread(self) -> float:
-        """The widest spread among any one call's rounds: the middle half of their medians, as a share of the median."""
-        quartiles = (np.percentile([np.median(runs) for runs in own], [25, 50, 75]) for own in self.rounds)
-        return max((float((high - low) / middle) for low, middle, high in quartiles), default=0.0)
+        return max(map(_spread, self.rounds), default=0.0)
+
+    @property
+    def noises(self) -> list[float]:
+        """Return half the 95% interval of each call's median, as a share of it. This is the notch of a box plot."""
+        return [NOTCH * _spread(rounds) / len(rounds) ** 0.5 for rounds in self.rounds]
 
 
 def cpu_clock(threads: int, *, in_caller: bool = True) -> Clock:
-    """For work on the CPU. One thread's own CPU time leaves out the turns that other processes take on its core."""
+    """Return the clock for work on the CPU. For one thread that is CPU time, which other processes do not add to."""
     # Several threads wait for each other, and Windows counts CPU time in steps of 16 ms.
     if threads > 1 or os.name == "nt":
         return time.perf_counter
@@ -40,38 +44,43 @@ def cpu_clock(threads: int, *, in_caller: bool = True) -> Clock:
 
 def interleave(calls: Sequence[Call], rounds: int = ROUNDS, clock: Clock | None = None) -> list[Rounds]:
     by_round = [[_burst(call, clock or time.perf_counter) for call in calls] for _ in range(rounds)]
-    return [list(own) for own in zip(*by_round, strict=True)]
+    return [list(bursts) for bursts in zip(*by_round, strict=True)]
+
+
+def median_ms(call: Call, rounds: int, clock: Clock) -> float:
+    return summarise(interleave([call], rounds, clock)[0])[0]
 
 
 def summarise(rounds: Rounds) -> tuple[float, float]:
-    """The median and the 95th percentile. Each round has one vote in the median, so a disturbed round has no more."""
+    """Return the median and the 95th percentile. Each round counts once in the median, however many runs it has."""
     return float(np.median([np.median(runs) for runs in rounds])), float(np.percentile(np.concatenate(rounds), 95))
 
 
-def noise_of(rounds: Rounds) -> float:
-    """Half the width of a 95% interval of the median, as a share of it: the notch of a box plot."""
-    return NOTCH * Timing([rounds]).spread / len(rounds) ** 0.5
+def _spread(rounds: Rounds) -> float:
+    """Return the interquartile range of the rounds' medians, as a share of their median."""
+    low, middle, high = np.percentile([np.median(runs) for runs in rounds], [25, 50, 75])
+    return float((high - low) / middle)
 
 
 def without_drift(
     calls: Sequence[Call], reference: Call, reference_ms: float, rounds: int = ROUNDS, clock: Clock | None = None
 ) -> Timing:
-    """Times each call between two bursts of the reference, and scales it by how far those were from its known time."""
-    timings = interleave([reference, *(each for call in calls for each in (call, reference))], rounds, clock)
-    paces = np.array([[np.median(runs) for runs in own] for own in timings[::2]]) / reference_ms
+    """Time each call between two bursts of the reference, and divide by how much slower those were than usual."""
+    timings = interleave([reference, *chain.from_iterable((call, reference) for call in calls)], rounds, clock)
+    paces = np.array([[np.median(runs) for runs in bursts] for bursts in timings[::2]]) / reference_ms
     scaled = [
-        [runs / pace for runs, pace in zip(own, around, strict=True)]
-        for own, around in zip(timings[1::2], (paces[:-1] + paces[1:]) / 2, strict=True)
+        [runs / pace for runs, pace in zip(bursts, around, strict=True)]
+        for bursts, around in zip(timings[1::2], (paces[:-1] + paces[1:]) / 2, strict=True)
     ]
     return Timing(scaled, float(np.median(paces)) - 1)
 
 
 def _burst(call: Call, clock: Clock) -> np.ndarray:
-    # The call before this one has pushed our weights out of the caches.
+    # Warm up, since the previous network has pushed this one's weights out of the caches.
     call()
     call()
     marks = [clock()]
-    while len(marks) <= LEAST_RUNS or marks[-1] - marks[0] < BURST_SECONDS:
+    while len(marks) <= MIN_RUNS or marks[-1] - marks[0] < BURST_SECONDS:
         call()
         marks.append(clock())
     return 1000 * np.diff(marks)

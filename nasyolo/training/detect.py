@@ -1,4 +1,4 @@
-"""A network's detections on cached images."""
+"""Feeds cached images to a model, to score it or to calibrate int8."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -8,59 +8,47 @@ from torch import Tensor
 
 from nasyolo.blocks.layers import folded
 from nasyolo.data.cache import CachedImages
-from nasyolo.data.letterbox import to_original
 from nasyolo.data.sampling import calibration_sample
-from nasyolo.families.detector import Detector
-from nasyolo.inference.evaluator import scored_detections
-from nasyolo.inference.ort import open_session
+from nasyolo.inference.evaluator import Evaluation, evaluate
+from nasyolo.inference.model import Batch, Model
+from nasyolo.inference.ort import OnnxForward
 from nasyolo.inference.precision import in_precision
-from nasyolo.inference.suppress import MIN_SCORE, suppress
-from nasyolo.inference.torch_forward import Forward
-from nasyolo.models import INPUT
+from nasyolo.models.folder import TrainedModel
 from nasyolo.models.onnx import to_onnx
 
 
-def letterboxed(images: CachedImages, indices: Sequence[int]) -> tuple[Tensor, list[np.ndarray]]:
-    """A batch in 0-1 with each image in the middle, and the shift of each one's boxes."""
-    canvases = images.canvases(len(indices), *images.size)
-    shifts = [images.paste_centred(index, canvas) for index, canvas in zip(indices, canvases, strict=True)]
-    return torch.as_tensor(canvases).permute(0, 3, 1, 2) / 255, shifts
+def letterboxed(images: CachedImages, indices: Sequence[int]) -> Batch:
+    """Return those images as a batch, on the device that holds them."""
+    canvases, placements = images.canvases(len(indices), *images.size), []
+    for index, canvas in zip(indices, canvases, strict=True):
+        sample = images.samples[index]
+        placements.append((images.paste_centred(index, canvas), images.scales[index], (sample.width, sample.height)))
+    return Batch(torch.as_tensor(canvases).permute(0, 3, 1, 2) / 255, placements)
 
 
-def onnx_graph(
-    network: Detector, train: CachedImages, precision: str, on_image: Callable[[], None] = lambda: None
-) -> bytes:
-    """Folded, and for int8 calibrated on those training images."""
+def evaluate_cached(model: Model, images: CachedImages, on_batch: Callable[[], None] = lambda: None) -> Evaluation:
+    def read_batch(indices: Sequence[int]) -> Batch:
+        on_batch()
+        return letterboxed(images, indices)
+
+    return evaluate(model, images.samples, read_batch)
+
+
+def convert_to_onnx(
+    trained: TrainedModel, precision: str, images: CachedImages, on_image: Callable[[], None] = lambda: None
+) -> tuple[bytes, Model]:
+    """Return the ONNX graph in that precision, and a model that runs it on cached images. `images` calibrate int8."""
 
     def examples() -> Iterator[np.ndarray]:
-        chosen = set(calibration_sample(train.samples))
-        for index in (index for index, sample in enumerate(train.samples) if sample in chosen):
-            yield letterboxed(train, [index])[0].contiguous().numpy()
+        for sample in calibration_sample(images.samples):
+            yield _to_array(letterboxed(images, [indices[sample]]).inputs)
             on_image()
 
-    return in_precision(to_onnx(folded(network).cpu(), train.size), precision, examples())
+    indices = {sample: index for index, sample in enumerate(images.samples)}
+    graph = in_precision(to_onnx(folded(trained.network).cpu(), images.size), precision, examples())
+    forward, name = OnnxForward(graph, torch.get_num_threads()), trained.architecture.model
+    return graph, Model(lambda inputs: forward(_to_array(inputs)), name, trained.classes, images.size)
 
 
-def onnx_forward(graph: bytes) -> Forward:
-    session = open_session(graph, torch.get_num_threads())
-
-    def forward(images: Tensor) -> Tensor:
-        outputs = [session.run(None, {INPUT: image[None]})[0] for image in images.cpu().contiguous().numpy()]
-        return torch.from_numpy(np.concatenate(outputs))
-
-    return forward
-
-
-def detect_all(
-    forward: Forward, images: CachedImages, batch: int, on_batch: Callable[[], None] = lambda: None
-) -> list[np.ndarray]:
-    """As `suppress` gives them, but in each original image's pixels."""
-    detections, most = [], scored_detections(images.samples)
-    for start in range(0, len(images), batch):
-        indices = range(len(images))[start : start + batch]
-        inputs, shifts = letterboxed(images, indices)
-        for index, shift, output in zip(indices, shifts, forward(inputs).cpu().numpy(), strict=True):
-            sample, rows = images.samples[index], suppress(output, MIN_SCORE, most)
-            detections.append(to_original(rows, shift, images.scales[index], (sample.width, sample.height)))
-        on_batch()
-    return detections
+def _to_array(inputs: Tensor) -> np.ndarray:
+    return inputs.cpu().contiguous().numpy()

@@ -1,11 +1,13 @@
-"""Distillation: a student learns to hold, at each level, what a teacher's head receives.
+"""Distillation: at each level, a student learns the features that a teacher's head receives.
 
 Features are compared by correlation, as in PKD (Cao et al., 2022), and through the best linear map from one network's
 channels to the other's. So the teacher may have any family, shape, input size and classes.
 """
 
+import hashlib
 import math
 from collections.abc import Mapping
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -13,20 +15,41 @@ from torch.nn.functional import interpolate
 
 from nasyolo.blocks.layers import folded
 from nasyolo.models.folder import TrainedModel
+from nasyolo.space import Architecture
 from nasyolo.space.size import STRIDE, Size
+from nasyolo.utils.errors import InputError
 from nasyolo.utils.hardware import placed
 
-# On the share of the teacher's features that is left unexplained, as a multiple of the detection loss.
+# The weight of the distillation loss, as a multiple of the detection loss.
 GAIN = 4.0
 RIDGE = 0.01
-MOST_ENLARGED = 2
+MAX_UPSCALE = 2
+PARENT = "parent"
+
+
+def find_teacher(word: str | None, student: Architecture) -> TrainedModel | Architecture | None:
+    """Return the teacher that `--teacher` names. An Architecture is a teacher that must be trained first."""
+    if word is None or word.lower() == "none":
+        return None
+    if word.lower() == PARENT:
+        return student.stock()
+    if not (path := Path(word).expanduser()).exists():
+        raise InputError(f"--teacher {word}: no such file. It takes {PARENT}, a model folder or a .pt or .pth file.")
+    return TrainedModel.load(path) if path.is_dir() else TrainedModel.from_checkpoint(path, student.imgsz)
+
+
+def teacher_identity(teacher: TrainedModel | Architecture | None) -> str | None:
+    if not isinstance(teacher, TrainedModel):
+        return PARENT if teacher else None
+    values = (tensor.numpy().tobytes() for tensor in teacher.network.state_dict().values())
+    return hashlib.sha256(b"".join(values)).hexdigest()
 
 
 class Teacher:
     def __init__(self, model: TrainedModel, size: Size, device: torch.device) -> None:
         self.network = placed(folded(model.network), device)
-        # It sees objects at the scale that it was trained at, as far as enlarging the student's images makes sense.
-        scale = min(MOST_ENLARGED, max(model.architecture.imgsz) / max(size))
+        # Resize the student's images, so that the teacher sees objects at the scale that it was trained at.
+        scale = min(MAX_UPSCALE, max(model.architecture.imgsz) / max(size))
         self.size = [STRIDE * max(1, round(side * scale / STRIDE)) for side in size]
 
     @torch.no_grad()
@@ -35,17 +58,17 @@ class Teacher:
 
 
 def with_distillation(loss: Tensor, student: Mapping[int, Tensor], teacher: Mapping[int, Tensor]) -> Tensor:
-    """Tied to the detection loss, so that one gain suits both families and every dataset."""
+    """Add the distillation loss. It is scaled by the detection loss, so one gain suits every family and dataset."""
     gaps = []
-    for own in student.values():
-        nearest = min(teacher.values(), key=lambda each: abs(math.log(each.shape[3] / own.shape[3])))
-        gaps.append(_unexplained(own.float(), interpolate(nearest.float(), own.shape[2:], mode="bilinear")))
+    for level in student.values():
+        nearest = min(teacher.values(), key=lambda features: abs(math.log(features.shape[3] / level.shape[3])))
+        gaps.append(_residual_variance(level.float(), interpolate(nearest.float(), level.shape[2:], mode="bilinear")))
     return loss + GAIN * loss.detach() * torch.stack(gaps).mean()
 
 
-def _unexplained(student: Tensor, teacher: Tensor) -> Tensor:
-    x, y = _standardised(student), _standardised(teacher)
-    # At its optimum the map's own change adds nothing to the gradient.
+def _residual_variance(student: Tensor, teacher: Tensor) -> Tensor:
+    x, y = _standardise(student), _standardise(teacher)
+    # The linear map is at its optimum, so no gradient needs to flow through it.
     with torch.no_grad():
         gram = x.T @ x / len(x)
         gram.diagonal().add_(RIDGE + x.shape[1] / len(x))
@@ -53,7 +76,7 @@ def _unexplained(student: Tensor, teacher: Tensor) -> Tensor:
     return (x @ mapping - y).square().mean()
 
 
-def _standardised(features: Tensor) -> Tensor:
+def _standardise(features: Tensor) -> Tensor:
     cells = features.permute(0, 2, 3, 1).flatten(0, 2)
     centred = cells - cells.mean(0)
     return centred * (centred.square().mean(0) + 1e-6).rsqrt()

@@ -1,4 +1,8 @@
-"""A faster way on a CPU through the conv, BatchNorm and SiLU units that make up most of a detector."""
+"""Speeds up training on a CPU, by running each unit's BatchNorm and SiLU as one kernel.
+
+The conv is always called as a module, so its hooks, masks and fake quantisation work. The kernel stands in only for
+a plain BatchNorm and SiLU. That is checked at every call, so a unit may be changed after it was fused.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,46 +11,61 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.modules.module import _has_any_global_hook
 
 from nasyolo.blocks.layers import ConvNorm
 from nasyolo.training import norm_kernels
 
 
-def fuse(network: nn.Module, kinds: tuple[Any, ...] = (ConvNorm,)) -> Callable[[], None]:
-    """For training alone. Returns what undoes it, which must come before the network is copied or evaluated."""
-    units = [
-        unit
-        for unit in network.modules()
-        if isinstance(unit, kinds) and isinstance(unit.bn, nn.BatchNorm2d) and isinstance(unit.act, nn.SiLU)
-    ]
-    for unit in units:
-        vars(unit)["forward"] = partial(_through, unit)
+def fuse(network: nn.Module, unit_types: tuple[Any, ...] = (ConvNorm,)) -> Callable[[], None]:
+    """Fuse the units of those types, and return a function that undoes it."""
+    forwards, patches = {unit_type.forward for unit_type in unit_types}, list[tuple[nn.Module, str, Any]]()
+    unit: Any
+    for unit in network.modules():
+        if getattr(unit.forward, "__func__", None) in forwards and isinstance(unit.act, nn.SiLU):
+            patches.append((unit, "forward", partial(_fused_forward, unit)))
+            if _is_pointwise(unit.conv):
+                patches.append((unit.conv, "_conv_forward", _pointwise_conv))
+    for module, name, function in patches:
+        setattr(module, name, function)
 
     def undo() -> None:
-        for unit in units:
-            vars(unit).pop("forward", None)
+        for module, name, _ in patches:
+            vars(module).pop(name, None)
 
     return undo
 
 
-def _through(unit: Any, x: Tensor) -> Tensor:
-    conv, norm = unit.conv, unit.bn
-    # On small maps a plain product beats the conv library, which rearranges the weights at every call.
-    if conv.kernel_size == conv.stride == (1, 1) and conv.groups == 1:
-        pixels = linear(x.permute(0, 2, 3, 1), conv.weight.flatten(1), conv.bias)
-    else:
-        pixels = conv(x).permute(0, 2, 3, 1)
-    activated: Tensor = _NormSilu.apply(pixels.contiguous(), norm.weight, norm.bias, norm)
-    return activated.permute(0, 3, 1, 2)
+def _is_pointwise(conv: Any) -> bool:
+    is_stock = getattr(type(conv), "_conv_forward", None) is nn.Conv2d._conv_forward
+    return is_stock and conv.kernel_size == conv.stride == (1, 1) and conv.padding == (0, 0) and conv.groups == 1
+
+
+def _pointwise_conv(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    # On small maps a matrix product beats the conv library, which rearranges the weights at every call.
+    return nn.functional.linear(x.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
+
+
+def _is_plain(module: nn.Module, expected: type) -> bool:
+    hooks = module._forward_pre_hooks, module._forward_hooks, module._backward_pre_hooks, module._backward_hooks
+    return type(module) is expected and not any(hooks) and "forward" not in vars(module)
+
+
+def _fused_forward(unit: Any, x: Tensor) -> Tensor:
+    norm = unit.bn
+    is_plain = _is_plain(norm, nn.BatchNorm2d) and _is_plain(unit.act, nn.SiLU) and not _has_any_global_hook()
+    if not (is_plain and norm.training and norm.affine and norm.track_running_stats and norm.momentum is not None):
+        return type(unit).forward(unit, x)
+    pixels = unit.conv(x).permute(0, 2, 3, 1).contiguous()
+    return _NormSilu.apply(pixels, norm.weight, norm.bias, norm).permute(0, 3, 1, 2)
 
 
 class _NormSilu(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: Any) -> Tensor:
-        y, settings = torch.empty_like(x), (_flat(weight), _flat(bias), norm.eps)
-        moments = norm_kernels.forward(_flat(x), _flat(y), *settings)
-        running = _flat(norm.running_mean), _flat(norm.running_var)
+        y, settings = torch.empty_like(x), (_flat_view(weight), _flat_view(bias), norm.eps)
+        moments = norm_kernels.forward(_flat_view(x), _flat_view(y), *settings)
+        running = _flat_view(norm.running_mean), _flat_view(norm.running_var)
         norm_kernels.track(*running, *moments, x.numel() // len(weight), norm.momentum)
         norm.num_batches_tracked.numpy()[...] += 1
         context.save_for_backward(x)
@@ -57,11 +76,10 @@ class _NormSilu(torch.autograd.Function):
     def backward(context: Any, dy: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         [x] = context.saved_tensors
         dx = torch.empty_like(x)
-        of_weight, of_bias = norm_kernels.backward(_flat(x), _flat(dy.contiguous()), _flat(dx), *context.settings)
-        return dx, torch.from_numpy(of_weight), torch.from_numpy(of_bias), None
+        weight_grad, bias_grad = norm_kernels.backward(*map(_flat_view, (x, dy.contiguous(), dx)), *context.settings)
+        return dx, torch.from_numpy(weight_grad), torch.from_numpy(bias_grad), None
 
 
-def _flat(tensor: Tensor) -> np.ndarray:
-    """Shares its memory."""
+def _flat_view(tensor: Tensor) -> np.ndarray:
     plain = tensor.detach()
     return (plain.view(torch.uint16) if plain.dtype == torch.bfloat16 else plain).numpy().reshape(-1)

@@ -8,45 +8,45 @@ from torch import Tensor
 
 from nasyolo.families.detector import Targets
 
-# The GPU's libraries set themselves up in these steps, which they cannot do in a capture. They are real training.
+# This many real steps run before a capture, because the GPU's libraries cannot set themselves up during one.
 EAGER_STEPS = 2
-LEAST_BOXES = 32
+MIN_BOXES = 32
 
 # Replaces the parameters' gradients, and returns the loss.
 Gradients = Callable[[Tensor, Targets], Tensor]
 
 
 class Graphed:
-    """A graph holds one set of shapes and one path through the code, so it is captured anew when either changes."""
+    """Wraps a `Gradients`. It captures a new graph whenever the shapes or the path through the code change."""
 
-    # A failed capture can leave torch's allocator unfit for another, so the process goes on without graphs.
+    # A failed capture can leave torch's allocator broken for the next, so the process goes on without graphs.
     has_failed = False
 
     def __init__(self, gradients: Gradients, phase: Callable[[], Hashable], device: torch.device) -> None:
         self.gradients, self.phase, self.device = gradients, phase, device
         self.graph: torch.cuda.CUDAGraph | None = None
-        self._stream, self._boxes, self._alike_steps = torch.cuda.Stream(device), LEAST_BOXES, 0
+        self._stream, self._boxes, self._steps_in_form = torch.cuda.Stream(device), MIN_BOXES, 0
         self._phase: Hashable = None
         self._form: Hashable = None
         self._static: tuple[Tensor, ...] = ()
 
     def __call__(self, images: Tensor, targets: Targets) -> Tensor:
         if (phase := self.phase()) != self._phase:
-            self._phase, self._boxes = phase, LEAST_BOXES  # images hold far fewer once mosaic has ended
+            self._phase, self._boxes = phase, MIN_BOXES  # images hold far fewer boxes once mosaic has ended
         while self._boxes < targets.boxes.shape[1]:
             self._boxes *= 2
         inputs = images, *targets.padded(self._boxes)
         if (form := (images.shape, self._boxes, phase)) != self._form:
-            self._form, self._alike_steps, self.graph, self._static = form, 0, None, ()
-        self._alike_steps += 1
+            self._form, self._steps_in_form, self.graph, self._static = form, 0, None, ()
+        self._steps_in_form += 1
         with torch.cuda.device(self.device):
-            if self._alike_steps == EAGER_STEPS:
-                torch.cuda.empty_cache()  # the last graph's memory, which its gradients held until now
-            elif self._alike_steps == EAGER_STEPS + 1 and not self.has_failed:
+            if self._steps_in_form == EAGER_STEPS:
+                torch.cuda.empty_cache()  # frees the last graph's memory, which its gradients held until now
+            elif self._steps_in_form == EAGER_STEPS + 1 and not self.has_failed:
                 self._capture(inputs)
-            return self._replay(self.graph, inputs) if self.graph else self._eagerly(inputs)
+            return self._replay(self.graph, inputs) if self.graph else self._run_eagerly(inputs)
 
-    def _eagerly(self, inputs: tuple[Tensor, ...]) -> Tensor:
+    def _run_eagerly(self, inputs: tuple[Tensor, ...]) -> Tensor:
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             loss = self.gradients(inputs[0], Targets(*inputs[1:]))
@@ -54,9 +54,9 @@ class Graphed:
         return loss
 
     def _capture(self, inputs: tuple[Tensor, ...]) -> None:
-        graph, (images, *targets) = torch.cuda.CUDAGraph(), (each.clone() for each in inputs)
+        graph, (images, *targets) = torch.cuda.CUDAGraph(), map(Tensor.clone, inputs)
         try:
-            # The outer context puts the stream back, which a failed capture does not.
+            # The outer context restores the current stream, which a failed capture does not.
             with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph, stream=self._stream):
                 loss = self.gradients(images, Targets(*targets))
         except RuntimeError as error:

@@ -1,4 +1,4 @@
-"""A training from start to score. It needs nothing but its job, so it runs in any process."""
+"""Trains and scores one network. A job holds all that this needs, so it can run in any process."""
 
 import math
 import statistics
@@ -11,20 +11,18 @@ from pathlib import Path
 import torch
 from torch.optim.swa_utils import update_bn
 
-from nasyolo.blocks.layers import folded
 from nasyolo.data.augment import UNAUGMENTED, Batches
 from nasyolo.data.cache import TrainingData
 from nasyolo.families.detector import Detector
-from nasyolo.inference.evaluator import coco_metrics
-from nasyolo.inference.torch_forward import torch_forward
+from nasyolo.inference.torch_model import TorchModel
 from nasyolo.models.build import build, build_from, class_width_in, restore
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
 from nasyolo.space import Architecture
-from nasyolo.training.detect import detect_all, onnx_forward, onnx_graph
+from nasyolo.training.detect import convert_to_onnx, evaluate_cached
 from nasyolo.training.distil import Teacher
 from nasyolo.training.length import batch_size, steps_in
-from nasyolo.training.ranks import ALONE, Rank
+from nasyolo.training.ranks import Rank
 from nasyolo.training.resume import ResumeCheckpoint
 from nasyolo.training.schedule import Cosine, Schedule, Segment
 from nasyolo.training.trainer import Trainer
@@ -33,8 +31,8 @@ from nasyolo.utils.hardware import memory_format
 
 REPORT_SECONDS = 0.25
 RECALIBRATION_IMAGES = 128
-# What the weights of a changed shape are fitted on.
-EXAMPLE_PIXELS, LEAST_EXAMPLES = 3_000_000, 4
+# Weights that move to another shape are refitted on about this many pixels, and at least this many images.
+EXAMPLE_PIXELS, MIN_EXAMPLES = 3_000_000, 4
 
 # Called with the steps taken so far and the recent loss.
 OnProgress = Callable[[int, float], None]
@@ -42,7 +40,7 @@ OnProgress = Callable[[int, float], None]
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    architecture: Architecture  # with its epochs settled
+    architecture: Architecture  # its recipe states the epochs
     data: TrainingData
     weights: Path | None
     seed: int
@@ -50,8 +48,8 @@ class Job:
     segment: Segment | None = None  # a part of the training, in place of the whole
     teacher: TrainedModel | None = None
     checkpoint: ResumeCheckpoint | None = None
-    rank: Rank = ALONE
-    precision: str = "fp32"  # that it is scored in
+    rank: Rank = Rank(0, 1)
+    precision: str = "fp32"  # for scoring
 
     @property
     def epochs(self) -> int:
@@ -79,13 +77,13 @@ class JobResult:
     metrics: dict
     seconds: float
     loaded_share: float = 0.0
-    node: str | None = None  # of a cluster
+    node: str | None = None  # the cluster node that ran it
 
 
 def starting_network(job: Job) -> Detector:
-    """On one seed, all candidates of a model start with the same values in the layers that they share."""
+    """Build the network to train. With one seed, a model's candidates start equal in the layers that they share."""
     segment, classes = job.segment, job.data.classes
-    examples = partial(_examples, job)
+    examples = partial(_draw_examples, job)
     torch.manual_seed(job.seed)
     if segment and segment.resume:
         return restore(job.architecture, len(classes), load_tensors(segment.resume))
@@ -97,8 +95,8 @@ def starting_network(job: Job) -> Detector:
     return build(job.architecture, len(classes))
 
 
-def _examples(job: Job) -> torch.Tensor:
-    count = min(RECALIBRATION_IMAGES, max(LEAST_EXAMPLES, EXAMPLE_PIXELS // job.architecture.imgsz.pixels))
+def _draw_examples(job: Job) -> torch.Tensor:
+    count = min(RECALIBRATION_IMAGES, max(MIN_EXAMPLES, EXAMPLE_PIXELS // job.architecture.imgsz.pixels))
     return Batches(job.data.train, UNAUGMENTED, count, job.seed, job.device).draw(mixing=False)[0]
 
 
@@ -114,7 +112,7 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
     trainer = Trainer(
         network, schedule, job.device, pretrained=job.weights is not None, teacher=teacher, share=rank.share_of(size)
     )
-    # Every candidate sees the same batches, and a later leg does not repeat those of an earlier one.
+    # Every candidate sees the same batches, and a later segment does not repeat those of an earlier one.
     batches = Batches(
         images, recipe, size, (job.seed, schedule.first), job.device, rank.part_of(size), job.data.classes
     )
@@ -122,15 +120,14 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
         job.checkpoint.restore(trainer, batches)
     losses, epoch_losses, reported, phase = [], list[float](), time.monotonic(), None
     for taken in range(trainer.taken, schedule.last):
-        # In tenths of an epoch, because a short run's warm-up may be shorter than one.
+        # The phase moves in tenths of an epoch, because a short run's warm-up may last less than one epoch.
         now = taken * job.epochs * 10 // job.whole_steps / 10, schedule.mixing(taken)
         if now != phase:
             phase = now
             network.enter_phase(now[0], mixing=now[1])
         losses.append(trainer.step(*batches.draw(mixing=now[1])))
-        checkpoint = (
-            job.checkpoint if rank.number == 0 and job.epochs_in(trainer.taken) > job.epochs_in(taken) else None
-        )
+        ends_epoch = job.epochs_in(trainer.taken) > job.epochs_in(taken)
+        checkpoint = job.checkpoint if rank.number == 0 and ends_epoch else None
         # Reading the loss waits for the device, so it is not done at every step.
         if checkpoint or trainer.taken == schedule.last or time.monotonic() - reported > REPORT_SECONDS:
             loss, step = torch.stack(losses).nanmean().item(), trainer.taken - schedule.first
@@ -152,33 +149,32 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
 
 
 def recalibrate(network: Detector, job: Job, on_progress: OnProgress | None = None) -> Detector:
-    """A short leg's BatchNorm statistics are those of its last few batches, which moves its score by a point or two."""
+    """Recompute the BatchNorm statistics. Those of a segment's last few batches move its score by a point or two."""
     size = batch_size(job.architecture.recipe, len(job.data.train))
     batches = Batches(job.data.train, UNAUGMENTED, size, job.seed, job.device)
 
     def images() -> Iterator[torch.Tensor]:
         for _ in range(math.ceil(RECALIBRATION_IMAGES / size)):
             yield batches.draw(mixing=False)[0].contiguous(memory_format=memory_format(job.device))
-            _still_busy(job, on_progress)
+            _heartbeat(job, on_progress)
 
     update_bn(images(), network)
     return network
 
 
 def score(network: Detector, job: Job, on_progress: OnProgress | None = None) -> dict:
-    """On the validation split, in the form that is timed: for int8, the quantised ONNX graph."""
-    images, beat = job.data.val.held_on(job.device), partial(_still_busy, job, on_progress)
-    forward = (
-        onnx_forward(onnx_graph(network, job.data.train, job.precision, beat))
-        if job.precision == "int8"
-        else torch_forward(folded(network), job.device, job.precision)
-    )
-    detections = detect_all(forward, images, job.architecture.recipe.batch, beat)
-    return coco_metrics(images.samples, detections, job.data.classes)
+    """Return the metrics on the validation split, in the precision that the network is timed in."""
+    images, heartbeat = job.data.val.held_on(job.device), partial(_heartbeat, job, on_progress)
+    trained = TrainedModel(job.architecture, job.data.classes, network)
+    if job.precision == "int8":
+        _, model = convert_to_onnx(trained, job.precision, job.data.train, heartbeat)
+    else:
+        model = TorchModel(trained, job.device, job.precision)
+    return evaluate_cached(model, images, heartbeat).metrics
 
 
-def _still_busy(job: Job, on_progress: OnProgress | None) -> None:
-    """A training goes on reporting after its last step, since that is where a worker can be paused."""
+def _heartbeat(job: Job, on_progress: OnProgress | None) -> None:
+    """Report progress after the last step too, because a worker can be paused only when it reports."""
     if on_progress:
         on_progress(job.steps, math.nan)
 

@@ -1,4 +1,4 @@
-"""BatchNorm and SiLU as one CPU kernel each way, which takes half the time of torch's two.
+"""Computes BatchNorm and SiLU in one CPU kernel forward and one backward, in half the time that torch takes.
 
 Features come flat with the channels last, as float32 or as the bits of bfloat16. Values for each channel are repeated
 over a span of several pixels, so that the inner loops fill the vector registers however few channels there are.
@@ -11,13 +11,13 @@ import numpy as np
 from numba import njit
 from numpy import float32, int32, ndarray, uint16, uint32
 
-LEAST_SPAN = 256
-# 2^x between -1/2 and 1/2 to about 1e-7, highest power first.
+MIN_SPAN = 256
+# This polynomial gives 2^x between -1/2 and 1/2 to about 1e-7. The highest power comes first.
 EXP2 = tuple(map(float32, np.polyfit(_x := np.cos(np.linspace(0, np.pi, 99)) / 2, 2**_x, 5)))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    # Not all of fastmath: a NaN must stay one, so that a diverged training is noticed.
+    # Full fastmath could drop a NaN, and so hide a diverged training.
     options = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz"}}
     try:
         return njit(function, cache=True, **options)
@@ -27,19 +27,18 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 @kernel
 def _sigmoid(x: float32) -> float32:
-    """Written out, because a call to the C library's exp would keep the loops from being vectorised."""
+    """Compute the sigmoid without the C library's exp, which would keep the loops from being vectorised."""
     power = min(max(x * float32(-1 / np.log(2)), float32(-60)), float32(60))
     whole = np.rint(power)
-    part, rising = power - whole, float32(0)
+    fraction, polynomial = power - whole, float32(0)
     for coefficient in EXP2:
-        rising = rising * part + coefficient
-    return float32(1) / (float32(1) + rising * int32(int32(int32(whole) + 127) << 23).view(float32))
+        polynomial = polynomial * fraction + coefficient
+    return float32(1) / (float32(1) + polynomial * int32(int32(int32(whole) + 127) << 23).view(float32))
 
 
 @kernel
 def _load(row: ndarray, i: int) -> Any:
-    """Numba settles the type as it compiles."""
-    if isinstance(row[i], uint16):  # type: ignore[misc]
+    if isinstance(row[i], uint16):  # type: ignore[misc]  # Numba decides this as it compiles
         return uint32(uint32(row[i]) << 16).view(float32)
     return float32(row[i])
 
@@ -53,8 +52,8 @@ def _store(row: ndarray, i: int, value: float32) -> None:
 
 
 @kernel
-def _spanned(values: ndarray) -> ndarray:
-    span = np.empty((-(-LEAST_SPAN // len(values)), len(values)), float32)
+def _tile(values: ndarray) -> ndarray:
+    span = np.empty((-(-MIN_SPAN // len(values)), len(values)), float32)
     for pixel in span:
         pixel[:] = values
     return span.ravel()
@@ -62,8 +61,8 @@ def _spanned(values: ndarray) -> ndarray:
 
 @kernel
 def forward(x: ndarray, y: ndarray, weight: ndarray, bias: ndarray, eps: float) -> tuple[ndarray, ndarray]:
-    """Fills y. Returns each channel's mean and variance."""
-    channels, span = len(weight), len(_spanned(weight))
+    """Fill y, and return each channel's mean and variance."""
+    channels, span = len(weight), len(_tile(weight))
     sums, squares = np.zeros(span), np.zeros(span)
     for start in range(0, len(x), span):
         row = x[start : start + span]
@@ -73,7 +72,7 @@ def forward(x: ndarray, y: ndarray, weight: ndarray, bias: ndarray, eps: float) 
             squares[i] += value * value
     mean = sums.reshape(-1, channels).sum(0) * channels / len(x)
     variance = np.maximum(0, squares.reshape(-1, channels).sum(0) * channels / len(x) - mean * mean)
-    centre, scale, shift = _spanned(mean), _spanned(weight / np.sqrt(variance + eps)), _spanned(bias)
+    centre, scale, shift = _tile(mean), _tile(weight / np.sqrt(variance + eps)), _tile(bias)
     for start in range(0, len(x), span):
         row, out = x[start : start + span], y[start : start + span]
         for i in range(len(row)):
@@ -92,9 +91,9 @@ def track(running_mean: ndarray, running_var: ndarray, mean: ndarray, var: ndarr
 def backward(
     x: ndarray, dy: ndarray, dx: ndarray, weight: ndarray, bias: ndarray, eps: float, mean: ndarray, variance: ndarray
 ) -> tuple[ndarray, ndarray]:
-    """Fills dx. Returns the gradients of the weight and the bias."""
+    """Fill dx, and return the gradients of the weight and the bias."""
     channels, inverse = len(weight), 1 / np.sqrt(variance + eps)
-    centre, scale, shift = _spanned(mean), _spanned(weight * inverse), _spanned(bias)
+    centre, scale, shift = _tile(mean), _tile(weight * inverse), _tile(bias)
     span = len(scale)
     sums, products = np.zeros(span, float32), np.zeros(span, float32)
     for start in range(0, len(x), span):
@@ -107,10 +106,10 @@ def backward(
             _store(out, i, slope)
             sums[i] += slope
             products[i] += slope * centred
-    of_bias, of_weight = sums.reshape(-1, channels).sum(0), products.reshape(-1, channels).sum(0) * inverse
-    level, tilt = _spanned(of_bias * (channels / len(x))), _spanned(of_weight * inverse * (channels / len(x)))
+    bias_grad, weight_grad = sums.reshape(-1, channels).sum(0), products.reshape(-1, channels).sum(0) * inverse
+    level, tilt = _tile(bias_grad * (channels / len(x))), _tile(weight_grad * inverse * (channels / len(x)))
     for start in range(0, len(x), span):
         row, out = x[start : start + span], dx[start : start + span]
         for i in range(len(row)):
             _store(out, i, (_load(out, i) - level[i] - (_load(row, i) - centre[i]) * tilt[i]) * scale[i])
-    return of_weight.astype(float32), of_bias
+    return weight_grad.astype(float32), bias_grad

@@ -1,16 +1,14 @@
-"""One training in several processes, each with a part of every batch."""
+"""Lets several processes share one training. Each takes a part of every batch."""
 
 import os
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from torch import distributed, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import distributed
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Rank:
 
     @contextmanager
     def joined(self, meeting: Path, device: torch.device) -> Iterator[None]:
-        """They meet in a file and talk on loopback, so nothing listens on the network."""
+        """Join the process group. Its members meet in a file and talk on loopback, so no port is open to others."""
         if os.name != "nt":
             loopback = "lo" if sys.platform == "linux" else "lo0"
             os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
@@ -34,15 +32,4 @@ class Rank:
         store = distributed.FileStore(str(meeting), self.count)
         distributed.init_process_group(backend, store=store, rank=self.number, world_size=self.count)
         yield
-        distributed.destroy_process_group()  # after an error this could wait for ever, and the process is killed
-
-
-ALONE = Rank(0, 1)
-
-
-def in_step_with_the_others(module: nn.Module) -> nn.Module:
-    """BatchNorm works on each process's own images, and the model gets the first one's statistics."""
-    # A 1×1 conv's gradient has two equivalent layouts, and it warns when it meets the other.
-    warnings.filterwarnings("ignore", "Grad strides do not match")
-    # A block may leave parameters out for a while, as Triplet does in its warm-up.
-    return DistributedDataParallel(module, find_unused_parameters=True)
+        distributed.destroy_process_group()  # skipped after an error, when it could wait for ever

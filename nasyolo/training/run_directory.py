@@ -1,10 +1,9 @@
-"""A model's folder while it is being trained. One process holds it, and the same training may take it up again."""
+"""Manages a model's folder during training. One process locks it, and only the same training may resume in it."""
 
 import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,52 +12,41 @@ from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import HIDDEN, LOCK, held, is_held, is_taken, numbered, read_text, remove_drafts, write_text
 
 UNFINISHED, IDENTITY, IMAGES = ".unfinished", "training.json", f"{HIDDEN}images"
-# Of the files in that folder.
+# The format of the unfinished files, and its key in the identity.
 FORMAT, VERSION = 1, "the version of nasyolo"
 
 
-@dataclass(frozen=True)
 class RunDirectory:
-    out: Path
-    identity: dict[str, Any]  # all that the result depends on, by the names that the user knows
+    def __init__(self, out: Path, identity: dict[str, Any]) -> None:
+        """`identity` holds all that the result depends on, under the names that the user knows."""
+        self.out, self.identity = out, identity | {VERSION: FORMAT}
+        self.scratch, self.images = out / UNFINISHED, out / UNFINISHED / IMAGES
+        self._busy_message = f"Another training is running in {out}. Wait for it, or give --out another folder."
 
     @classmethod
     def find(cls, out: Path | None, usual: Path, identity: dict[str, Any]) -> RunDirectory:
-        identity = identity | {VERSION: FORMAT}
-        if out:
-            cls(out, identity).require_free()
-            return cls(out, identity)
-        begun = (cls(scratch.parent, identity) for scratch in sorted(usual.parent.glob(f"*/{UNFINISHED}")))
-        if same := next((p for p in begun if p.out.name.startswith(usual.name) and p._differences() == []), None):
-            same.require_free()
-            return same
-        places = (cls(folder, identity) for folder in numbered(usual))
-        return next(p for p in places if not (is_taken(p.out) or p._checkpoints or p._is_foreign or is_held(p.scratch)))
+        """Return `out`, or else the folder where the same training began, or else a free one named like `usual`."""
+        begun = (scratch.parent for scratch in sorted(usual.parent.glob(f"*/{UNFINISHED}")))
+        namesakes = (cls(folder, identity) for folder in begun if folder.name.startswith(usual.name))
+        if run := cls(out, identity) if out else next((run for run in namesakes if run._differences() == []), None):
+            if is_held(run.scratch):
+                raise InputError(run._busy_message)
+            run._require_usable()
+            return run
+        runs = (cls(folder, identity) for folder in numbered(usual) if not is_taken(folder))
+        return next(run for run in runs if not (run._checkpoints or run._is_foreign or is_held(run.scratch)))
 
-    @property
-    def scratch(self) -> Path:
-        return self.out / UNFINISHED
-
-    @property
-    def images(self) -> Path:
-        return self.scratch / IMAGES
-
-    def checkpoint(self, whose: str = "model") -> ResumeCheckpoint:
-        return ResumeCheckpoint(self.scratch / f"{whose}.safetensors")
-
-    def require_free(self) -> None:
-        if is_held(self.scratch):
-            raise InputError(self._busy)
-        self._require_ours()
+    def checkpoint(self, role: str = "model") -> ResumeCheckpoint:
+        return ResumeCheckpoint(self.scratch / f"{role}.safetensors")
 
     @contextmanager
-    def entered(self) -> Iterator[None]:
-        """The model is finished once the block ends well."""
-        was_there = self.out.exists()
+    def lock(self) -> Iterator[None]:
+        """Lock the folder. If the block succeeds, the unfinished files are removed; if it fails, checkpoints stay."""
+        existed = self.out.exists()
         try:
-            with held(self.scratch, self._busy):
-                self._require_ours()
-                self._remove_images()
+            with held(self.scratch, self._busy_message):
+                self._require_usable()
+                shutil.rmtree(self.images, ignore_errors=True)
                 remove_drafts(self.out)
                 write_text(self.scratch / IDENTITY, json.dumps(self.identity))
                 try:
@@ -68,7 +56,7 @@ class RunDirectory:
                         (self.scratch / IDENTITY).unlink()
                     raise
                 finally:
-                    self._remove_images()
+                    shutil.rmtree(self.images, ignore_errors=True)
                 for file in (*self._checkpoints, self.scratch / IDENTITY):
                     file.unlink()
         finally:
@@ -76,34 +64,27 @@ class RunDirectory:
                 with suppress(OSError):  # each folder goes only if it is empty
                     (self.scratch / LOCK).unlink()
                     self.scratch.rmdir()
-                    if not was_there:
+                    if not existed:
                         self.out.rmdir()
-
-    def _remove_images(self) -> None:
-        shutil.rmtree(self.images, ignore_errors=True)
-
-    @property
-    def _busy(self) -> str:
-        return f"Another training is running in {self.out}. Wait for it, or give --out another folder."
 
     @property
     def _checkpoints(self) -> list[Path]:
-        return [file for whose in ("model", "teacher") if (file := self.checkpoint(whose).file).exists()]
+        return [file for role in ("model", "teacher") if (file := self.checkpoint(role).file).exists()]
 
     @property
     def _is_foreign(self) -> bool:
-        """The scratch folder holds files that no training of ours has left."""
+        """Return whether the scratch folder holds files that nasyolo did not write."""
         return self._differences() is None and is_taken(self.scratch)
 
     def _differences(self) -> list[str] | None:
-        """From the unfinished training that is there, if one is."""
+        """Return the settings in which the folder's unfinished training differs from this one, or None without one."""
         with suppress(InputError, ValueError):
             stored = json.loads(read_text(self.scratch / IDENTITY))
             if isinstance(stored, dict) and VERSION in stored:
                 return [name for name, value in self.identity.items() if stored.get(name) != value]
         return None
 
-    def _require_ours(self) -> None:
+    def _require_usable(self) -> None:
         differences = self._differences()
         if differences and self._checkpoints:
             raise InputError(

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from nasyolo.families.detector import Detector
-from nasyolo.latency.runtimes.base import Inference, Runtime
+from nasyolo.latency.runtimes.base import Runtime
+from nasyolo.latency.timing import Call
 from nasyolo.models import INPUT, OUTPUT
 from nasyolo.utils.errors import RunError
 from nasyolo.utils.extras import extra
@@ -15,7 +16,7 @@ from nasyolo.utils.extras import extra
 
 @cache
 def _logger() -> Any:
-    """TensorRT keeps the first one that it is given for the whole process."""
+    """Return the process's one logger, since TensorRT keeps using the first that it is given."""
     trt = extra("tensorrt")
     return trt.Logger(trt.Logger.ERROR)
 
@@ -23,10 +24,10 @@ def _logger() -> Any:
 class TensorRt(Runtime):
     name = "tensorrt"
     precisions = {"cuda": ("fp16", "fp32")}
-    # Candidates share most of their layers. With this, each is tuned once and runs the same kernels in all.
+    # Candidates share most layers. This cache tunes each layer once, so it runs the same kernel in all of them.
     _timing_cache = b""
 
-    def load(self, deployed: Detector, image: Tensor) -> Inference:
+    def load(self, deployed: Detector, image: Tensor) -> Call:
         trt, logger = extra(self.name), _logger()
         with torch.cuda.device(self.device):
             builder = trt.Builder(logger)

@@ -1,0 +1,152 @@
+"""Writes a trained network into its folder, with its scores and pictures."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from nasyolo import __version__
+from nasyolo.commands.export import difference
+from nasyolo.commands.train_source import TrainSource
+from nasyolo.data import Sample, read_dataset
+from nasyolo.data.cache import CachedImages
+from nasyolo.data.draw import save_tiles, tile_of
+from nasyolo.data.findings import Findings
+from nasyolo.data.leaks import leaks
+from nasyolo.data.sampling import balanced
+from nasyolo.data.seen import LEAKED, TRAIN, VAL, SeenImages
+from nasyolo.data.sources import perceptual_hashes, read_pixels
+from nasyolo.families.detector import Detector
+from nasyolo.inference import CONFIDENCE
+from nasyolo.inference.model import Model, load_onnx
+from nasyolo.inference.torch_model import TorchModel
+from nasyolo.models import CURVES, FLOAT_ONNX, ONNX, SAMPLES, SEEN_IMAGES
+from nasyolo.models.counts import count
+from nasyolo.models.folder import TrainedModel
+from nasyolo.training.detect import convert_to_onnx, evaluate_cached
+from nasyolo.training.inputs import Inputs
+from nasyolo.training.job import Job
+from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import cache_folder, staged
+from nasyolo.utils.hardware import CPU
+from nasyolo.utils.observer import Observer
+
+SHOWN_IMAGES, NAMED_CLASSES = 6, 10
+
+
+@dataclass(frozen=True)
+class ModelWriter:
+    source: TrainSource
+    inputs: Inputs
+    job: Job
+    out: Path
+    observer: Observer
+
+    def write(self, network: Detector) -> dict[str, Any]:
+        """Save the network, export it and score it. Return the metrics."""
+        job, dataset = self.job, self.inputs.dataset
+        on_cpu = network.cpu().to(memory_format=torch.contiguous_format)
+        trained = TrainedModel(job.architecture, job.data.classes, on_cpu)
+        trained.save(self.out, demo=self.inputs.demo)
+        test, leaked = self._record_seen_images()
+        model, onnx_difference = self._export(trained)
+        val = evaluate_cached(model, job.data.val)
+        losses = job.checkpoint.losses if job.checkpoint else []
+        by_epoch = [(step * job.epochs / job.steps, loss) for step, loss in losses]
+        _save_curves(by_epoch, val.precision_curves, self.out)
+        _save_samples(job.data.val.samples, val.detections, job.data.classes, self.out)
+        return {
+            **val.metrics,
+            **asdict(count(network, job.architecture.imgsz)),
+            "demo": self.inputs.demo,
+            "data": self.inputs.data_name,
+            "data_path": str(dataset.source),
+            "split": "val",
+            "images": len(job.data.val),
+            "boxes": dataset.val_boxes,
+            "precision": self.source.precision,
+            "epochs": job.epochs,
+            "seed": job.seed,
+            "weights_loaded": network.loaded_share,
+            "nasyolo": __version__,
+            "onnx_difference": onnx_difference,
+            "test": self._score_test(model, test, leaked) if test or leaked else None,
+        }
+
+    def _export(self, trained: TrainedModel) -> tuple[Model, float]:
+        """Write the ONNX files. Return the model as it is delivered, and how far the fp32 file is from torch."""
+        target, precision = self.source.target, self.source.precision
+        # Where the runtime is torch, the folder itself is what was timed.
+        is_converted = target is not None and precision != "fp32" and target.runtime != "torch"
+        trained.export(fp32_file := self.out / (FLOAT_ONNX if is_converted else ONNX))
+        gap = difference(TorchModel(trained, CPU, "fp32"), load_onnx(fp32_file), self.job.data.val.samples)
+        if not is_converted:
+            return TorchModel(trained, self.job.device, precision), gap
+        graph, model = convert_to_onnx(trained, precision, self.job.data.train)
+        trained.export(self.out / ONNX, graph)
+        return model, gap
+
+    def _record_seen_images(self) -> tuple[list[Sample], list[Sample]]:
+        """Save which images the model has seen. Return the unseen test images, and those that share a source."""
+        dataset, test = self.inputs.dataset, []
+        train, val = dataset.splits["train"], dataset.splits["val"]
+        try:  # the test split is first read here, so that nothing before can depend on it
+            test = read_dataset(dataset.source, to_train=False).splits.get("test", [])
+        except InputError as error:
+            self.observer.notice(f"The test split is not scored: {error}")
+        seen = [*train, *val]
+        hashes, digests = read_pixels([*seen, *test], Findings()) if test else (perceptual_hashes(seen), {})
+        leaked = leaks(seen, test, hashes, digests)
+        SeenImages.of({TRAIN: train, VAL: val, LEAKED: list(leaked)}, hashes).save(self.out / SEEN_IMAGES)
+        return [sample for sample in test if sample not in leaked], list(leaked)
+
+    def _score_test(self, model: Model, test: list[Sample], leaked: list[Sample]) -> dict[str, Any] | None:
+        try:
+            if not test:
+                raise InputError("its images, or their photos or videos, are also in training or validation.")
+            if all(sample.ignored.all() for sample in test):
+                raise InputError("it has no labelled object.")
+            images = CachedImages(test, model.size, self.job.data.val.file.with_name("test.rgb"))
+        except InputError as error:
+            self.observer.notice(f"The test split is not scored: {error}")
+            return None
+        with closing(images):
+            return evaluate_cached(model, images).metrics | {"images": len(test), "left_out": len(leaked)}
+
+
+def _save_samples(
+    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], folder: Path
+) -> None:
+    """Draw a few images twice: with their labels, and with the predictions."""
+    found, tiles = dict(zip(samples, detections, strict=True)), []
+    for sample in balanced(samples, min(len(samples), SHOWN_IMAGES)):
+        kept = found[sample][found[sample][:, 4] > CONFIDENCE]
+        tiles += [tile_of(sample, classes, f"{sample.image.name}: labels"), tile_of(sample, classes, "predicted", kept)]
+    save_tiles(tiles, folder / SAMPLES)
+
+
+def _save_curves(losses: Sequence[Sequence[float]], precisions: dict[str, np.ndarray], folder: Path) -> None:
+    """Plot the (epoch, loss) pairs, and each class's precision at evenly spaced recalls."""
+    os.environ.setdefault("MPLCONFIGDIR", str(cache_folder("matplotlib")))  # or it writes in the user's home
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    left.plot(*np.reshape(losses, (-1, 2)).T)
+    left.set(title="Training loss", xlabel="epoch")
+    named = len(precisions) <= NAMED_CLASSES
+    for name, curve in precisions.items():
+        style = {"label": f" {name[:30]}".replace("$", r"\$")} if named else {"color": "0.8"}
+        right.plot(np.linspace(0, 1, len(curve)), curve, linewidth=1, **style)
+    mean = np.mean(list(precisions.values()), 0)
+    right.plot(np.linspace(0, 1, len(mean)), mean, "k", linewidth=2, label=" all classes")
+    right.set(title="On validation, at IoU 0.5", xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+    right.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    with warnings.catch_warnings(action="ignore"), staged(folder / CURVES) as file:  # the font may lack some letters
+        figure.savefig(file, dpi=110)
