@@ -1,4 +1,4 @@
-"""The GPU tests, then a real search and a real training on CUDA, all within 8 minutes."""
+"""Runs the GPU tests, then a real search and a real training on CUDA, all within 8 minutes."""
 
 import json
 import subprocess

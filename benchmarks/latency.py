@@ -1,4 +1,4 @@
-"""Whether latencies hold: on a quiet machine, and while another process keeps a core busy.
+"""Checks how repeatable latencies are: on a quiet machine, and while another process keeps a core busy.
 
 It times a model ten times against a reference, and two models up to about 10% apart ten times in separate timings.
 Then, on Linux, it times each runtime alone and with two busy processes on its own core.
@@ -49,7 +49,7 @@ def main() -> None:
     [known] = meter.calibrate([reference])
 
     def timed(architecture) -> float:
-        """As a search first times a candidate, in a session of its own."""
+        """Time the architecture in a new session, as a search first times a candidate."""
         fresh = Meter(runtime, 3, Observer())
         fresh.remember([(reference, known)])
         return fresh.measure([architecture], reference)[0].latency_ms / known.latency_ms
@@ -58,16 +58,16 @@ def main() -> None:
         parse_space(f"{STOCK}attention: {dict.fromkeys(SITES[:count], 'lka')}").first() for count in range(len(SITES))
     )
     costs = dict(zip([faster, *others], meter.measure([faster, *others], reference), strict=True))
-    slower = min(others, key=lambda each: abs(costs[each].latency_ms / costs[faster].latency_ms - 1.1))
+    slower = min(others, key=lambda other: abs(costs[other].latency_ms / costs[faster].latency_ms - 1.1))
     load = multiprocessing.get_context("spawn").Process(target=spin, daemon=True)
     for condition in ("quiet", "loaded"):
         if condition == "loaded":
             load.start()
-        own, other = zip(*((timed(faster), timed(slower)) for _ in range(TIMINGS)), strict=True)
+        fast, slow = zip(*((timed(faster), timed(slower)) for _ in range(TIMINGS)), strict=True)
         print(
-            f"{condition:<7} ten timings span {max(own) / min(own) - 1:.1%}; a model "
-            f"{statistics.median(other) / statistics.median(own) - 1:.1%} slower keeps its place in "
-            f"{sum(a < b for a in own for b in other)} of {TIMINGS**2} pairings"
+            f"{condition:<7} ten timings span {max(fast) / min(fast) - 1:.1%}; a model "
+            f"{statistics.median(slow) / statistics.median(fast) - 1:.1%} slower keeps its place in "
+            f"{sum(a < b for a in fast for b in slow)} of {TIMINGS**2} pairings"
         )
     load.kill()
     for name in ("onnxruntime", "openvino", "torch") if sys.platform == "linux" else ():

@@ -1,4 +1,4 @@
-"""Ultralytics as the peer: its copy of a dataset, its own process, and its models under nasyolo's evaluator."""
+"""Runs Ultralytics in its own process on a copy of a dataset, and scores its models with nasyolo's evaluator."""
 
 import json
 import os
@@ -23,7 +23,7 @@ TUNING |= {"nbs": 16, "warmup_epochs": 1, "warmup_bias_lr": 0.0}
 
 
 def copy_as_yolo(dataset: Dataset, folder: Path) -> Path:
-    """The peer reads only this format, and writes into what it reads."""
+    """Copy the dataset in YOLO format, since Ultralytics reads no other and writes into its data."""
     if (folder / "data.yaml").exists():
         return folder / "data.yaml"
     for split in ("train", "val"):
@@ -41,7 +41,7 @@ def copy_as_yolo(dataset: Dataset, folder: Path) -> Path:
 
 
 def run_script(name: str, folder: Path, *arguments: object) -> None:
-    """Offline, and with Ultralytics' settings kept in the folder."""
+    """Run a script of this directory offline, with Ultralytics' settings kept in `folder`."""
     settings = folder / "settings"
     (settings / "Ultralytics").mkdir(parents=True, exist_ok=True)
     # Without this font Ultralytics would go to the network for one.
@@ -54,7 +54,7 @@ def run_script(name: str, folder: Path, *arguments: object) -> None:
 
 
 def train(job: Job, data: Path, folder: Path, threads: int = 0, **tuning: Any) -> dict[str, Any]:
-    """The job as `YOLO.train()` does it: its seconds without the imports, and its weights. A finished run is reused."""
+    """Run the job with `YOLO.train()`, or reuse a finished run. Return its weights and its seconds without imports."""
     if not (folder / "run.json").exists():
         size, device = max(job.architecture.imgsz), "cpu" if job.device.type == "cpu" else job.device.index
         arguments = {"data": str(data), "imgsz": size, "epochs": job.epochs, "seed": job.seed, "device": device}

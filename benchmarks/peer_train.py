@@ -1,4 +1,4 @@
-"""Runs `YOLO.train()` once, in a process that holds nothing of nasyolo, and writes its time to PROJECT/run.json.
+"""Runs `YOLO.train()` once, in a process without nasyolo, and writes its time to PROJECT/run.json.
 
 Usage: peer_train.py MODEL THREADS ARGUMENTS. The last is JSON, and THREADS is 0 to leave them to Ultralytics.
 """

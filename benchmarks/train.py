@@ -1,4 +1,4 @@
-"""`nasyolo train` beside `YOLO.train()`, both with their defaults: YOLO11n from the same weights, on several seeds.
+"""Compares `nasyolo train` with `YOLO.train()`, both on their defaults: YOLO11n from one checkpoint, on several seeds.
 
 nasyolo's evaluator scores both on the validation split. Our clock covers the whole command, from its imports to the
 ONNX file and the test split. The peer's leaves out its imports.
@@ -25,8 +25,8 @@ from nasyolo.training.job import Job
 EXISTING = click.Path(exists=True, resolve_path=True, path_type=Path)
 
 
-def run_ours(job: Job, data: Path, folder: Path) -> tuple[float, float]:
-    """Its seconds and its score. A finished run is reused."""
+def run_nasyolo(job: Job, data: Path, folder: Path) -> tuple[float, float]:
+    """Run `nasyolo train`, or reuse a finished run. Return its seconds and its score."""
     if not (record := folder / "run.json").exists():
         folder.mkdir(parents=True)
         (file := folder / "stock.yaml").write_text(job.architecture.to_yaml())
@@ -44,16 +44,17 @@ def compare(data: Path, stock: Architecture, weights: Path, seeds: int, runs: Pa
         peer.copy_as_yolo(dataset, runs / "data"),
     )
     first = Job(architecture=stock, data=images, weights=weights, seed=0, device=torch.device("cpu"))
-    theirs, ours = [], []
+    peer_runs, nasyolo_runs = [], []
     for job in (replace(first, seed=seed) for seed in range(seeds)):
         run = peer.train(job, copy, runs / (name := f"{stock.imgsz}-{job.epochs}-seed{job.seed}"))
-        theirs.append((run["seconds"], peer.map_of(run, job)))
-        ours.append(run_ours(job, data, runs / f"nasyolo-{name}"))
-    for name, own in (("YOLO.train()", theirs), ("nasyolo", ours)):
-        seconds, scores = zip(*own, strict=True)
-        each = ", ".join(f"{value:.1f}" for value in scores)
-        print(f"{dataset.name:<10}{name:<13}{mean(seconds):5.0f} s, mAP {mean(scores):.1f} ({each})")
-    print(f"{dataset.name:<10}{'ratio':<13}{sum(s for s, _ in theirs) / sum(s for s, _ in ours):5.2f}", flush=True)
+        peer_runs.append((run["seconds"], peer.map_of(run, job)))
+        nasyolo_runs.append(run_nasyolo(job, data, runs / f"nasyolo-{name}"))
+    for name, results in (("YOLO.train()", peer_runs), ("nasyolo", nasyolo_runs)):
+        seconds, scores = zip(*results, strict=True)
+        listed = ", ".join(f"{value:.1f}" for value in scores)
+        print(f"{dataset.name:<10}{name:<13}{mean(seconds):5.0f} s, mAP {mean(scores):.1f} ({listed})")
+    ratio = sum(seconds for seconds, _ in peer_runs) / sum(seconds for seconds, _ in nasyolo_runs)
+    print(f"{dataset.name:<10}{'ratio':<13}{ratio:5.2f}", flush=True)
 
 
 @click.command(help=__doc__)

@@ -1,8 +1,8 @@
-"""Trials per hour: nasyolo's workers beside `YOLO.train()`, with its defaults and with its best tuning.
+"""Compares the trials per hour of nasyolo's workers and `YOLO.train()`, on its defaults and with its best tuning.
 
 All train YOLO11n on the same images for the same epochs, and nasyolo's evaluator scores them all. nasyolo then runs
 half the epochs too, since a shorter trial that scores no lower is as good, and on a CPU with bf16 also without it.
-Every clock takes in decoding the images, and leaves out imports.
+Every time includes decoding the images, and leaves out imports.
 """
 
 import math
@@ -46,7 +46,7 @@ def _work(dtype: torch.dtype, job: Job | None, on_progress: OnProgress) -> JobRe
         return run_job(job, on_progress)
 
 
-def run_ours(workers: WorkerPool, dataset: Dataset, job: Job, rounds: int, folder: Path) -> Pace:
+def run_nasyolo(workers: WorkerPool, dataset: Dataset, job: Job, rounds: int, folder: Path) -> Pace:
     start, trials = time.perf_counter(), rounds * workers.count
     job = replace(job, data=TrainingData.decoded(dataset, job.architecture.imgsz, folder))
     ends = dict(outcomes(workers, [replace(job, seed=seed) for seed in range(trials)])).values()
@@ -90,16 +90,18 @@ def main(data: Path, weights: Path | None, imgsz: int, epochs: int, rounds: int,
         }
         default, *tuned = (pace.per_hour for pace in paces.values())
         for dtype, length in [*((dtype, epochs) for dtype in dtypes), (training_dtype(device), math.ceil(epochs / 2))]:
-            label, own = f"nasyolo, {precision_name(dtype)}, {length} epochs", stock.lasting(length)
+            label, architecture = f"nasyolo, {precision_name(dtype)}, {length} epochs", stock.lasting(length)
             with local_workers(partial(_work, dtype), count, cores // count) as workers:
                 list(workers.run(dict.fromkeys(range(count))))
-                paces[label] = run_ours(workers, dataset, replace(job, architecture=own), rounds, scratch / label)
+                paces[label] = run_nasyolo(
+                    workers, dataset, replace(job, architecture=architecture), rounds, scratch / label
+                )
     print(f"{dataset.name} at {imgsz} px, {epochs} epochs; {device_name(device)}, {cores} cores")
     print(f"{'':<26}{'an hour':>8}{'× defaults':>12}{'× tuned':>9}  mAP")
     for label, pace in paces.items():
         ratios = f"{pace.per_hour / default:12.2f}{pace.per_hour / max(tuned):9.2f}"
-        each = ", ".join(f"{score:.1f}" for score in pace.scores)
-        print(f"{label:<26}{pace.per_hour:8.1f}{ratios}  {mean(pace.scores):.1f} ({each})")
+        listed = ", ".join(f"{score:.1f}" for score in pace.scores)
+        print(f"{label:<26}{pace.per_hour:8.1f}{ratios}  {mean(pace.scores):.1f} ({listed})")
 
 
 if __name__ == "__main__":

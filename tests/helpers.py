@@ -30,7 +30,7 @@ def write(name, text):
 
 @torch.no_grad()
 def as_if_trained(network, images, forward=None):
-    """Leaves no weight at its start, and gives BatchNorm real statistics, so that every layer shows in the output."""
+    """Change every weight and give BatchNorm real statistics, so that every layer affects the output."""
     for parameter in network.parameters():
         if parameter.requires_grad:
             parameter.add_(torch.randn_like(parameter), alpha=0.1 if parameter.ndim == 1 else 0.01)
@@ -56,24 +56,24 @@ def assert_same_output(actual, expected):
 
 
 def assert_ultralytics_agrees(file, images):
-    """Stock Ultralytics on our ONNX file finds what we do, under the same names."""
+    """Check that stock Ultralytics finds the same boxes and class names in our ONNX file as we do."""
     from ultralytics import YOLO
 
-    ours, theirs = load_model(file), YOLO(str(file))
+    model, peer = load_model(file), YOLO(str(file))
     for image in images:
-        [result], [rows] = theirs.predict(str(image), conf=0.3, verbose=False), ours.detect([read_rgb(image)], 0.3)
-        assert list(result.names.values()) == list(ours.classes)
+        [result], [rows] = peer.predict(str(image), conf=0.3, verbose=False), model.detect([read_rgb(image)], 0.3)
+        assert list(result.names.values()) == list(model.classes)
         assert len(rows)
         torch.testing.assert_close(result.boxes.data, torch.from_numpy(rows), atol=0.05, rtol=0)
 
 
 def words(text):
-    """Without the line breaks and padding that a terminal's width gave it."""
+    """Return the text without the line breaks and padding that the terminal's width added."""
     return " ".join(text.split())
 
 
-def constant_model(file, boxes, size=(64, 64), names=("cat",)):
-    """An ONNX detector that finds these boxes of its first class, as corners in its input, in every image."""
+def constant_model(file, boxes, size=(64, 64), names=("cat",), **metadata):
+    """Write an ONNX detector that always finds these boxes, of the first class. They are corners in its input."""
     corners = np.array(boxes, np.float32).reshape(-1, 4)
     output = np.zeros((1, 4 + len(names), len(corners)), np.float32)
     output[0, :4] = np.hstack(((corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2])).T
@@ -85,6 +85,6 @@ def constant_model(file, boxes, size=(64, 64), names=("cat",)):
         [onnx.helper.make_tensor_value_info("output0", onnx.TensorProto.FLOAT, output.shape)],
     )
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)], ir_version=8)
-    onnx.helper.set_model_props(model, {"names": str(dict(enumerate(names))), "imgsz": str(list(size))})
+    onnx.helper.set_model_props(model, {"names": str(dict(enumerate(names))), "imgsz": str(list(size))} | metadata)
     onnx.save(model, file)
     return Path(file)

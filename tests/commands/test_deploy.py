@@ -1,4 +1,4 @@
-"""`predict` and `export`."""
+"""Tests of `predict` and `export` with a trained model."""
 
 import json
 import shutil
@@ -29,11 +29,11 @@ def predict(nasyolo, model):
 
 
 def boxes_of(record):
-    return torch.tensor([each["box"] for each in record["detections"]]).view(-1, 4)
+    return torch.tensor([detection["box"] for detection in record["detections"]]).view(-1, 4)
 
 
 def test_boxes_are_in_the_original_image_whatever_its_size_and_turn(predict, model, shapes):
-    """A YOLOX is scored on the labels themselves, which it has never seen at this size."""
+    """The photos are three times as large as the training images, and stored on their side."""
     samples, exif, hits = read_dataset(shapes).splits["val"], Image.Exif(), []
     exif[0x0112] = 6
     Path("photos").mkdir()
@@ -48,13 +48,13 @@ def test_boxes_are_in_the_original_image_whatever_its_size_and_turn(predict, mod
 
 
 def test_its_labels_read_back_as_a_dataset(predict, shapes):
-    records = predict(shapes / "images/val", "--save", "labels", "--out", "own")["predictions"]
-    assert [path.name for path in Path("own").iterdir()] == ["labels"]
-    shutil.copytree(shapes / "images/val", "own/images")
-    dataset = read_dataset(Path("own"), to_train=False)
+    records = predict(shapes / "images/val", "--save", "labels", "--out", "labelled")["predictions"]
+    assert [path.name for path in Path("labelled").iterdir()] == ["labels"]
+    shutil.copytree(shapes / "images/val", "labelled/images")
+    dataset = read_dataset(Path("labelled"), to_train=False)
     for sample, record in zip(dataset.splits["train"], records, strict=True):
         np.testing.assert_allclose(sample.boxes, boxes_of(record), atol=0.01)
-        assert [dataset.classes[k] for k in sample.labels] == [each["name"] for each in record["detections"]]
+        assert [dataset.classes[k] for k in sample.labels] == [detection["name"] for detection in record["detections"]]
 
 
 def test_a_video_is_drawn_frame_for_frame(predict, shapes):
@@ -92,11 +92,11 @@ def test_onnx_runs_without_torch(model, shapes):
 
 
 def test_a_stock_pt_gives_ultralytics_output():
-    theirs, image = ultralytics_model("yolo11n", 80), torch.rand(1, 3, 64, 64)
-    torch.save({"model": theirs, "train_args": {"imgsz": 64}}, "best.pt")
-    ours = api.load_model("best.pt", "cpu")
-    assert (ours.size, len(ours.classes)) == ((64, 64), 80)
-    assert_same_output(ours.run(image.numpy()), theirs(image)[0].detach())
+    stock, image = ultralytics_model("yolo11n", 80), torch.rand(1, 3, 64, 64)
+    torch.save({"model": stock, "train_args": {"imgsz": 64}}, "best.pt")
+    loaded = api.load_model("best.pt", "cpu")
+    assert (loaded.size, len(loaded.classes)) == ((64, 64), 80)
+    assert_same_output(loaded.run(image.numpy()), stock(image)[0].detach())
 
 
 @pytest.mark.parametrize(
@@ -127,6 +127,6 @@ def test_an_export_keeps_the_score(nasyolo, model, shapes, options, name, points
 
 
 def test_an_export_that_differs_is_not_kept(nasyolo, model, monkeypatch):
-    monkeypatch.setattr("nasyolo.inference.model.OnnxModel.run", lambda self, inputs: np.zeros((1, 7, 189), np.float32))
+    monkeypatch.setattr("nasyolo.inference.ort.OnnxForward.__call__", lambda *_: np.zeros((1, 7, 189), np.float32))
     assert "was not kept" in nasyolo("export", model, "--out", "out/m.onnx", status=1).stderr
     assert not list(Path("out").iterdir())

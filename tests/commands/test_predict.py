@@ -24,7 +24,7 @@ def predict(nasyolo):
 
 
 def video(name, frames=3, codec="MJPG"):
-    """Written by OpenCV, which our reader does not use."""
+    """Write a video with OpenCV, which our reader does not use."""
     Path(name).parent.mkdir(exist_ok=True)
     writer, draws = cv2.VideoWriter(name, cv2.VideoWriter.fourcc(*codec), 12, (96, 64)), np.random.default_rng(0)
     for _ in range(frames):
@@ -93,9 +93,9 @@ def test_a_phones_video_is_turned_upright(predict):
         pixels[:16, :16] = 255
         container.mux([*stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")), *stream.encode()])
     predict("a.mp4", "--conf", 1)
-    ours, theirs = (cv2.VideoCapture(file).read()[1].astype(int) for file in ("predictions/a/images/a.mp4", "a.mp4"))
-    assert ours.shape == theirs.shape == (96, 64, 3)
-    assert np.abs(ours - theirs).mean() < 2
+    drawn, source = (cv2.VideoCapture(file).read()[1].astype(int) for file in ("predictions/a/images/a.mp4", "a.mp4"))
+    assert drawn.shape == source.shape == (96, 64, 3)
+    assert np.abs(drawn - source).mean() < 2
 
 
 def test_a_playlist_opens_no_other_file(predict):

@@ -14,7 +14,7 @@ from nasyolo.data.demo import write_shapes
 def data(monkeypatch):
     monkeypatch.setattr("nasyolo.commands.train.usable_cores", torch.get_num_threads)
     write_shapes(Path("data"), {"train": 32, "val": 4, "test": 6})
-    write("a.yaml", "model: yolo11n\nimgsz: 64\ntrain: {batch: 8}")
+    write("a.yaml", "model: yolo11n\nimgsz: 64\nwidth: 0.5\nlevels: p3-p4\ntrain: {batch: 8}")
     return Path("data")
 
 
@@ -30,6 +30,7 @@ def test_train_scores_it_as_val_does(nasyolo, data):
     metrics = json.loads(Path("m/metrics.json").read_text())
     again = json.loads(nasyolo("val", "m", "--split", "test", "--json").stdout)
     assert metrics["map"] != metrics["test"]["map"] == pytest.approx(again["map"], abs=0.01)
+    assert again["map"] > 1
     assert f"mAP {again['map']:.1f}" in text
     assert (metrics["images"], metrics["test"]["images"]) == (4, 6)
 

@@ -14,21 +14,27 @@ from nasyolo.models.folder import TrainedModel
 
 
 @pytest.fixture
-def val(nasyolo, model):
+def val(nasyolo, model, monkeypatch):
+    """Runs `val` without its timing, which takes longer than the scoring."""
+    monkeypatch.setattr("nasyolo.commands.val.time_model", lambda model: (1.0, "nothing"))
     return lambda *options: json.loads(nasyolo("val", model, "--json", *options).stdout)
 
 
-def test_val_repeats_the_score_of_training(val, model):
-    trained, again = json.loads((model / "metrics.json").read_text()), val()
+def test_val_repeats_the_score_of_training(nasyolo, model):
+    trained, again = (
+        json.loads((model / "metrics.json").read_text()),
+        json.loads(nasyolo("val", model, "--json").stdout),
+    )
     assert trained["map"] > 30
     assert (again["map"], again["recall"]) == pytest.approx((trained["map"], trained["recall"]), abs=0.05)
     assert again["fps"] == pytest.approx(1000 / again["latency_ms"])
+    assert "onnxruntime" in again["timed_on"]
     assert "warmup_epochs: 2.5" in (model / "architecture.yaml").read_text()
 
 
-def test_its_onnx_file_scores_the_same(val, nasyolo, model):
+def test_its_onnx_file_scores_the_same(nasyolo, model):
     by_onnx = json.loads(nasyolo("val", model / "model.onnx", "--json").stdout)
-    assert by_onnx["map"] == pytest.approx(val()["map"], abs=0.05)
+    assert by_onnx["map"] == pytest.approx(json.loads((model / "metrics.json").read_text())["map"], abs=0.05)
     assert "onnxruntime" in by_onnx["timed_on"]
 
 
@@ -64,7 +70,7 @@ def test_a_failed_export_does_not_lose_the_training(nasyolo, shapes, monkeypatch
 
     monkeypatch.setattr("nasyolo.models.folder.to_onnx", no_room)
     monkeypatch.setattr("nasyolo.commands.train.claim_cpu", lambda threads: None)
-    file = write("a.yaml", "model: yolox-nano\nimgsz: 64")
+    file = write("a.yaml", "model: yolox-nano\nimgsz: 64\nwidth: 0.25")
     nasyolo("train", file, "--data", shapes, "--weights", "none", "--epochs", 1, "--out", "m", status=1)
     assert TrainedModel.load(Path("m")).classes == ["disc", "square", "triangle"]
 

@@ -8,8 +8,8 @@ from pycocotools.cocoeval import COCOeval
 from torchvision.ops import nms
 
 from nasyolo.data import Sample, read_dataset
+from nasyolo.families.nms import non_max_suppression
 from nasyolo.inference.evaluator import coco_metrics
-from nasyolo.inference.suppress import suppress
 
 KEYS = [
     "map",
@@ -58,7 +58,7 @@ def by_pycocotools(samples, detections, classes):
     truth.dataset = {
         "images": [{"id": i} for i in range(len(samples))],
         "categories": [{"id": k} for k in range(len(classes))],
-        "annotations": [each | {"id": n} for n, each in enumerate(objects, 1)],
+        "annotations": [entry | {"id": n} for n, entry in enumerate(objects, 1)],
     }
     truth.createIndex()
     found = [
@@ -75,11 +75,11 @@ def by_pycocotools(samples, detections, classes):
 
 def assert_equals_pycocotools(samples, classes, random):
     detections = noisy_detections(samples, random)
-    ours, theirs = coco_metrics(samples, detections, classes), by_pycocotools(samples, detections, classes)
-    assert 5 < ours["map"] < 95
-    expected = [None if value < 0 else 100 * value for value in [*theirs.stats[:6], *theirs.stats[8:]]]
-    assert [ours[key] for key in KEYS] == pytest.approx(expected, abs=1e-6)
-    assert ours["per_class"][classes[1]] == pytest.approx(100 * theirs.eval["precision"][:, :, 1, 0, -1].mean())
+    metrics, reference = coco_metrics(samples, detections, classes), by_pycocotools(samples, detections, classes)
+    assert 5 < metrics["map"] < 95
+    expected = [None if value < 0 else 100 * value for value in [*reference.stats[:6], *reference.stats[8:]]]
+    assert [metrics[key] for key in KEYS] == pytest.approx(expected, abs=1e-6)
+    assert metrics["per_class"][classes[1]] == pytest.approx(100 * reference.eval["precision"][:, :, 1, 0, -1].mean())
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -104,14 +104,14 @@ def test_perfect_is_100_and_nothing_is_0():
 def test_suppression_works_within_a_class():
     cells = [[20, 20, 10, 10, 0.9, 0], [20, 21, 10, 10, 0.8, 0.7], [50, 50, 10, 20, 0.6, 0]]
     expected = [[15, 15, 25, 25, 0.9, 0], [15, 16, 25, 26, 0.7, 1], [45, 40, 55, 60, 0.6, 0]]
-    torch.testing.assert_close(suppress(np.array(cells).T), np.float32(expected))
+    torch.testing.assert_close(non_max_suppression(np.array(cells).T, 0.001, 100), np.float32(expected))
 
 
 @pytest.mark.parametrize("spread", [4, 40, 400])
 def test_suppression_is_that_of_all_candidates(spread):
-    """Crowded boxes need more than the best few, and scattered ones do not."""
+    """With a small spread NMS must try more than its first few candidates; with a large one it stops early."""
     centres, scores = spread * torch.rand(2, 2000), torch.rand(1, 2000)
     boxes = torch.cat((centres - 15, centres + 15)).T
     expected = boxes[nms(boxes, scores[0], 0.7)[:100]]
     output = torch.cat((centres, torch.full_like(centres, 30), scores)).numpy()
-    np.testing.assert_allclose(suppress(output)[:, :4], expected, atol=1e-3)
+    np.testing.assert_allclose(non_max_suppression(output, 0.001, 100)[:, :4], expected, atol=1e-3)

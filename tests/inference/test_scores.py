@@ -1,4 +1,4 @@
-"""A score means what it says, on dense scenes, with any order of classes, and in any precision."""
+"""Scores are right on dense scenes, with any order of classes, and in any precision."""
 
 import json
 from dataclasses import replace
@@ -55,9 +55,9 @@ def test_a_search_would_score_it_100_too(search, monkeypatch):
 
 
 def test_class_names_go_by_their_keys():
-    theirs = ultralytics_model("yolo11n", 3)
-    theirs.names = {2: "c", 0: "a", 1: "b"}
-    torch.save({"model": theirs, "train_args": {"imgsz": 64}}, "best.pt")
+    stock = ultralytics_model("yolo11n", 3)
+    stock.names = {2: "c", 0: "a", 1: "b"}
+    torch.save({"model": stock, "train_args": {"imgsz": 64}}, "best.pt")
     assert list(api.load_model("best.pt", "cpu").classes) == ["a", "b", "c"]
 
 
@@ -84,7 +84,8 @@ def test_a_flip_teaches_no_wrong_class(nasyolo, monkeypatch, names, said):
     draw, seen = Batches.draw, []
     monkeypatch.setattr(Batches, "draw", lambda self, mixing: seen.append(draw(self, mixing=mixing)) or seen[-1])
     file = write(
-        "a.yaml", "model: yolox-nano\nimgsz: 64\nwidth: 0.25\ntrain: {fliplr: 1, mosaic: 0, scale: 0, translate: 0}"
+        "a.yaml",
+        "model: yolo11n\nimgsz: 64\nwidth: 0.25\nlevels: p3-p4\ntrain: {fliplr: 1, mosaic: 0, scale: 0, translate: 0}",
     )
     assert said in nasyolo("train", file, "--data", "set", "--weights", "none", "--epochs", 2).stderr
     assert seen and all(torch.equal(targets.labels, (targets.boxes[..., 0] >= 32).long()) for _, targets in seen)
@@ -99,7 +100,7 @@ def test_an_int8_search_scores_and_delivers_the_int8_file(search, nasyolo, repor
     monkeypatch.setattr("nasyolo.commands.train.fit_network", lambda *arguments: trained.network)
     metrics = api.train("best", out="m")
     assert "QuantizeLinear" in {node.op_type for node in onnx.load("m/model.onnx").graph.node}
-    scores = [json.loads(nasyolo("val", each, "--json").stdout)["map"] for each in ("m", "m/model.onnx")]
+    scores = [json.loads(nasyolo("val", path, "--json").stdout)["map"] for path in ("m", "m/model.onnx")]
     assert [searched, *scores] == pytest.approx([metrics["map"]] * 3, abs=0.01)
     assert 20 < metrics["map"] != pytest.approx(json.loads((model / "metrics.json").read_text())["map"], abs=0.01)
 

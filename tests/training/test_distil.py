@@ -5,6 +5,7 @@ import pytest
 import torch
 from helpers import ultralytics_model, words, write
 
+from nasyolo.data.demo import write_shapes
 from nasyolo.models.folder import TrainedModel
 from nasyolo.training import distil
 from nasyolo.training.distil import with_distillation
@@ -36,11 +37,13 @@ def test_its_gradient_leads_there():
     assert added(student, teacher) < 0.05
 
 
-def test_each_kind_of_teacher_changes_the_training_and_leaves_no_trace_in_the_network(nasyolo, shapes):
+def test_each_kind_of_teacher_changes_the_training_and_leaves_no_trace_in_the_network(nasyolo, monkeypatch):
+    monkeypatch.setattr("nasyolo.training.job.EXAMPLE_PIXELS", 0)  # refit the weights on few images
+    write_shapes(shapes := Path("shapes"), {"train": 8, "val": 2})
     torch.save({"model": ultralytics_model("yolo11n", 80), "train_args": {"imgsz": 96}}, "coco.pt")
     states = {}
     for out, teacher in {"plain": "none", "a": "parent", "b": "plain", "c": "coco.pt"}.items():
-        options = "--data", shapes, "--weights", "coco.pt", "--epochs", 1, "--device", "cpu", "--json"
+        options = "--data", shapes, "--weights", "coco.pt", "--epochs", 1, "--batch", 4, "--device", "cpu", "--json"
         result = nasyolo("train", write("student.yaml", STUDENT), *options, "--out", out, "--teacher", teacher)
         metrics = json.loads(result.stdout)
         assert bool(metrics["teacher"]) == (teacher != "none")

@@ -1,4 +1,4 @@
-"""What a CUDA graph needs of a step. All but the marked tests run without a GPU."""
+"""Tests the code that runs on a GPU. All but the marked tests use stand-ins, and so run without one."""
 
 import functools
 import sys
@@ -17,9 +17,9 @@ from nasyolo.data import paint, read_dataset
 from nasyolo.data.augment import Batches
 from nasyolo.data.cache import CachedImages, TrainingData
 from nasyolo.families.detector import Targets
-from nasyolo.inference import torch_forward as runner
-from nasyolo.inference.torch_forward import torch_forward
-from nasyolo.inference.torch_model import TorchModel
+from nasyolo.inference import torch_model
+from nasyolo.inference.model import Model
+from nasyolo.latency.deployment import time_model
 from nasyolo.latency.meter import Meter
 from nasyolo.latency.runtimes import tensorrt
 from nasyolo.latency.runtimes.base import runtime_for
@@ -27,6 +27,7 @@ from nasyolo.models.build import build
 from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
 from nasyolo.space import Recipe, Size
 from nasyolo.training import trainer
+from nasyolo.training.detect import evaluate_cached
 from nasyolo.training.distil import Teacher, with_distillation
 from nasyolo.training.graphed import Graphed
 from nasyolo.training.schedule import Cosine
@@ -63,7 +64,7 @@ def test_a_step_never_waits_for_the_device(model):
     with HostTensors() as host:
         network.loss(network.maps(images), targets).backward()
     assert not host.found
-    assert all(each.grad is not None for each in network.parameters() if each.requires_grad)
+    assert all(parameter.grad is not None for parameter in network.parameters() if parameter.requires_grad)
 
 
 @pytest.mark.parametrize("model", SMALLEST)
@@ -74,7 +75,7 @@ def test_the_gpus_fixed_shapes_give_the_same_loss_and_gradients(model, monkeypat
     expected = network.loss(maps, targets)
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     loss = network.loss(maps, targets.padded(32))
-    torch.testing.assert_close(*((each, *torch.autograd.grad(each, maps)) for each in (loss, expected)))
+    torch.testing.assert_close(*((value, *torch.autograd.grad(value, maps)) for value in (loss, expected)))
 
 
 def test_a_new_phase_is_told_apart_only_where_the_code_differs():
@@ -108,7 +109,7 @@ def test_graphs_are_captured_anew_for_more_boxes_or_another_phase(monkeypatch, r
         graph.images, graph.targets, graph.loss = images, targets, torch.zeros(())
         return graph.loss
 
-    cuda = mock.MagicMock(CUDAGraph=Graph, graph=lambda own, stream: nullcontext(setattr(Graph, "capturing", own)))
+    cuda = mock.MagicMock(CUDAGraph=Graph, graph=lambda graph, stream: nullcontext(setattr(Graph, "capturing", graph)))
     cuda.stream = cuda.device = nullcontext
     monkeypatch.setattr(torch, "cuda", cuda)
     monkeypatch.setattr(Graphed, "has_failed", False)
@@ -143,25 +144,25 @@ def test_replayed_steps_follow_eager_ones(shapes, monkeypatch, model):
 
     def run():
         torch.manual_seed(0)
-        own = trainer.Trainer(build(spec, 3), Cosine(Recipe(optimizer="sgd", lr=1e-4), 8), device, pretrained=False)
+        stepper = trainer.Trainer(build(spec, 3), Cosine(Recipe(optimizer="sgd", lr=1e-4), 8), device, pretrained=False)
         batches = Batches(data.train, spec.recipe, 8, 0, device)
-        return torch.stack([own.step(*batches.draw(mixing=True)) for _ in range(8)]), own
+        return torch.stack([stepper.step(*batches.draw(mixing=True)) for _ in range(8)]), stepper
 
-    replayed, own = run()
-    assert own._gradients.graph
+    replayed, stepper = run()
+    assert stepper._gradients.graph
     monkeypatch.setattr(trainer, "Graphed", lambda gradients, phase, device: gradients)
     torch.testing.assert_close(replayed, run()[0], atol=0, rtol=0.05)
 
 
 @pytest.mark.parametrize("model", SMALLEST)
 def test_a_gpus_own_steps_run_on_the_meta_device(shapes, monkeypatch, model):
-    """Batches from images on the device, a teacher, and the half-precision network that is timed and delivered."""
+    """This covers batches made on the device, a teacher, and the fp16 network that is timed and delivered."""
     spec, meta = architecture(f"model: {model}\nimgsz: 64\nattention: {EVERY_BLOCK}"), torch.device("meta")
     images = CachedImages(read_dataset(shapes).splits["val"], spec.imgsz, Path("images.rgb"))
     held = images.holding(torch.empty(images.mapped().shape, dtype=torch.uint8, device=meta))
     pixels, targets = Batches(held, Recipe(mixup=0.5), 4, 0, meta).draw(mixing=True)
     teacher = Teacher(TrainedModel(spec, "abc", build(spec.stock(), 3)), spec.imgsz, meta)
-    forward, network = torch_forward(folded(build(spec, 3)), meta, "fp16"), build(spec, 3).to(meta)
+    forward, network = torch_model.torch_forward(folded(build(spec, 3)), meta, "fp16"), build(spec, 3).to(meta)
     with HostTensors() as host:
         features = network.features(pixels)
         with_distillation(network.loss(network.head(features), targets), features, teacher.features(pixels)).backward()
@@ -171,21 +172,39 @@ def test_a_gpus_own_steps_run_on_the_meta_device(shapes, monkeypatch, model):
 
 
 def test_predict_on_cuda_replays_the_graph_that_is_timed(monkeypatch):
-    replayed = mock.MagicMock(return_value=lambda image: torch.zeros(len(image), 7, 84))
-    monkeypatch.setattr(runner, "_Replayed", replayed)
-    monkeypatch.setattr(runner, "torch_forward", lambda network, device, precision: precision)
-    monkeypatch.setattr(runner, "torch", mock.MagicMock())
+    graph = mock.Mock(return_value=torch.zeros(1, 7, 84))
+    monkeypatch.setattr(torch_model, "_GraphedForward", capture := mock.Mock(return_value=graph))
+    monkeypatch.setattr(torch_model, "placed", lambda network, device: network)
+    monkeypatch.setattr(torch_model, "choose_device", lambda name: torch.device(name))
     monkeypatch.setattr("nasyolo.latency.runtimes.base.device_name", str)
-    spec, cuda = architecture("model: yolox-nano\nimgsz: 64"), torch.device("cuda", 0)
-    delivered = TorchModel(TrainedModel(spec, "abc", network := build(spec, 3)), cuda, "fp16")
+    monkeypatch.setattr("nasyolo.latency.runtimes.eager.torch", mock.Mock())
+    monkeypatch.setattr("nasyolo.latency.runtimes.eager.synchronise", synchronise := mock.Mock())
+    monkeypatch.setattr("nasyolo.latency.timing.BURST_SECONDS", 0)
+    spec, cuda = architecture("model: yolox-nano\nimgsz: 64\nwidth: 0.25"), torch.device("cuda", 0)
+    TrainedModel(spec, "abc", network := build(spec, 3)).save(Path("m"), demo=False)
+    delivered = torch_model.load_torch(Path("m"), "cuda:0", "fp16")
     runtime_for(cuda).load(network, mock.MagicMock(shape=(1, 3, 64, 64)))
-    assert [call.args[0] for call in replayed.call_args_list] == ["fp16", "fp16"]
-    assert (delivered.batch, len(delivered.run(np.zeros((3, 3, 64, 64), np.float32)))) == (1, 3)
+    assert [call.args[1:] for call in capture.call_args_list] == [((64, 64), cuda)] * 2
+    assert len(delivered.run(np.zeros((3, 3, 64, 64), np.float32))) == graph.call_count == 3
+    assert time_model(delivered)[1] == "cuda:0, torch, fp16"
+    assert (capture.call_count, synchronise.call_count) == (2, graph.call_count - 3)
+
+
+def test_validation_takes_its_batches_from_the_device_that_holds_the_images(shapes):
+    images, devices = CachedImages(read_dataset(shapes).splits["val"], Size(64, 64), Path("images.rgb")), []
+    held = images.holding(torch.empty(images.mapped().shape, dtype=torch.uint8, device="meta"))
+
+    def run(inputs):
+        devices.append(inputs.device.type)
+        return np.zeros((len(inputs), 7, 84), np.float32)
+
+    evaluate_cached(Model(run, None, "abc", images.size, batch_size=6), held)
+    assert devices == ["meta"] * 3
 
 
 def test_the_fp16_loss_scale_starts_as_high_as_it_can_and_is_saved(monkeypatch):
     monkeypatch.setattr(trainer, "training_dtype", lambda device: torch.float16)
-    monkeypatch.setattr(trainer, "MOST_FUSED_THREADS", 0)
+    monkeypatch.setattr(trainer, "MAX_FUSED_THREADS", 0)
     spec = architecture("model: yolox-nano\nwidth: 0.25")
     first, second = (trainer.Trainer(build(spec, 3), Cosine(Recipe(), 9), CPU, pretrained=False) for _ in range(2))
     before = first.parameters[0].clone()
@@ -197,11 +216,14 @@ def test_the_fp16_loss_scale_starts_as_high_as_it_can_and_is_saved(monkeypatch):
 
 
 def test_mps_sees_few_shapes():
-    own = trainer.Trainer(build(architecture("model: yolox-nano"), 3), Cosine(Recipe(), 99), CPU, pretrained=False)
+    stepper = trainer.Trainer(build(architecture("model: yolox-nano"), 3), Cosine(Recipe(), 99), CPU, pretrained=False)
     shapes = set()
-    own.device, own._gradients = torch.device("mps"), lambda images, targets: shapes.add(targets.boxes.shape) or images
+    stepper.device, stepper._gradients = (
+        torch.device("mps"),
+        lambda images, targets: shapes.add(targets.boxes.shape) or images,
+    )
     for boxes in range(1, 70):
-        own.step(torch.zeros(2, 3, 1, 1), targets_of(boxes))
+        stepper.step(torch.zeros(2, 3, 1, 1), targets_of(boxes))
     assert sorted(shape[1] for shape in shapes) == [32, 64, 128]
 
 

@@ -8,7 +8,7 @@ from helpers import SMALLEST, architecture
 
 from nasyolo.blocks.triplet import Triplet
 from nasyolo.data import read_dataset
-from nasyolo.data.cache import TrainingData
+from nasyolo.data.cache import CachedImages, TrainingData
 from nasyolo.models.build import build
 from nasyolo.space import Recipe
 from nasyolo.training import length, trainer
@@ -18,35 +18,46 @@ from nasyolo.utils import hardware
 from nasyolo.utils.errors import InputError, RunError
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+NARROW = "width: 0.25"
 
 
-def job(shapes, train="{}", epochs=1, seed=0, device="cpu", model="yolo11n", change=""):
-    spec = architecture(f"model: {model}\nimgsz: 64x96\ntrain: {train}\n{change}")
+def job(shapes, train="{}", epochs=1, seed=0, device="cpu", change=""):
+    spec = architecture(f"model: yolo11n\nimgsz: 64x96\ntrain: {train}\n{change}")
     data = TrainingData.decoded(read_dataset(shapes), spec.imgsz, Path("cache"))
     return Job(architecture=spec.lasting(epochs), data=data, weights=None, seed=seed, device=torch.device(device))
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
-def test_learns_and_scores_in_the_original_images(shapes, optimizer, device):
+def test_sgd_learns_and_is_scored_in_the_original_images(shapes, device):
     """The images are square and larger than the input, so a wrong scale or shift would score near zero."""
-    assert run_job(job(shapes, f"{{optimizer: {optimizer}, batch: 8}}", 16, device=device)).metrics["map"] > 30
+    assert run_job(job(shapes, "{optimizer: sgd, batch: 8}", 16, device=device)).metrics["map"] > 30
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("model", SMALLEST)
-def test_learns_in_half_precision(shapes, monkeypatch, model, dtype, device):
+def test_adamw_learns_in_half_precision(shapes, monkeypatch, model, dtype, device):
+    """A narrow network must learn four images by heart. Most CPUs emulate bf16, too slowly for anything larger."""
     if (device, dtype) == ("cpu", torch.float16):
         pytest.skip("fp16 is used on GPUs only")
     monkeypatch.setattr(trainer, "training_dtype", lambda device: dtype)
-    change = "attention: {neck.out.p3: triplet, neck.out.p4: cot, neck.out.p5: lka, neck.in.*: se}"
-    assert run_job(job(shapes, "{batch: 4}", 8, device=device, model=model, change=change)).metrics["map"] > 15
+    spec = architecture(
+        f"model: {model}\nimgsz: 64\nwidth: 0.25\nhead_width: 0.25\n"
+        "attention: {neck.out.p3: triplet, neck.out.p4: cot, neck.out.p5: lka, neck.in.*: se}\n"
+        "train: {batch: 4, lr: 0.01, mosaic: 0, scale: 0, translate: 0, fliplr: 0}"
+    )
+    dataset = read_dataset(shapes)
+    images = CachedImages(dataset.splits["train"][:4], spec.imgsz, Path("images.rgb"))
+    data = TrainingData(dataset.classes, images, images)
+    result = run_job(Job(architecture=spec.lasting(50), data=data, weights=None, seed=0, device=torch.device(device)))
+    assert result.metrics["map"] > 20
 
 
 def test_a_seed_fixes_the_run(shapes):
     first, again, other = (
-        torch.nn.utils.parameters_to_vector([p.contiguous() for p in fit(job(shapes, seed=s)).parameters()])
+        torch.nn.utils.parameters_to_vector(
+            [p.contiguous() for p in fit(job(shapes, seed=s, change=NARROW)).parameters()]
+        )
         for s in (1, 1, 2)
     )
     assert torch.equal(first, again)
@@ -56,7 +67,7 @@ def test_a_seed_fixes_the_run(shapes):
 @pytest.mark.parametrize(("batch", "steps"), [(47, 2), (500, 1)])
 def test_no_batch_is_left_short(shapes, batch, steps):
     taken = []
-    fit(job(shapes, f"{{batch: {batch}}}"), lambda step, loss: taken.append(step))
+    fit(job(shapes, f"{{batch: {batch}}}", change=NARROW), lambda step, loss: taken.append(step))
     assert taken[-1] == steps
 
 
@@ -75,7 +86,7 @@ def test_divergence_is_an_error(shapes, monkeypatch):
 
     monkeypatch.setattr("nasyolo.training.job.build", broken)
     with pytest.raises(RunError, match="diverged"):
-        fit(job(shapes))
+        fit(job(shapes, change=NARROW))
 
 
 @pytest.mark.parametrize("steps", [40, 40_000])
