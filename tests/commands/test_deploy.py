@@ -108,10 +108,12 @@ def test_a_stock_pt_gives_ultralytics_output():
         ("--format torch", "model.pt2", 0.2),
     ],
 )
-def test_an_export_keeps_the_score(nasyolo, model, shapes, options, name, points):
+def test_an_export_keeps_the_score(nasyolo, model, shapes, monkeypatch, options, name, points):
+    monkeypatch.setattr("nasyolo.latency.timing.BURST_SECONDS", 0)
     copy = shutil.copytree(model, Path("m"))
     result = json.loads(nasyolo("export", copy, *options.split(), "--json").stdout)
     assert Path(result["file"]) == copy / name
+    assert result["latency_ms"] > 0
     assert result["map"] == pytest.approx(json.loads((copy / "metrics.json").read_text())["map"], abs=points)
     if name.endswith(".onnx"):
         onnx.checker.check_model(result["file"])

@@ -49,8 +49,9 @@ def data():
     return Path("set")
 
 
-def test_train_val_export_and_predict_use_it(nasyolo, family, data):
+def test_train_val_export_and_predict_use_it(nasyolo, family, data, monkeypatch):
     """The network is untrained, so with NMS it would find nothing."""
+    monkeypatch.setattr("nasyolo.latency.timing.BURST_SECONDS", 0)
 
     def run(*arguments):
         return json.loads(nasyolo(*arguments, "--json").stdout)

@@ -38,7 +38,8 @@ def grid_data(objects, names="[cat]", label=lambda box: 0):
 
 
 @pytest.mark.parametrize(("objects", "cap"), [(100, 100), (101, 202), (480, 960)])
-def test_a_perfect_detector_scores_100(nasyolo, objects, cap):
+def test_a_perfect_detector_scores_100(nasyolo, monkeypatch, objects, cap):
+    monkeypatch.setattr("nasyolo.latency.timing.BURST_SECONDS", 0)
     result = json.loads(nasyolo("val", constant_model("m.onnx", grid_data(objects)), "--data", "set", "--json").stdout)
     assert (result["map"], result["recall"], result["max_det"]) == (100, 100, cap)
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 from helpers import EVERY_BLOCK, architecture, as_if_trained
 
+from nasyolo.blocks import BLOCKS
 from nasyolo.blocks.layers import folded
 from nasyolo.data import read_dataset
 from nasyolo.data.images import read_rgb
@@ -76,13 +77,13 @@ def test_the_int8_runtimes_run_a_quantised_network_that_still_detects(model, sha
 
 
 def test_every_block_runs_in_int8(monkeypatch):
-    spec, image = (
-        architecture(f"model: yolo11n\nimgsz: 64\nwidth: 0.25\nhead_width: 0.25\nattention: {EVERY_BLOCK}"),
-        torch.rand(1, 3, 64, 64),
-    )
+    sites = [f"{part}.p{n}" for part in ("neck.in", "neck.fuse", "neck.out", "backbone", "head.in") for n in (3, 4)]
+    blocks = dict(zip(sites[: len(BLOCKS)], BLOCKS, strict=True))
+    spec = architecture(f"model: yolo11n\nimgsz: 64\nwidth: 0.25\nlevels: p3-p4\nattention: {blocks}")
+    image = torch.rand(1, 3, 64, 64)
     graph, outputs = run_in_int8(folded(as_if_trained(build(spec, 3), torch.rand(2, 3, 64, 64))), image, monkeypatch)
     assert "QuantizeLinear" in {node.op_type for node in graph.node}
-    assert all(output.shape == (1, 7, 84) and np.isfinite(output).all() for output in outputs)
+    assert all(output.shape == (1, 7, 80) and np.isfinite(output).all() for output in outputs)
 
 
 def test_drift_cancels_against_the_reference(monkeypatch):
