@@ -20,7 +20,7 @@ from nasyolo.latency.meter import Meter
 from nasyolo.latency.runtimes.base import runtime_for
 from nasyolo.report.columns import signed
 from nasyolo.space import Architecture, architecture_from_dict
-from nasyolo.space.words import describe, headline
+from nasyolo.space.describe import describe, headline
 from nasyolo.study.intervals import Estimate
 from nasyolo.utils.files import cache_folder, write_text
 from nasyolo.utils.observer import Observer

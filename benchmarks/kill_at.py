@@ -16,8 +16,8 @@ import psutil
 
 
 def _half_written(file: Path, content: bytes) -> bool:
-    with file.open("wb") as draft:
-        return bool(draft.write(content[: len(content) // 2]))
+    with file.open("wb") as temporary:
+        return bool(temporary.write(content[: len(content) // 2]))
 
 
 def _half_appended(storage: Any, study: Any) -> bool:

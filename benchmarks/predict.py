@@ -19,7 +19,7 @@ import numpy as np
 import peer
 
 from nasyolo.data import images
-from nasyolo.data.lookup import files_in
+from nasyolo.data.paths import files_in
 from nasyolo.inference.model import load_onnx
 from nasyolo.inference.ort import onnxruntime
 from nasyolo.latency.deployment import time_model

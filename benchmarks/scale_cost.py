@@ -10,7 +10,7 @@ from nasyolo.search.time_model import SCORING_SHARE
 from nasyolo.space import parse_space
 from nasyolo.training import length
 from nasyolo.training.probe import seconds_per_step
-from nasyolo.utils.hardware import choose_device, trains_as
+from nasyolo.utils.hardware import choose_device, training_label
 from nasyolo.utils.parallel import usable_cores
 
 MODEL = parse_space("model: yolo11n\nimgsz: 640").first()
@@ -38,7 +38,7 @@ def steps_in_turn(trials: int, images: int, devices: int) -> float:
 def show_cost() -> None:
     device = choose_device(None)
     step = seconds_per_step(MODEL, CLASSES, MODEL.recipe.batch, device, usable_cores())
-    print(f"A step of YOLO11n at 640 px and batch {MODEL.recipe.batch} takes {step:.3f} s on {trains_as(device)}.")
+    print(f"A step of YOLO11n at 640 px and batch {MODEL.recipe.batch} takes {step:.3f} s on {training_label(device)}.")
     for trials, images in SEARCHES:
         steps = {count: steps_in_turn(trials, images, count) for count in DEVICES}
         cells = (

@@ -24,7 +24,7 @@ from nasyolo.data.cache import TrainingData
 from nasyolo.latency.meter import Meter
 from nasyolo.latency.runtimes.base import runtime_for
 from nasyolo.space import Architecture, Recipe, architecture_from_dict
-from nasyolo.space.words import headline
+from nasyolo.space.describe import headline
 from nasyolo.study import Study
 from nasyolo.study.storage import load_study
 from nasyolo.training.job import Job
@@ -67,7 +67,7 @@ def retrain(models: list[Architecture], dataset: Dataset, epochs: int, seeds: in
         jobs = []
         for arch in models:
             data = TrainingData.decoded(dataset, arch.imgsz, Path(scratch))
-            job = Job(architecture=arch.lasting(epochs), data=data, weights=None, seed=0, device=CPU)
+            job = Job(architecture=arch.with_epochs(epochs), data=data, weights=None, seed=0, device=CPU)
             jobs += [replace(job, seed=FIRST_FRESH_SEED + seed) for seed in range(seeds)]
         ends = dict(outcomes(workers, jobs))
     scores = [end.metrics["map"] for _, end in sorted(ends.items())]

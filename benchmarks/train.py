@@ -65,7 +65,7 @@ def compare(data: Path, stock: Architecture, weights: Path, seeds: int, runs: Pa
 @click.option("--seeds", default=3, show_default=True)
 @click.option("--keep", type=click.Path(resolve_path=True, path_type=Path), help="Keep and reuse the runs here.")
 def main(datasets: tuple[Path, ...], weights: Path, imgsz: int, epochs: int, seeds: int, keep: Path | None) -> None:
-    stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)).lasting(epochs)
+    stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)).with_epochs(epochs)
     for data in datasets:
         with tempfile.TemporaryDirectory() as scratch:
             compare(data, stock, weights, seeds, (keep or Path(scratch)) / data.name, Path(scratch))

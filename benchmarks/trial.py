@@ -73,7 +73,7 @@ def main(data: Path, weights: Path | None, imgsz: int, epochs: int, rounds: int,
     dataset, device, cores = read_dataset(data), choose_device(device_word), usable_cores()
     dtypes = dict.fromkeys([training_dtype(device), *([torch.float32] if device.type == "cpu" else [])])
     count = min(cores, MOST_WORKERS[device.type])
-    stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)).lasting(epochs)
+    stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)).with_epochs(epochs)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         images, copy = (
@@ -90,7 +90,7 @@ def main(data: Path, weights: Path | None, imgsz: int, epochs: int, rounds: int,
         }
         default, *tuned = (pace.per_hour for pace in paces.values())
         for dtype, length in [*((dtype, epochs) for dtype in dtypes), (training_dtype(device), math.ceil(epochs / 2))]:
-            label, architecture = f"nasyolo, {precision_name(dtype)}, {length} epochs", stock.lasting(length)
+            label, architecture = f"nasyolo, {precision_name(dtype)}, {length} epochs", stock.with_epochs(length)
             with local_workers(partial(_work, dtype), count, cores // count) as workers:
                 list(workers.run(dict.fromkeys(range(count))))
                 paces[label] = run_nasyolo(

@@ -84,7 +84,7 @@ def run_reference(job, on_progress):
 
 
 def learn(dataset, folder, epochs, seeds):
-    stock = Architecture(model=MODEL, imgsz=Size(96, 128)).lasting(epochs)
+    stock = Architecture(model=MODEL, imgsz=Size(96, 128)).with_epochs(epochs)
     data = TrainingData.decoded(dataset, stock.imgsz, folder)
     job = Job(architecture=stock, data=data, weights=None, seed=0, device=CPU)
     for name, work in (("reference", run_reference), ("nasyolo", run_job)):

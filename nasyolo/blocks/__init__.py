@@ -1,6 +1,6 @@
 """The registry of attention blocks. It imports no torch: a block's module is imported when one is built."""
 
-from nasyolo.blocks.kind import BlockKind, Branches, Epochs, Groups, Kernel, KernelFromWidth, Reach, Reduction
+from nasyolo.blocks.kind import BlockKind, Branches, DilatedKernel, Epochs, Groups, Kernel, KernelFromWidth, Reduction
 from nasyolo.utils.options import Flag, Whole, Word
 
 BLOCKS = {
@@ -8,7 +8,9 @@ BLOCKS = {
     "eca": BlockKind("ECA", "nasyolo.blocks.eca:EfficientChannel", {"kernel": KernelFromWidth(None)}),
     "cbam": BlockKind("CBAM", "nasyolo.blocks.cbam:CBAM", {"reduction": Reduction(16), "kernel": Kernel(7)}),
     "ca": BlockKind("CA", "nasyolo.blocks.ca:Coordinate", {"reduction": Reduction(32, minimum=8)}),
-    "lka": BlockKind("LKA", "nasyolo.blocks.lka:LargeKernel", {"kernel": Reach(21), "dilation": Whole(3, high=16)}),
+    "lka": BlockKind(
+        "LKA", "nasyolo.blocks.lka:LargeKernel", {"kernel": DilatedKernel(21), "dilation": Whole(3, high=16)}
+    ),
     "triplet": BlockKind(
         "Triplet",
         "nasyolo.blocks.triplet:Triplet",

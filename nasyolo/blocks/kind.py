@@ -49,7 +49,7 @@ class Reduction(Whole):
 
 
 @dataclass(frozen=True)
-class Reach(Whole):
+class DilatedKernel(Whole):
     """A large kernel that is built as a smaller, dilated one."""
 
     high: int = 63

@@ -17,7 +17,7 @@ from nasyolo.cli.options import (
     workers_option,
 )
 from nasyolo.search import SEEDS
-from nasyolo.study.confirmation import LEAST_SEEDS
+from nasyolo.study.confirmation import MIN_SEEDS
 from nasyolo.study.rebudget import with_budget
 from nasyolo.training import TrainingOptions
 
@@ -25,7 +25,7 @@ from nasyolo.training import TrainingOptions
 @click.command(epilog=examples("confirm --seeds 5", "confirm studies/edge-pets --budget-ms 2"))
 @click.argument("study", type=PATH, required=False)
 @click.option("--budget-ms", type=milliseconds, metavar="MS", help="A tighter budget, for which the study is copied.")
-@click.option("--seeds", type=click.IntRange(LEAST_SEEDS, 1000), default=SEEDS, metavar="N", help="[default: 3]")
+@click.option("--seeds", type=click.IntRange(MIN_SEEDS, 1000), default=SEEDS, metavar="N", help="[default: 3]")
 @data_option
 @weights_option
 @devices_option

@@ -8,7 +8,7 @@ from nasyolo.cli.console import Display
 from nasyolo.cli.options import PATH, budget_option, examples, timing_options, timing_words
 from nasyolo.families import MODELS
 from nasyolo.latency import TimingOptions
-from nasyolo.utils.files import command_line, require_new, shown
+from nasyolo.utils.files import command_line, display_path, require_new
 
 
 @click.command(epilog=examples("init --data pets/ --budget-ms 10 --out space.yaml"))
@@ -42,5 +42,5 @@ def init(
     options = ["--data", data, "--budget-ms", f"{budget_ms:g}", *timing_words(timing)]
     options += [word for file in weights for word in ("--weights", file)]
     click.echo(text)
-    click.echo(f"Written to {shown(out)}.")
-    click.echo(f"Next: {command_line('search', shown(out), *options)}")
+    click.echo(f"Written to {display_path(out)}.")
+    click.echo(f"Next: {command_line('search', display_path(out), *options)}")

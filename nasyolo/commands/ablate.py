@@ -15,7 +15,7 @@ from nasyolo.search.summary import describe_study, span
 from nasyolo.search.task import Task
 from nasyolo.space import Architecture, Space, read_space
 from nasyolo.space.counting import count_candidates
-from nasyolo.space.words import headline
+from nasyolo.space.describe import headline
 from nasyolo.study import Study, Trial
 from nasyolo.study.records import Run
 from nasyolo.study.study import BaselineCosts

@@ -6,7 +6,7 @@ from typing import Any
 
 from nasyolo.space import Architecture, read_space
 from nasyolo.space.counting import count_candidates
-from nasyolo.space.words import describe
+from nasyolo.space.describe import describe
 from nasyolo.utils.files import require_new
 
 COCO_CLASSES = 80

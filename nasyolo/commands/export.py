@@ -24,7 +24,7 @@ from nasyolo.models.folder import TrainedModel
 from nasyolo.models.onnx import metadata, to_onnx, with_metadata
 from nasyolo.utils.errors import InputError, RunError
 from nasyolo.utils.extras import extra
-from nasyolo.utils.files import first_free, require_new, shown, staged
+from nasyolo.utils.files import atomic_write, display_path, first_free, require_new
 from nasyolo.utils.hardware import CPU
 from nasyolo.utils.observer import Observer
 
@@ -61,14 +61,14 @@ def export(
         examples = calibration_sample(dataset.splits.get("train", samples)) if precision == "int8" else []
     else:
         observer.notice("The model's data cannot be found, so the export is not scored. Pass --data to score it.")
-    with staged(out, new=True) as temporary:
+    with atomic_write(out, new=True) as temporary:
         exported = _write(trained, temporary, format_name, precision, dynamic_batch, examples)
         gap = difference(reference, exported, samples)
         if not gap <= (TOLERANCE if precision == "fp32" else np.inf):
             raise RunError(f"The {format_name} export does not give the torch model's output, so it was not kept.")
     latency_ms, timed_on = time_model(exported)
     return {
-        "file": shown(out),
+        "file": display_path(out),
         "format": format_name,
         "precision": precision,
         "dynamic_batch": dynamic_batch,

@@ -16,8 +16,8 @@ from nasyolo.latency import TimingOptions
 from nasyolo.latency.meters import meter_for
 from nasyolo.models.weights import models_held
 from nasyolo.space import Architecture, Size
+from nasyolo.space.describe import headline
 from nasyolo.space.size import STRIDE
-from nasyolo.space.words import headline
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import first_free, write_text
 from nasyolo.utils.hardware import choose_device, on_threads

@@ -19,7 +19,15 @@ from nasyolo.data import images
 from nasyolo.data.draw import draw_detections
 from nasyolo.inference.model import Model, load_model
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import claimed, numbered, refuse_inside, refuse_writing_near, shown, staged, write_text
+from nasyolo.utils.files import (
+    atomic_write,
+    display_path,
+    numbered,
+    refuse_inside,
+    refuse_writing_near,
+    reserve_folder,
+    write_text,
+)
 from nasyolo.utils.observer import Observer
 from nasyolo.utils.parallel import in_threads
 
@@ -46,7 +54,7 @@ def predict(
     if data := ModelData(model).path:
         refuse_writing_near(data, out or usual, model)
     loaded, (names, skipped) = load_model(model, device), find_sources(given)
-    with claimed([out] if out else numbered(usual)) as folder:
+    with reserve_folder([out] if out else numbered(usual)) as folder:
         return Prediction(loaded, names, folder, save, conf, max_det, observer).run() | {"skipped": skipped}
 
 
@@ -73,13 +81,17 @@ class Prediction:
             for file in filter(is_video, self.names):
                 self._predict_video(file)
         except KeyboardInterrupt:
-            self.observer.notice(f"The results of {len(self.records):,} images are in {shown(self.out)}.")
+            self.observer.notice(f"The results of {len(self.records):,} images are in {display_path(self.out)}.")
             raise
         finally:
             if "json" in self.save:
                 write_text(self.out / "predictions.json", json.dumps(self.records))
         counts = Counter(found["name"] for record in self.records for found in record["detections"])
-        summary = {"out": shown(self.out), "seconds": time.perf_counter() - start, "counts": dict(counts.most_common())}
+        summary = {
+            "out": display_path(self.out),
+            "seconds": time.perf_counter() - start,
+            "counts": dict(counts.most_common()),
+        }
         return summary | {"errors": self.errors, "predictions": self.records}
 
     def _keep(self, record: Record) -> None:
@@ -88,12 +100,12 @@ class Prediction:
 
     def _predict_image(self, file: Path) -> Record | str:
         try:
-            with images.room_for(*images.upright_size(file)):
+            with images.large_image_lock(*images.upright_size(file)):
                 record, drawn = self._detect(file, None, images.read_rgb(file))
         except InputError as error:
             return str(error)
         if drawn:
-            with staged(self.out / "images" / f"{self.names[file]}.jpg") as temporary:
+            with atomic_write(self.out / "images" / f"{self.names[file]}.jpg") as temporary:
                 drawn.save(temporary, quality=90)
         return record
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nasyolo.data import images
-from nasyolo.data.lookup import files_in, spelling
+from nasyolo.data.paths import files_in, spelling
 from nasyolo.utils.errors import InputError
 
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mts", ".m2ts", ".flv"}

@@ -15,7 +15,7 @@ from nasyolo.study.locate import mark_latest
 from nasyolo.study.rebudget import rerank, save_reranked
 from nasyolo.study.storage import SPACE
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import cache_folder, first_free, path_key, refuse_writing_near, require_new, shown
+from nasyolo.utils.files import cache_folder, display_path, first_free, path_key, refuse_writing_near, require_new
 from nasyolo.utils.hardware import choose_device, on_threads
 from nasyolo.utils.observer import Observer
 
@@ -25,7 +25,7 @@ def retime(
     study: Study, timing: TimingOptions, observer: Observer, budget_ms: float | None = None, out: Path | None = None
 ) -> Study:
     if study.is_ablation or not study.scored:
-        raise InputError(f"{shown(study.folder)} has no front to time: it is an ablation, or has no scores yet.")
+        raise InputError(f"{display_path(study.folder)} has no front to time: it is an ablation, or has no scores yet.")
     require_new(out, is_folder=True)
     source, old = study.folder.resolve(), study.settings
     folder = out or first_free(source.with_name(f"{source.name}-retimed"))
@@ -35,7 +35,7 @@ def retime(
     meter = meter_for(timing, choose_device(None), classes, observer, old.class_widths)
     if "int8" in {meter.target.precision} ^ {old.scored_in}:
         raise InputError(
-            f"{shown(study.folder)} has scores in {old.scored_in}, which do not hold in {meter.target.precision}. "
+            f"The study has scores in {old.scored_in}, which do not hold in {meter.target.precision}. "
             f"Give --precision {old.scored_in}, or run a search with --precision {meter.target.precision}."
         )
     meter.keep_in(kept := cache_folder("timings") / path_key(folder))

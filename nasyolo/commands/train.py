@@ -19,7 +19,7 @@ from nasyolo.families.detector import Detector
 from nasyolo.models import METRICS, ONNX
 from nasyolo.models.folder import TrainedModel
 from nasyolo.space import Architecture
-from nasyolo.space.words import describe, headline
+from nasyolo.space.describe import describe, headline
 from nasyolo.training import TrainingOptions
 from nasyolo.training.distil import find_teacher, teacher_identity
 from nasyolo.training.inputs import Inputs
@@ -27,8 +27,8 @@ from nasyolo.training.job import Job, OnProgress, fit_network, score, starting_n
 from nasyolo.training.length import batch_size
 from nasyolo.training.run_directory import RunDirectory
 from nasyolo.utils.errors import RunError
-from nasyolo.utils.files import command_line, shown, write_text
-from nasyolo.utils.hardware import choose_devices, claim_cpu, device_words, trains_as
+from nasyolo.utils.files import command_line, display_path, write_text
+from nasyolo.utils.hardware import choose_devices, claim_cpu, device_words, training_label
 from nasyolo.utils.observer import Observer
 from nasyolo.utils.parallel import usable_cores
 
@@ -80,10 +80,10 @@ class FullTraining:
             "From": self.source.origin,
             "Model": describe(self.source.architecture),
             **self.inputs.describe(),
-            "Training on": trains_as(self.devices[0]) + f"; {count} devices share each batch" * (count > 1),
+            "Training on": training_label(self.devices[0]) + f"; {count} devices share each batch" * (count > 1),
             **({"Teacher": teacher} if (teacher := self._teacher_description) else {}),
-            "Length": f"{self.inputs.full_epochs(recipe)} epochs at batch {recipe.batch}",
-            "Output": shown(self.directory.out),
+            "Length": f"{self.inputs.lengths.full_epochs(recipe)} epochs at batch {recipe.batch}",
+            "Output": display_path(self.directory.out),
         }
 
     def run(self, observer: Observer) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class FullTraining:
             self.directory.lock(),
             closing(TrainingData.decoded(inputs.dataset, architecture.imgsz, self.directory.images)) as data,
         ):
-            job = inputs.job(architecture, data, inputs.full_epochs(architecture.recipe), inputs.seed)
+            job = inputs.job(architecture, data, inputs.lengths.full_epochs(architecture.recipe), inputs.seed)
             job = replace(job, teacher=self._train_teacher(job, observer), checkpoint=self.directory.checkpoint())
             network = starting_network(job)
             if job.weights:
@@ -106,7 +106,7 @@ class FullTraining:
             write_text(out / METRICS, json.dumps(metrics, indent=2))
         if not metrics["onnx_difference"] <= TOLERANCE:
             raise RunError(f"The ONNX file in {out} does not give the torch model's output. Do not ship it.")
-        return metrics | {"folder": shown(out)}
+        return metrics | {"folder": display_path(out)}
 
     @property
     def next_command(self) -> str:
@@ -115,7 +115,9 @@ class FullTraining:
         folder_suits = sum(1 for _ in images[0].parent.iterdir()) <= len(images) <= FEW_IMAGES
         timed_in_torch = self.source.target is not None and self.source.target.runtime == "torch"
         model = self.directory.out if timed_in_torch else self.directory.out / ONNX
-        return command_line("predict", shown(model), shown(images[0].parent if folder_suits else images[0]))
+        return command_line(
+            "predict", display_path(model), display_path(images[0].parent if folder_suits else images[0])
+        )
 
     @property
     def _teacher_description(self) -> str | None:

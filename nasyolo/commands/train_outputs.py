@@ -29,11 +29,11 @@ from nasyolo.inference.torch_model import TorchModel
 from nasyolo.models import CURVES, FLOAT_ONNX, ONNX, SAMPLES, SEEN_IMAGES
 from nasyolo.models.counts import count
 from nasyolo.models.folder import TrainedModel
-from nasyolo.training.detect import convert_to_onnx, evaluate_cached
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.job import Job
+from nasyolo.training.validation import convert_to_onnx, evaluate_cached
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import cache_folder, staged
+from nasyolo.utils.files import atomic_write, cache_folder
 from nasyolo.utils.hardware import CPU
 from nasyolo.utils.observer import Observer
 
@@ -148,5 +148,8 @@ def _save_curves(losses: Sequence[Sequence[float]], precisions: dict[str, np.nda
     right.plot(np.linspace(0, 1, len(mean)), mean, "k", linewidth=2, label=" all classes")
     right.set(title="On validation, at IoU 0.5", xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
     right.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    with warnings.catch_warnings(action="ignore"), staged(folder / CURVES) as file:  # the font may lack some letters
+    with (
+        warnings.catch_warnings(action="ignore"),
+        atomic_write(folder / CURVES) as file,
+    ):  # the font may lack some letters
         figure.savefig(file, dpi=110)

@@ -15,7 +15,7 @@ from nasyolo.study.storage import MANIFEST, load_study
 from nasyolo.study.study import STANDINGS, STATUSES
 from nasyolo.training import TrainingOptions
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import file_digest, shown
+from nasyolo.utils.files import display_path, file_digest
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class TrainSource:
 def find_source(word: str, study_folder: Path | None) -> TrainSource:
     if word.lower() != "best" and not word.removeprefix("#").isdecimal():
         return _from_file(Path(word), study_folder)
-    study = Study.open(study_folder or latest_study())
-    where, name = shown(study.folder), study.folder.resolve().name
+    study = load_study(study_folder or latest_study())
+    where, name = display_path(study.folder), study.folder.resolve().name
     number = None if word.lower() == "best" else int(word.removeprefix("#"))
     if study.is_ablation:
         if number is None or number >= len(study.rows):
@@ -96,5 +96,5 @@ def _from_file(file: Path, study_folder: Path | None) -> TrainSource:
     folder = study_folder or next(around, None)
     if folder is None:
         return TrainSource(read_architecture(file), file.stem, str(file), None)
-    origin = f"{file}, as set up in {shown(folder)}"
+    origin = f"{file}, as set up in {display_path(folder)}"
     return TrainSource(read_architecture(file), file.stem, origin, load_study(folder), stated_settings(file))

@@ -11,11 +11,11 @@ import numpy as np
 from nasyolo.commands.model_data import ModelData
 from nasyolo.data import Dataset, Sample
 from nasyolo.data.dataset import ANY_CLASS
-from nasyolo.data.images import read_rgb, room_for
+from nasyolo.data.images import large_image_lock, read_rgb
 from nasyolo.data.letterbox import Letterbox
-from nasyolo.data.lookup import portable
+from nasyolo.data.paths import portable
 from nasyolo.data.stress import STRESSES, Stress
-from nasyolo.inference.evaluator import evaluate, scored_detections
+from nasyolo.inference.evaluator import detection_limit, evaluate
 from nasyolo.inference.model import Batch, Model, load_model
 from nasyolo.latency.deployment import time_model
 from nasyolo.utils.errors import InputError, suggest
@@ -49,7 +49,7 @@ def validate(
     samples = samples_to_score(dataset, split, model.classes, images)
     if images and (seen := model_data.count_trained_on(samples, dataset)):
         observer.notice(f"{seen} of the listed images are in the training split, so the score is too high.")
-    max_det = max_det or scored_detections(samples)
+    max_det = max_det or detection_limit(samples)
     if crowded := sum(int((~sample.ignored).sum()) > max_det for sample in samples):
         observer.notice(f"{crowded:,} images hold more objects than the {max_det} detections of --max-det.")
     ms, timed_on = time_model(model)
@@ -78,7 +78,7 @@ def score(
     """Return the model's metrics on the samples, which are read from their files in several threads."""
 
     def read(index: int) -> Letterbox:
-        with room_for((sample := samples[index]).height, sample.width):
+        with large_image_lock((sample := samples[index]).height, sample.width):
             return Letterbox(change.pixels(read_rgb(sample.image), sample, index), model.size)
 
     labelled = [change.labels(sample, index) for index, sample in enumerate(samples)]

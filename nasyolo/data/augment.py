@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nasyolo.data import paint
+from nasyolo.data import warp
 from nasyolo.data.cache import CachedImages, Pixels
 from nasyolo.data.mirroring import OPPOSITES, mirrored_labels
 from nasyolo.families.detector import Targets
 from nasyolo.space import Recipe
-from nasyolo.utils.hardware import sent
+from nasyolo.utils.hardware import to_device
 
 MIN_VISIBLE = 0.2
 UNAUGMENTED = Recipe(mosaic=0, fliplr=0, scale=0, translate=0, hue=0, saturation=0, brightness=0)
@@ -64,7 +64,7 @@ class Batches:
         objects = [self._move_boxes(*view) for view in zip(objects, flips, linear, centres, strict=True)]
         if (in_batch := self.random.random(self.batch) < self.recipe.mixup * mixing).any():
             is_mixed = in_batch[self.part]
-            share = sent(self.random.beta(32, 32, self.batch)[self.part] * is_mixed, self.device).view(-1, 1, 1, 1)
+            share = to_device(self.random.beta(32, 32, self.batch)[self.part] * is_mixed, self.device).view(-1, 1, 1, 1)
             images = images.lerp(images.roll(1, 0), share)
             objects = [np.vstack((rows, objects[i - 1])) if is_mixed[i] else rows for i, rows in enumerate(objects)]
         return images, self._targets(objects)
@@ -115,9 +115,9 @@ class Batches:
         back = np.linalg.inv(linear)
         views = np.concatenate((back, (centres - back @ self.extent / 2)[..., None]), 2)
         if isinstance(canvases, np.ndarray) and self.device.type == "cpu":
-            return paint.on_host(canvases, views, self._colour_matrices(), self.images.size)
-        canvases = sent(canvases, self.device) if isinstance(canvases, np.ndarray) else canvases
-        return paint.on_device(canvases, views, self._colour_matrices(), self.images.size)
+            return warp.on_host(canvases, views, self._colour_matrices(), self.images.size)
+        canvases = to_device(canvases, self.device) if isinstance(canvases, np.ndarray) else canvases
+        return warp.on_device(canvases, views, self._colour_matrices(), self.images.size)
 
     def _colour_matrices(self) -> np.ndarray:
         recipe, identity = self.recipe, np.eye(3)
@@ -144,5 +144,5 @@ class Batches:
         for slots, rows in zip(padded, objects, strict=True):
             slots[: len(rows), :6] = rows
             slots[: len(rows), 6] = 1 - rows[:, 5]
-        table = sent(padded, self.device)
+        table = to_device(padded, self.device)
         return Targets(table[..., :4], table[..., 4].long(), counted=table[..., 6] > 0, ignored=table[..., 5] > 0)

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 
 from nasyolo.data.dataset import Dataset, Sample
-from nasyolo.data.images import read_rgb, room_for
+from nasyolo.data.images import large_image_lock, read_rgb
 from nasyolo.data.letterbox import PADDING, fitted_shapes, resize
 from nasyolo.space import Size
 from nasyolo.utils.errors import RunError
-from nasyolo.utils.files import staged
+from nasyolo.utils.files import atomic_write
 from nasyolo.utils.hardware import free_memory
 from nasyolo.utils.parallel import in_threads
 
@@ -86,11 +86,11 @@ class CachedImages:
 
     def _decode(self, index: int) -> np.ndarray:
         sample = self.samples[index]
-        with room_for(sample.height, sample.width):
+        with large_image_lock(sample.height, sample.width):
             return resize(read_rgb(sample.image), *self.shapes[index])
 
     def _decode_all(self) -> None:
-        with staged(self.file) as temporary:
+        with atomic_write(self.file) as temporary:
             needed, free = self._starts[-1], shutil.disk_usage(temporary.parent).free
             if needed > free:
                 raise RunError(

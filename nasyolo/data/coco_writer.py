@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from nasyolo.data.dataset import ANY_CLASS, Dataset, Sample
-from nasyolo.utils.files import staged
+from nasyolo.utils.files import atomic_write
 
 
 def write_coco(dataset: Dataset, folder: Path) -> None:
     dataset.refuse_writing_in(folder, "--coco with another place")
-    with staged(folder, new=True) as temporary:
+    with atomic_write(folder, new=True) as temporary:
         temporary.mkdir()
         for split, samples in dataset.splits.items():
             (temporary / f"{split}.json").write_text(json.dumps(as_coco(samples, dataset.classes)), encoding="utf-8")

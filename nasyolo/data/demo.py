@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from filelock import FileLock
 
-from nasyolo.utils.files import cache_folder, staged
+from nasyolo.utils.files import atomic_write, cache_folder
 
 CLASSES = ("disc", "square", "triangle")
 COLOURS = ((60, 60, 220), (70, 200, 70), (230, 130, 50))
@@ -18,7 +18,7 @@ def demo_dataset() -> Path:
     folder = cache_folder("demo") / "shapes"
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
-            with staged(folder) as temporary:
+            with atomic_write(folder) as temporary:
                 write_shapes(temporary, IMAGES)
     return folder
 

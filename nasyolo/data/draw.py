@@ -15,7 +15,7 @@ from nasyolo.data.dataset import ANY_CLASS, Dataset, Sample
 from nasyolo.data.images import read_rgb
 from nasyolo.data.sampling import balanced
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import require_new, staged
+from nasyolo.utils.files import atomic_write, require_new
 
 TILE, CAPTION, COLUMNS = 480, 20, 4
 SHEET_ROWS = {"train": 2, "val": 1, "test": 1}
@@ -61,7 +61,7 @@ def save_tiles(tiles: Sequence[Image.Image], file: Path) -> None:
         sheet.paste(tile, (index % COLUMNS * TILE, index // COLUMNS * height))
     tags = Image.Exif()
     tags[ExifTags.Base.Software] = SOFTWARE_TAG
-    with staged(file) as temporary:
+    with atomic_write(file) as temporary:
         sheet.save(temporary, quality=90, exif=tags)
 
 

@@ -114,6 +114,6 @@ def _stretch(pixels: np.ndarray) -> np.ndarray:
     return np.nan_to_num((values.clip(low, high) - low) * (255 / (high - low or 1))).round().astype(np.uint8)
 
 
-def room_for(height: int, width: int) -> threading.Lock | nullcontext[None]:
+def large_image_lock(height: int, width: int) -> threading.Lock | nullcontext[None]:
     """Return a lock to hold while an image of this size is in memory."""
     return _large_image_lock if height * width > LARGE_PIXELS else nullcontext()

@@ -14,7 +14,7 @@ import numpy as np
 
 from nasyolo.data.dataset import Sample
 from nasyolo.data.findings import Findings
-from nasyolo.data.images import read_preview, read_rgb, room_for
+from nasyolo.data.images import large_image_lock, read_preview, read_rgb
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import file_digest
 from nasyolo.utils.parallel import in_threads
@@ -50,7 +50,10 @@ def perceptual_hashes(samples: Iterable[Sample]) -> Hashes:
     """Hash each image that is not blank. The more alike two thumbnails are, the fewer bits differ."""
 
     def hash_of(sample: Sample) -> int | None:
-        with suppress(InputError), room_for(sample.height, sample.width):  # damage is reported where pixels are needed
+        with (
+            suppress(InputError),
+            large_image_lock(sample.height, sample.width),
+        ):  # damage is reported where pixels are needed
             return _perceptual_hash(read_preview(sample.image))
         return None
 
@@ -64,7 +67,7 @@ def read_pixels(samples: Iterable[Sample], findings: Findings) -> tuple[Hashes, 
     hashes, digests = dict[Path, int](), dict[Path, Hashable]()
 
     def read(sample: Sample) -> None:
-        with findings, room_for(sample.height, sample.width):
+        with findings, large_image_lock(sample.height, sample.width):
             pixels = read_rgb(sample.image)
             digests[sample.image] = sample.height, hashlib.sha256(pixels.data).digest()
             if (value := _perceptual_hash(pixels)) is not None:

@@ -12,14 +12,14 @@ from nasyolo.latency import TimingOptions
 from nasyolo.space import Architecture
 from nasyolo.training.job import run_job
 from nasyolo.training.probe import seconds_per_step
-from nasyolo.utils.hardware import CPU, free_memory, trains_as
+from nasyolo.utils.hardware import CPU, free_memory, training_label
 from nasyolo.utils.parallel import usable_cores
 
 
 class LocalExecutor(Executor):
     def __init__(self, devices: Sequence[torch.device]) -> None:
         self.devices, self._cores = list(dict.fromkeys(devices)), usable_cores()
-        self.device, self.trained_on = torch.device(devices[0].type), trains_as(devices[0])
+        self.device, self.trained_on = torch.device(devices[0].type), training_label(devices[0])
 
     def capacity(self, demand: Demand) -> Capacity:
         slots = self.slots(demand)

@@ -35,7 +35,6 @@ class Detector(nn.Module, ABC):
     official_prefixes: ClassVar[Mapping[str, str]]  # from tensor names in official checkpoints to the names here
     class_predictor: ClassVar[str]  # the conv that outputs class logits, with {} for its level's key
     sums_loss: ClassVar[bool]  # whether the loss is the sum over a batch, and not the mean
-    units: ClassVar[tuple[Any, ...]] = (ConvNorm,)  # the layers that the trainer may fuse
     stages: Any  # p2, td3, bu4 and so on: a `body`, after a stride-2 conv `down` unless the stage is top-down
 
     def __init__(self, layout: Layout, classes: int) -> None:

@@ -35,17 +35,17 @@ def evaluate(
     map_batches: Callable[..., Iterable[list[np.ndarray]]] = map,
 ) -> Evaluation:
     """Score the model on the samples. `read_batch` takes their indices, and `map_batches` may use threads."""
-    max_det = max_det or scored_detections(samples)
+    max_det = max_det or detection_limit(samples)
     batches = batched(range(len(samples)), model.batch_size, strict=False)
     found = map_batches(lambda indices: model.detect_batch(read_batch(indices), MIN_SCORE, max_det), batches)
     return _compare(samples, [rows for batch in found for rows in batch], model.classes, max_det)
 
 
 def coco_metrics(samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str]) -> dict[str, Any]:
-    return _compare(samples, detections, classes, scored_detections(samples)).metrics
+    return _compare(samples, detections, classes, detection_limit(samples)).metrics
 
 
-def scored_detections(samples: Sequence[Sample]) -> int:
+def detection_limit(samples: Sequence[Sample]) -> int:
     """Return how many detections count in an image: COCO's 100 or, in denser data, twice the most objects."""
     objects = max((int((sample.labels != ANY_CLASS).sum()) for sample in samples), default=0)
     return COCO_DETECTIONS if objects <= COCO_DETECTIONS else 2 * objects

@@ -15,7 +15,7 @@ from nasyolo.inference.model import Model
 from nasyolo.models.folder import TrainedModel
 from nasyolo.space.size import DEFAULT_SIZE, Size
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.hardware import CPU, choose_device, memory_format, placed
+from nasyolo.utils.hardware import CPU, choose_device, memory_format, move_model
 
 Forward = Callable[[Tensor], Tensor]
 WARM_UP_RUNS = 3
@@ -26,7 +26,7 @@ def torch_forward(deployed: Detector, device: torch.device, precision: str, grap
 
     With `graph_size` it replays a CUDA graph: it takes one image of that size, and each call overwrites the output.
     """
-    decoder = placed(copy.deepcopy(deployed), device)
+    decoder = move_model(copy.deepcopy(deployed), device)
     dtype = torch.float16 if precision == "fp16" else torch.float32
     body = decoder if dtype == torch.float32 else copy.deepcopy(decoder).to(dtype)
 

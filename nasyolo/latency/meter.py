@@ -41,7 +41,7 @@ class Meter:
         self._known: dict[Hashable, Cost] = {}
         self._loaded: dict[Hashable, tuple[Call, Detector]] = {}
         # Pauses other work on a device during a timing. The caller sets it if it trains meanwhile.
-        self.clear: Callable[[DeviceId], AbstractContextManager[None]] = lambda site: nullcontext()
+        self.pause: Callable[[DeviceId], AbstractContextManager[None]] = lambda site: nullcontext()
 
     @cached_property
     def target(self) -> Target:
@@ -95,7 +95,7 @@ class Meter:
         # A GPU's libraries time their kernels as they load a network, so on a GPU loading waits for the pause too.
         for architecture in (reference, *architectures) if on_cpu else ():
             self._load(architecture)
-        with self.clear(DeviceId.of(self.runtime.device)):
+        with self.pause(DeviceId.of(self.runtime.device)):
             calls = [self._load(architecture)[0] for architecture in architectures]
             beside = self._load(reference)[0], known.latency_ms
             timing = self._take_steadiest(partial(without_drift, calls, *beside, rounds, self.runtime.clock))

@@ -97,7 +97,7 @@ class CommandMeter(RemoteMeter):
         if (key := hashlib.sha256(repr(facts).encode()).hexdigest()) not in self._saved:
             onnx = self.runtime.graph(deployed, torch.rand(1, 3, *architecture.imgsz))
             # Unless the user says otherwise, the command may be using any device of this machine.
-            with nullcontext() if self._is_elsewhere else self.clear(DeviceId.of(CPU)):
+            with nullcontext() if self._is_elsewhere else self.pause(DeviceId.of(CPU)):
                 self._saved[key] = self.command.time(onnx, self.observer)
             if self._file:
                 write_text(self._file, json.dumps(self._saved))

@@ -105,14 +105,14 @@ def restore(architecture: Architecture, classes: int, state: Mapping[str, Tensor
     return network
 
 
-def takes_whole(network: Detector, pretrained: Mapping[str, Tensor]) -> bool:
+def loads_without_transfer(network: Detector, pretrained: Mapping[str, Tensor]) -> bool:
     """Return whether stock weights load into this network as they are, with no weight transfer."""
     layout = network.layout
     return layout.shape == STOCK and class_width_in(layout.model, pretrained) in (None, layout.groups["head.cls.p3"])
 
 
 def _load(network: Detector, pretrained: Mapping[str, Tensor], examples: Examples | None) -> None:
-    model, is_stock = network.layout.model, takes_whole(network, pretrained)
+    model, is_stock = network.layout.model, loads_without_transfer(network, pretrained)
     stock = network if is_stock else bare_network(model, network.classes, class_width_in(model, pretrained))
     tensors = matching_tensors(stock, pretrained)
     stock.load_state_dict(tensors, strict=False)

@@ -19,14 +19,14 @@ from nasyolo.models.onnx import to_onnx, with_metadata
 from nasyolo.models.weights import model_of
 from nasyolo.space import Architecture, Size, read_architecture
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import staged, write_text
+from nasyolo.utils.files import atomic_write, write_text
 
 FORMAT = 2
 
 
 def save_tensors(tensors: Mapping[str, Tensor], file: Path, metadata: dict[str, str] | None = None) -> None:
     # Python writes the bytes, so that a full disk raises OSError.
-    with staged(file) as temporary:
+    with atomic_write(file) as temporary:
         temporary.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata))
 
 
@@ -50,9 +50,9 @@ class TrainedModel:
     def export(self, file: Path, graph: bytes | None = None) -> None:
         """Write an ONNX file with metadata. It holds `graph` if that is given, and otherwise the fp32 network."""
         size = self.architecture.imgsz
-        with staged(file) as draft:
+        with atomic_write(file) as temporary:
             graph = graph or to_onnx(folded(self.network), size)
-            draft.write_bytes(with_metadata(graph, size, self.classes, self.architecture.model))
+            temporary.write_bytes(with_metadata(graph, size, self.classes, self.architecture.model))
 
     @classmethod
     def from_checkpoint(cls, path: Path, default_size: Size) -> TrainedModel:

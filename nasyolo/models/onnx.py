@@ -31,7 +31,7 @@ def to_onnx(deployed: Detector, size: Size, dynamic_batch: bool = False) -> byte
 
 
 def metadata(size: Size, classes: Sequence[str], model_name: str) -> dict[str, Any]:
-    """Under the keys of Ultralytics' exports."""
+    """Return a model's metadata, under the keys that Ultralytics' exports use."""
     standard = {"task": "detect", "stride": 32, "batch": 1, "imgsz": list(size), "names": dict(enumerate(classes))}
     # Not "model": Ultralytics makes each key an attribute of its backend, which has one of that name.
     return standard | {"nasyolo_model": model_name}

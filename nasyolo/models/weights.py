@@ -9,7 +9,7 @@ from nasyolo.families import MODELS
 from nasyolo.models.build import bare_network, matching_tensors
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import cache_folder, staged
+from nasyolo.utils.files import atomic_write, cache_folder
 
 # The timeouts are for connecting and for each chunk of the file.
 TIMEOUT_SECONDS, RETRIES = (5, 30), 2
@@ -79,7 +79,7 @@ def _official_weights(model: str) -> Path:
         model_of(path, [model])
         return path
     try:
-        with staged(path) as temporary:
+        with atomic_write(path) as temporary:
             _download(url, temporary)
             model_of(temporary, [model])
     except (OSError, ValueError, InputError) as error:

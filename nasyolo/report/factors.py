@@ -7,8 +7,8 @@ from nasyolo.blocks import BLOCKS
 from nasyolo.families.shape import FACTORS
 from nasyolo.report.columns import NOTHING
 from nasyolo.space.block import Block, in_words
+from nasyolo.space.describe import sites_in_words
 from nasyolo.space.sites import sites_at
-from nasyolo.space.words import sites_in_words
 from nasyolo.study.rows import Row
 
 

@@ -6,16 +6,16 @@ from statistics import fmean
 from nasyolo import __version__
 from nasyolo.inference.metrics import few_boxes, title
 from nasyolo.latency import NOISY, TIE, Cost
-from nasyolo.space.words import changes, headline
+from nasyolo.space.describe import changes, headline
 from nasyolo.study import Study, Trial
 from nasyolo.study.confirmation import MARGIN, Prospect
 from nasyolo.study.exports import BEST, is_edited
-from nasyolo.study.intervals import MOST_SEEDS
+from nasyolo.study.intervals import MAX_SEEDS
 from nasyolo.study.locate import latest_study
 from nasyolo.study.records import UserModel
 from nasyolo.study.rows import Row
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import command_line, shown
+from nasyolo.utils.files import command_line, display_path
 
 LINE_WIDTH = 80
 MIN_USEFUL_SCORE = 5  # below it, a margin of one point means nothing
@@ -49,7 +49,7 @@ def overview(study: Study) -> dict[str, str]:
             )
     data = "DEMO on generated shapes, not your data" if settings.demo else settings.data_name
     lines |= {
-        "Study": shown(study.folder),
+        "Study": display_path(study.folder),
         "Data": f"{data}; from {'pretrained weights' if settings.weights else 'scratch'}",
         "Timed on": str(settings.target) if study.is_ablation else "",
         "Budget": "" if study.is_ablation else f"{settings.budget_ms:g} ms on {settings.target}",
@@ -82,14 +82,14 @@ def next_command(study: Study) -> dict[str, str]:
 def study_command(study: Study, *words: str) -> str:
     """Return a command on this study, under the budget that the report shows."""
     budget = ["--budget-ms", f"{study.settings.budget_ms:g}"] if study.searched_ms else []
-    return command_line(*words, shown(study.folder), *budget)
+    return command_line(*words, display_path(study.folder), *budget)
 
 
 def _train_command(study: Study, target: object) -> str:
     with suppress(InputError):
         if latest_study() == study.folder.resolve():
             return f"nasyolo train {target}"
-    return command_line("train", target, "--study", shown(study.folder))
+    return command_line("train", target, "--study", display_path(study.folder))
 
 
 def _answer(study: Study) -> str:
@@ -142,7 +142,7 @@ def _versus_stock(study: Study, best: Trial) -> str:
 
 def _undecided(study: Study, number: int, prospect: Prospect) -> str:
     claim = "better" if prospect.verdict == "better" else "faster and no worse"
-    needed = f"Over {MOST_SEEDS} seeds would be needed to decide"
+    needed = f"Over {MAX_SEEDS} seeds would be needed to decide"
     if prospect.seeds:
         needed = (
             f"About {prospect.seeds} seeds would decide (`{study_command(study, 'confirm')} --seeds {prospect.seeds}`)"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nasyolo.latency.meter import Meter
 from nasyolo.space import Architecture, Recipe, Space
-from nasyolo.space.words import describe
+from nasyolo.space.describe import describe
 from nasyolo.study import Study, Trial
 from nasyolo.study.rebudget import reference_first
 from nasyolo.study.study import BaselineCosts

@@ -36,7 +36,7 @@ class SearchDriver:
         self.sampler, self.observer = sampler, runner.observer
         self._sampling_total, self._sampled = float(TIMING_SECONDS), 1  # a first guess
         self._misses, self._is_exhausted = 0, False
-        meter.clear = partial(runner.pool.paused_at, deadline=runner.deadline)
+        meter.pause = partial(runner.pool.paused_at, deadline=runner.deadline)
 
     def run(self) -> None:
         runner = self.runner

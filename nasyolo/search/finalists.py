@@ -10,7 +10,7 @@ from nasyolo.search.task import Task
 from nasyolo.search.trial_tasks import name_of
 from nasyolo.space import Architecture
 from nasyolo.study import Study, Trial
-from nasyolo.study.confirmation import LEAST_SEEDS, MARGIN
+from nasyolo.study.confirmation import MARGIN, MIN_SEEDS
 from nasyolo.study.records import Run
 
 # How far one seed may put these below the leading stock model: a faster, equal candidate; the true best stock model.
@@ -86,10 +86,10 @@ def publish(study: Study, plan: ConfirmationPlan) -> Study:
     ended = list(takewhile(lambda seed: all(seed in runs for runs in passed.values()), count(study.settings.seed + 1)))
     needed = len(before.seeds) if before.epochs == plan.epochs else min(len(before.seeds), plan.seeds)
     # Judging a model only by the seeds on which it did not fail flatters it. Only stock gets that favour.
-    stock = [t.number for t in finalists if t.architecture.is_stock and sum(passed[t.number].values()) >= LEAST_SEEDS]
+    stock = [t.number for t in finalists if t.architecture.is_stock and sum(passed[t.number].values()) >= MIN_SEEDS]
     seeds = [seed for seed in ended if all(passed[number][seed] for number in stock)]
     members = [number for number, runs in passed.items() if number in stock or all(runs[seed] for seed in ended)]
-    if len(seeds) < max(LEAST_SEEDS, needed) or not members:
+    if len(seeds) < max(MIN_SEEDS, needed) or not members:
         return study
     return study.with_finals(epochs=plan.epochs, seeds=seeds, members=members)
 

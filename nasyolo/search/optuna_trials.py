@@ -14,7 +14,7 @@ from sqlalchemy.exc import DatabaseError
 from nasyolo.search.sampling.choosers import options_behind
 from nasyolo.space import Space
 from nasyolo.study import Study, Trial
-from nasyolo.utils.files import staged
+from nasyolo.utils.files import atomic_write
 
 DATABASE = "optuna.db"
 DIRECTIONS = (StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE)  # score, latency
@@ -40,7 +40,7 @@ def to_optuna(study: Study, trial: Trial, space: Space | None = None) -> FrozenT
 def export_to_optuna(study: Study, space: Space) -> None:
     """Bring `optuna.db` up to date with the study."""
     if not (file := study.folder / DATABASE).exists():
-        with staged(file) as temporary, _open(temporary):  # Optuna cannot open a file that it left half made
+        with atomic_write(file) as temporary, _open(temporary):  # Optuna cannot open a file that it left half made
             pass
     with _open(file) as export:
         known = export.get_trials(deepcopy=False)[: len(study.trials)]

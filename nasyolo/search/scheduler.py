@@ -15,7 +15,7 @@ from nasyolo.search.prefetch import MAX_BATCH, OPENING_TRIALS, Prefetch
 from nasyolo.search.task import State, Step, Task
 from nasyolo.search.time_model import TIMING_SECONDS, SearchTimes
 from nasyolo.study import Study, Trial
-from nasyolo.study.intervals import MOST_SEEDS
+from nasyolo.study.intervals import MAX_SEEDS
 
 # Factors on the time that is reserved for later phases.
 SAFETY, MAX_SLOWDOWN = 1.1, 1.3
@@ -75,7 +75,7 @@ class Scheduler:
             return None
         rows, seeds = state.study.confirmation.rows.values(), max(confirmation.seeds, len(state.study.finals.seeds))
         one_seed = [statistics.median(run.seconds for run in row.trials) for row in rows]
-        for count in range(MOST_SEEDS - seeds, 0, -1):
+        for count in range(MAX_SEEDS - seeds, 0, -1):
             if SAFETY * self.times.model.wall_seconds(one_seed * count) < state.time_left:
                 return replace(confirmation, seeds=seeds + math.ceil(count / 2))  # half, then ask again
         return None

@@ -11,11 +11,11 @@ from nasyolo.data.mirroring import mirroring_in_words
 from nasyolo.executors.base import Demand, Executor
 from nasyolo.executors.local import LocalExecutor
 from nasyolo.inference import COCO_DETECTIONS
-from nasyolo.inference.evaluator import check_metric, scored_detections
+from nasyolo.inference.evaluator import check_metric, detection_limit
 from nasyolo.inference.metrics import few_boxes
 from nasyolo.latency.meter import Meter
 from nasyolo.latency.meters import meter_for, meter_like
-from nasyolo.models.build import bare_network, kept_class_width, takes_whole
+from nasyolo.models.build import bare_network, kept_class_width, loads_without_transfer
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.search import StudyOptions
 from nasyolo.search.time_model import BUILD_SECONDS, QUANTISING_SECONDS, SCORING_SHARE, TimeModel
@@ -27,7 +27,7 @@ from nasyolo.study.study import BaselineCosts
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.length import batch_size
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import is_held
+from nasyolo.utils.files import is_locked
 from nasyolo.utils.hardware import choose_devices, on_threads
 from nasyolo.utils.observer import Observer
 
@@ -71,7 +71,7 @@ def find_study(
     settings, meter = _settings_and_meter(options, inputs, executor, observer)
     folder = folder_for(options.study, f"{options.space.stem}-{inputs.data_name}", read_space(options.space), settings)
     inputs.dataset.refuse_writing_in(folder, "--study")
-    if is_held(folder):  # checked now, because measuring anything would disturb the other run's timings
+    if is_locked(folder):  # checked now, because measuring anything would disturb the other run's timings
         raise InputError(BUSY.format(folder))
     meter.keep_in(folder)
     meter.deadline = options.deadline or math.inf
@@ -131,7 +131,7 @@ def _settings_and_meter(
         data_fingerprint=dataset.fingerprint,
         weights_digests=inputs.weights_digests,
         narrows_weights=not all(
-            takes_whole(bare_network(model, classes, widths[model]), weights.tensors)
+            loads_without_transfer(bare_network(model, classes, widths[model]), weights.tensors)
             for model, weights in checkpoints.items()
         ),
         budget_ms=options.budget_ms,
@@ -152,7 +152,7 @@ def _settings_and_meter(
 def _handling(dataset: Dataset) -> list[str]:
     """List the special treatments that the data gets. Scores with and without one cannot be compared."""
     special = {
-        "more detections": scored_detections(dataset.splits["val"]) != COCO_DETECTIONS,
+        "more detections": detection_limit(dataset.splits["val"]) != COCO_DETECTIONS,
         "stretched images": dataset.has_deep_images,
         "sided classes": mirroring_in_words(dataset.classes),
     }

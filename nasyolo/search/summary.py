@@ -13,7 +13,7 @@ from nasyolo.search.rungs import PROMOTED_SHARE
 from nasyolo.search.time_model import TIMING_SECONDS, SearchTimes
 from nasyolo.study import Study
 from nasyolo.training.inputs import Inputs
-from nasyolo.utils.files import shown
+from nasyolo.utils.files import display_path
 from nasyolo.utils.observer import duration
 
 
@@ -24,7 +24,7 @@ def describe_study(study: Study, inputs: Inputs, capacity: Capacity) -> dict[str
     return {
         **inputs.describe(),
         "Training on": f"{study.settings.trained_on}, {workers}",
-        "Study": shown(study.folder) + f", resuming after {len(study.scored)} trainings" * bool(study.trials),
+        "Study": display_path(study.folder) + f", resuming after {len(study.scored)} trainings" * bool(study.trials),
     }
 
 

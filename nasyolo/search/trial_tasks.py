@@ -12,7 +12,7 @@ from nasyolo.search.plan import SearchPlan, parent_of, stock_cost
 from nasyolo.search.rungs import PROMOTED_SHARE, RESHAPED_CREDIT, Rungs, nearest_to_front, shortfalls
 from nasyolo.search.task import State, Task
 from nasyolo.space import Architecture, Recipe
-from nasyolo.space.words import headline
+from nasyolo.space.describe import headline
 from nasyolo.study import Study, Trial
 from nasyolo.study.records import Run
 from nasyolo.study.storage import CHECKPOINTS

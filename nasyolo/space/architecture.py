@@ -59,7 +59,7 @@ class Architecture:
         """Resolve `rect` for images of this width over height."""
         return replace(self, imgsz=self.imgsz.fitted(aspect), rect=False) if self.rect else self
 
-    def lasting(self, epochs: int) -> Architecture:
+    def with_epochs(self, epochs: int) -> Architecture:
         """Set the number of epochs. In a shorter run, the blocks' schedules shrink in proportion."""
         shrunk = self._with_epochs_scaled(min(1, epochs / (self.recipe.epochs or USUAL_EPOCHS)))
         return replace(shrunk, recipe=replace(self.recipe, epochs=epochs))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nasyolo.blocks import BLOCKS
-from nasyolo.blocks.kind import Epochs, Kernel, Reach, Reduction
+from nasyolo.blocks.kind import DilatedKernel, Epochs, Kernel, Reduction
 from nasyolo.families.layout import Layout
 
 
@@ -55,7 +55,7 @@ class Block:
         stated = {
             name: value
             for name, value in self.options
-            if value != kinds[name].default or (value and isinstance(kinds[name], Kernel | Reach | Reduction))
+            if value != kinds[name].default or (value and isinstance(kinds[name], Kernel | DilatedKernel | Reduction))
         }
         return {self.name: stated}
 

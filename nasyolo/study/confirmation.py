@@ -9,7 +9,7 @@ from nasyolo.study.intervals import Estimate, Interval, Paired, pooled_half_widt
 from nasyolo.study.records import Finals, Trial
 from nasyolo.study.rows import Row
 
-LEAST_SEEDS = 2
+MIN_SEEDS = 2
 MARGIN = 1.0  # a loss under this many points counts as "no worse"
 
 Verdict = Literal["better", "no_worse", "unclear", "worse"]

@@ -8,7 +8,7 @@ from nasyolo.blocks import BLOCKS
 from nasyolo.families.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
 from nasyolo.families.shape import STOCK
 from nasyolo.space import Architecture
-from nasyolo.space.words import sites_in_words
+from nasyolo.space.describe import sites_in_words
 from nasyolo.study.intervals import student_t
 from nasyolo.study.study import Study
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 CONFIDENCE = 0.95
-MOST_SEEDS = 50
+MAX_SEEDS = 50
 POWER_QUANTILE = 0.84  # of the normal distribution, for a statistical power of 80%
 
 Interval = tuple[float, float]
@@ -91,8 +91,8 @@ class Paired:
         return self.difference(model) - half_width, self.difference(model) + half_width
 
     def seeds_to_detect(self, gap: float) -> int | None:
-        """Return how many seeds would detect a true gap of this size, or None if that is over MOST_SEEDS."""
-        more = range(self.seeds + 1, MOST_SEEDS + 1)
+        """Return how many seeds would detect a true gap of this size, or None if that is over MAX_SEEDS."""
+        more = range(self.seeds + 1, MAX_SEEDS + 1)
         return next((seeds for seeds in more if self._half_width(seeds, POWER_QUANTILE) < gap), None)
 
     def _half_width(self, seeds: int, power_quantile: float = 0.0) -> float:

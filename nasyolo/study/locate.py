@@ -8,7 +8,7 @@ from nasyolo.space import Space
 from nasyolo.study.records import Settings
 from nasyolo.study.storage import MANIFEST, is_vacant, load_study, require_usable
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import cache_folder, is_held, numbered, path_key, write_text
+from nasyolo.utils.files import cache_folder, is_locked, numbered, path_key, write_text
 
 STUDIES = Path("studies")
 
@@ -22,7 +22,7 @@ def folder_for(given: Path | None, name: str, space: Space, settings: Settings) 
         with suppress(InputError):
             require_usable(folder, space, settings)
             return folder
-    return next(folder for folder in numbered(STUDIES / name) if is_vacant(folder) and not is_held(folder))
+    return next(folder for folder in numbered(STUDIES / name) if is_vacant(folder) and not is_locked(folder))
 
 
 def mark_latest(folder: Path) -> None:

@@ -9,16 +9,16 @@ from nasyolo.study.exports import write_architectures
 from nasyolo.study.storage import save_as
 from nasyolo.study.study import BaselineCosts, Study
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import shown
+from nasyolo.utils.files import display_path
 
 
 def with_budget(study: Study, budget_ms: float) -> Study:
     """Return a view of the study under a tighter budget. The stored study does not change."""
     if (searched_ms := study.settings.budget_ms) is None:
-        raise InputError(f"{shown(study.folder)} is an ablation, which has no budget.")
+        raise InputError(f"{display_path(study.folder)} is an ablation, which has no budget.")
     if budget_ms > searched_ms:
         raise InputError(
-            f"{shown(study.folder)} trained nothing over {searched_ms:g} ms. For more, run another search."
+            f"{display_path(study.folder)} trained nothing over {searched_ms:g} ms. For more, run another search."
         )
     if budget_ms == searched_ms:
         return study

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from nasyolo.latency import Cost, Target, TypicalImage
 from nasyolo.space import Architecture
-from nasyolo.space.words import describe, headline
+from nasyolo.space.describe import describe, headline
 
 TIMING = "latency device, runtime, precision or threads"
 

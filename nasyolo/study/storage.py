@@ -21,7 +21,7 @@ from nasyolo.study import migrate
 from nasyolo.study.records import Finals, Run, Settings, Trial, UserModel
 from nasyolo.study.study import Study
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import HIDDEN, held, read_text, remove_drafts, staged, write_text
+from nasyolo.utils.files import HIDDEN, atomic_write, locked, read_text, remove_temporary_files, write_text
 
 FORMAT = 6
 MANIFEST, JOURNAL, SPACE, CHECKPOINTS = "study.json", "trials.jsonl", "space.yaml", ".checkpoints"
@@ -71,9 +71,9 @@ class Storage:
 def open_storage(planned: Study, space_file: Path) -> Iterator[Storage]:
     """Lock the study's folder, and create the study or resume the one that is there."""
     folder = planned.folder
-    with held(folder, BUSY.format(folder)):
+    with locked(folder, BUSY.format(folder)):
         require_usable(folder, read_space(space_file), planned.settings)
-        remove_drafts(folder)
+        remove_temporary_files(folder)
         if (folder / MANIFEST).exists():  # another run may have added trials since the plan was made
             planned = replace(load_study(folder), settings=planned.settings)
         else:
@@ -86,7 +86,7 @@ def open_storage(planned: Study, space_file: Path) -> Iterator[Storage]:
 
 def save_as(study: Study, folder: Path) -> Study:
     """Write the study into a new folder, with the space and the checkpoints of the folder that it came from."""
-    with staged(folder, new=True) as temporary:
+    with atomic_write(folder, new=True) as temporary:
         _write_whole(study, temporary)
         shutil.copyfile(study.folder / SPACE, temporary / SPACE)
         if (study.folder / CHECKPOINTS).exists():

@@ -12,7 +12,7 @@ from nasyolo.space import Architecture
 from nasyolo.study.confirmation import Confirmation
 from nasyolo.study.records import Finals, Run, Settings, Trial, UserModel
 from nasyolo.study.rows import Row, gather_rows
-from nasyolo.utils.files import is_held
+from nasyolo.utils.files import is_locked
 
 # What each `basis` says of the best trial.
 STANDINGS = {
@@ -56,7 +56,7 @@ class Study:
     def status(self) -> str:
         if not self.unfinished:
             return "finished"
-        return "running" if is_held(self.folder) else "interrupted"
+        return "running" if is_locked(self.folder) else "interrupted"
 
     def in_state(self, *states: str) -> list[Trial]:
         return [trial for trial in self.trials if trial.state in states]
@@ -161,21 +161,3 @@ class Study:
         stock = [trial for trial in self.scored if trial.is_stock]
         scores = self.comparable_scores(stock)
         return max(stock, key=lambda trial: (self.fits(trial.cost), scores[trial.number]), default=None)
-
-
-def _read_results(database: Path) -> dict[str, Any]:
-    # Straight from Optuna's tables: loading its storage layer would take most of a report's time.
-    query = (
-        "SELECT key, value_json FROM trial_user_attributes UNION ALL SELECT key, value_json FROM study_user_attributes"
-    )
-    with closing(sqlite3.connect(database.resolve(strict=True), timeout=30)) as connection:
-        rows = [(key, json.loads(value)) for key, value in connection.execute(query)]
-    records = {value["number"]: value for key, value in rows if key == RECORD}
-    records |= {value["number"]: value for key, value in rows if key.startswith(LATER)}
-    return {
-        "trials": [Trial.from_dict(records[number]) for number in sorted(records)],
-        "finals": Finals(
-            **{key.replace("unsteadiness", "spread"): value for key, value in dict(rows).get(FINALS, {}).items()}
-        ),
-        "user_models": [UserModel.from_dict(value) for key, value in rows if key.startswith(YOURS)],
-    }

@@ -18,7 +18,7 @@ from nasyolo.models.folder import TrainedModel
 from nasyolo.space import Architecture
 from nasyolo.space.size import STRIDE, Size
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.hardware import placed
+from nasyolo.utils.hardware import move_model
 
 # The weight of the distillation loss, as a multiple of the detection loss.
 GAIN = 4.0
@@ -47,7 +47,7 @@ def teacher_identity(teacher: TrainedModel | Architecture | None) -> str | None:
 
 class Teacher:
     def __init__(self, model: TrainedModel, size: Size, device: torch.device) -> None:
-        self.network = placed(folded(model.network), device)
+        self.network = move_model(folded(model.network), device)
         # Resize the student's images, so that the teacher sees objects at the scale that it was trained at.
         scale = min(MAX_UPSCALE, max(model.architecture.imgsz) / max(size))
         self.size = [STRIDE * max(1, round(side * scale / STRIDE)) for side in size]

@@ -17,12 +17,12 @@ from nasyolo.blocks.layers import ConvNorm
 from nasyolo.training import norm_kernels
 
 
-def fuse(network: nn.Module, unit_types: tuple[Any, ...] = (ConvNorm,)) -> Callable[[], None]:
-    """Fuse the units of those types, and return a function that undoes it."""
-    forwards, patches = {unit_type.forward for unit_type in unit_types}, list[tuple[nn.Module, str, Any]]()
+def fuse(network: nn.Module) -> Callable[[], None]:
+    """Fuse the network's conv, BatchNorm and SiLU units, and return a function that undoes it."""
+    patches: list[tuple[nn.Module, str, Any]] = []
     unit: Any
     for unit in network.modules():
-        if getattr(unit.forward, "__func__", None) in forwards and isinstance(unit.act, nn.SiLU):
+        if getattr(unit.forward, "__func__", None) is ConvNorm.forward and isinstance(unit.act, nn.SiLU):
             patches.append((unit, "forward", partial(_fused_forward, unit)))
             if _is_pointwise(unit.conv):
                 patches.append((unit.conv, "_conv_forward", _pointwise_conv))

@@ -98,7 +98,7 @@ class Inputs:
     def job(self, architecture: Architecture, data: TrainingData, epochs: int, seed: int) -> Job:
         architecture = replace(architecture, recipe=architecture.recipe.overridden(batch=self.options.batch))
         return Job(
-            architecture=architecture.lasting(epochs),
+            architecture=architecture.with_epochs(epochs),
             data=data,
             weights=self.weights.get(architecture.model),
             seed=seed,

@@ -19,13 +19,13 @@ from nasyolo.models.build import build, build_from, class_width_in, restore
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
 from nasyolo.space import Architecture
-from nasyolo.training.detect import convert_to_onnx, evaluate_cached
 from nasyolo.training.distil import Teacher
 from nasyolo.training.length import batch_size, steps_in
 from nasyolo.training.ranks import Rank
 from nasyolo.training.resume import ResumeCheckpoint
 from nasyolo.training.schedule import Cosine, Schedule, Segment
 from nasyolo.training.trainer import Trainer
+from nasyolo.training.validation import convert_to_onnx, evaluate_cached
 from nasyolo.utils.errors import RunError
 from nasyolo.utils.hardware import memory_format
 

@@ -12,7 +12,7 @@ from nasyolo.training.trainer import Trainer
 from nasyolo.utils.errors import InputError
 
 # Saving takes at most this share of the time. If epochs are too short for that, some are not saved.
-MOST_SHARE = 0.05
+MAX_SHARE = 0.05
 
 
 class ResumeCheckpoint:
@@ -35,7 +35,7 @@ class ResumeCheckpoint:
             trainer.weights()  # raises if they diverged, so that the last good checkpoint stays
             metadata = {"taken": trainer.taken, "batches": batches.state(), "losses": self.losses}
             save_tensors(trainer.state(), self.file, {name: json.dumps(value) for name, value in metadata.items()})
-            self._not_before = start + (time.monotonic() - start) / MOST_SHARE
+            self._not_before = start + (time.monotonic() - start) / MAX_SHARE
 
     def _read_metadata(self) -> dict[str, str]:
         try:

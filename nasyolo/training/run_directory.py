@@ -9,7 +9,17 @@ from typing import Any
 
 from nasyolo.training.resume import ResumeCheckpoint
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import HIDDEN, LOCK, held, is_held, is_taken, numbered, read_text, remove_drafts, write_text
+from nasyolo.utils.files import (
+    HIDDEN,
+    LOCK,
+    is_locked,
+    is_taken,
+    locked,
+    numbered,
+    read_text,
+    remove_temporary_files,
+    write_text,
+)
 
 UNFINISHED, IDENTITY, IMAGES = ".unfinished", "training.json", f"{HIDDEN}images"
 # The format of the unfinished files, and its key in the identity.
@@ -29,12 +39,12 @@ class RunDirectory:
         begun = (scratch.parent for scratch in sorted(usual.parent.glob(f"*/{UNFINISHED}")))
         namesakes = (cls(folder, identity) for folder in begun if folder.name.startswith(usual.name))
         if run := cls(out, identity) if out else next((run for run in namesakes if run._differences() == []), None):
-            if is_held(run.scratch):
+            if is_locked(run.scratch):
                 raise InputError(run._busy_message)
             run._require_usable()
             return run
         runs = (cls(folder, identity) for folder in numbered(usual) if not is_taken(folder))
-        return next(run for run in runs if not (run._checkpoints or run._is_foreign or is_held(run.scratch)))
+        return next(run for run in runs if not (run._checkpoints or run._is_foreign or is_locked(run.scratch)))
 
     def checkpoint(self, role: str = "model") -> ResumeCheckpoint:
         return ResumeCheckpoint(self.scratch / f"{role}.safetensors")
@@ -44,10 +54,10 @@ class RunDirectory:
         """Lock the folder. If the block succeeds, the unfinished files are removed; if it fails, checkpoints stay."""
         existed = self.out.exists()
         try:
-            with held(self.scratch, self._busy_message):
+            with locked(self.scratch, self._busy_message):
                 self._require_usable()
                 shutil.rmtree(self.images, ignore_errors=True)
-                remove_drafts(self.out)
+                remove_temporary_files(self.out)
                 write_text(self.scratch / IDENTITY, json.dumps(self.identity))
                 try:
                     yield
@@ -60,7 +70,7 @@ class RunDirectory:
                 for file in (*self._checkpoints, self.scratch / IDENTITY):
                     file.unlink()
         finally:
-            if not (self.scratch / IDENTITY).exists() and not is_held(self.scratch):
+            if not (self.scratch / IDENTITY).exists() and not is_locked(self.scratch):
                 with suppress(OSError):  # each folder goes only if it is empty
                     (self.scratch / LOCK).unlink()
                     self.scratch.rmdir()

@@ -11,7 +11,7 @@ from nasyolo.training.distil import Teacher, with_distillation
 from nasyolo.training.graphed import MIN_BOXES, Gradients, Graphed
 from nasyolo.training.schedule import Schedule
 from nasyolo.utils.errors import RunError
-from nasyolo.utils.hardware import memory_format, placed, training_dtype
+from nasyolo.utils.hardware import memory_format, move_model, training_dtype
 
 MAX_GRADIENT_NORM = 10.0
 # The fused kernels use one thread, so with more than these, torch's own are faster.
@@ -50,7 +50,7 @@ class Trainer:
     ) -> None:
         """`share` is this process's part of each batch. If it is under 1, a process group trains on the rest."""
         recipe, steps = schedule.recipe, schedule.last - schedule.first
-        self.network = placed(network, device).train()
+        self.network = move_model(network, device).train()
         self.schedule, self.device, self.taken = schedule, device, schedule.first
         self.dtype = training_dtype(device)
         self.scaler = torch.amp.GradScaler(device.type, FIRST_SCALE, enabled=self.dtype == torch.float16)
@@ -86,7 +86,7 @@ class Trainer:
         if device.type == "cpu" and torch.get_num_threads() <= MAX_FUSED_THREADS:
             from nasyolo.training.fusion import fuse  # Numba takes half a second to load
 
-            self.unfuse = fuse(network, network.units)
+            self.unfuse = fuse(network)
 
     def step(self, images: Tensor, targets: Targets) -> Tensor:
         """Train on one batch, and return the loss per image, still on the device."""

@@ -30,7 +30,7 @@ def cache_folder(name: str) -> Path:
 
 
 @contextmanager
-def staged(target: Path, *, new: bool = False) -> Iterator[Path]:
+def atomic_write(target: Path, *, new: bool = False) -> Iterator[Path]:
     """Yield a path to fill, as a file or a folder. It is renamed to `target` only if the block succeeds.
 
     With `new`, anything that has appeared at `target` in the meantime is kept, and an error is raised.
@@ -64,7 +64,7 @@ def require_new(out: Path | None, *, is_folder: bool = False, option: str = "--o
 
 
 @contextmanager
-def claimed(folders: Iterable[Path]) -> Iterator[Path]:
+def reserve_folder(folders: Iterable[Path]) -> Iterator[Path]:
     """Reserve and yield the first folder that is empty and that no other run has reserved."""
     for folder in folders:
         with suppress(FileExistsError):
@@ -98,14 +98,14 @@ def refuse_writing_near(data: Path, out: Path, made_from_it: Path) -> None:
         refuse_inside([root], out)
 
 
-def remove_drafts(folder: Path) -> None:
+def remove_temporary_files(folder: Path) -> None:
     """Delete the temporary files that a killed process left. No other process may be writing in the folder."""
     for temporary in filter(Path.is_file, folder.rglob(f"{HIDDEN}{'[0-9a-f]' * 8}-*")):
         temporary.unlink()
 
 
 def write_text(path: Path, text: str, *, new: bool = False) -> None:
-    with staged(path, new=new) as temporary:
+    with atomic_write(path, new=new) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 
@@ -136,7 +136,7 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def shown(path: Path) -> str:
+def display_path(path: Path) -> str:
     """Return the path as the user would type it in the working folder."""
     path = path.resolve()
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
@@ -152,7 +152,7 @@ def first_free(path: Path, suffix: str = "") -> Path:
 
 
 @contextmanager
-def held(folder: Path, refusal: str) -> Iterator[None]:
+def locked(folder: Path, refusal: str) -> Iterator[None]:
     """Create and lock the folder, or raise `refusal` if it is locked. The lock ends when the process does."""
     from filelock import FileLock, Timeout
 
@@ -165,9 +165,9 @@ def held(folder: Path, refusal: str) -> Iterator[None]:
         yield
 
 
-def is_held(folder: Path) -> bool:
+def is_locked(folder: Path) -> bool:
     try:
-        with held(folder, "") if (folder / LOCK).exists() else nullcontext():
+        with locked(folder, "") if (folder / LOCK).exists() else nullcontext():
             return False
     except InputError:
         return True

@@ -92,13 +92,15 @@ def choose_devices(names: str | None, observer: Observer) -> list[torch.device]:
     if words in (["auto"], ["cuda"], ["gpu"]) and devices[0].type == "cuda":
         for other in (torch.device("cuda", index) for index in range(1, torch.cuda.device_count())):
             if training_dtype(other) != training_dtype(devices[0]):
-                observer.notice(f"GPU {other.index} ({trains_as(other)}) is left out: GPU 0 has another precision.")
+                observer.notice(
+                    f"GPU {other.index} ({training_label(other)}) is left out: GPU 0 has another precision."
+                )
             elif free_memory(other) < MIN_GPU_BYTES:
                 observer.notice(f"GPU {other.index} is left out: its memory is in use.")
             else:
                 devices.append(other)
     if len({(device.type, training_dtype(device)) for device in devices}) > 1:
-        kinds = "; ".join(map(trains_as, devices))
+        kinds = "; ".join(map(training_label, devices))
         raise InputError(f"--device {names}: these do not train alike ({kinds}). Name devices of one kind.")
     if devices[0].type != "cpu" and len(set(devices)) < len(devices):
         raise InputError(f"--device {names} names a GPU twice.")
@@ -152,7 +154,7 @@ def memory_format(device: torch.device) -> torch.memory_format:
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
-def placed[Network: torch.nn.Module](network: Network, device: torch.device) -> Network:
+def move_model[Network: torch.nn.Module](network: Network, device: torch.device) -> Network:
     return network.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
 
 
@@ -160,11 +162,11 @@ def precision_name(dtype: torch.dtype) -> str:
     return {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}[dtype]
 
 
-def trains_as(device: torch.device) -> str:
+def training_label(device: torch.device) -> str:
     return f"{device_name(device)}, {precision_name(training_dtype(device))}"
 
 
-def sent(values: np.ndarray, device: torch.device) -> torch.Tensor:
+def to_device(values: np.ndarray, device: torch.device) -> torch.Tensor:
     """Copy an array to the device, with floats as float32. Pinned memory makes the copy to CUDA asynchronous."""
     tensor = torch.from_numpy(values.astype(np.float32) if values.dtype == np.float64 else values)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

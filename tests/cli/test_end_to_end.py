@@ -16,11 +16,11 @@ from helpers import assert_ultralytics_agrees, write
 
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
+from nasyolo.families.nms import non_max_suppression
 from nasyolo.inference.ort import open_session
-from nasyolo.inference.suppress import suppress
 from nasyolo.models import INPUT
 from nasyolo.models.folder import TrainedModel
-from nasyolo.training.detect import letterboxed
+from nasyolo.training.validation import letterboxed
 
 COMMAND = [sys.executable, "-m", "nasyolo"]
 SPACE = "model: yolo11n\nimgsz: 64x96\nattention: {neck.out.p3: [triplet, lka]}\nrepvgg: {backbone.p3: true}\n"
@@ -96,7 +96,9 @@ def test_search_report_train(shapes, tmp_path, device):
     for index in range(len(val)):
         image = letterboxed(val, [index])[0].contiguous()
         outputs = model.network(image).detach().numpy(), session.run(None, {INPUT: image.numpy()})[0]
-        by_torch, by_onnx = (rows[rows[:, 4] > 0.05] for rows in (suppress(output[0]) for output in outputs))
+        by_torch, by_onnx = (
+            rows[rows[:, 4] > 0.05] for rows in (non_max_suppression(output[0], 0.001, 100) for output in outputs)
+        )
         assert len(by_torch)
         np.testing.assert_allclose(by_onnx, by_torch, atol=0.01)
 

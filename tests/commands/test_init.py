@@ -24,8 +24,8 @@ SCALES = {"yolo11n": 1, "yolo11s": 3, "yolo11m": 9, "yolox-nano": 0.5, "yolox-ti
 
 
 def drafted(statistics=PHOTOS, budget=12, models=()):
-    draft = InitSpace.of(statistics, lambda arch: standins.latency(arch) * SCALES[arch.model], budget, models)
-    [variant] = parse_space(draft.text("A name\nwith: a break")).variants
+    space = InitSpace.of(statistics, lambda arch: standins.latency(arch) * SCALES[arch.model], budget, models)
+    [variant] = parse_space(space.text("A name\nwith: a break")).variants
     return variant
 
 

@@ -12,7 +12,7 @@ from nasyolo.data import Sample
 from nasyolo.data.augment import Batches
 from nasyolo.data.cache import CachedImages
 from nasyolo.space import Recipe, Size
-from nasyolo.training.detect import letterboxed
+from nasyolo.training.validation import letterboxed
 
 CPU = torch.device("cpu")
 STILL = Recipe(mosaic=0, fliplr=0, scale=0, translate=0, hue=0, saturation=0, brightness=0)

@@ -43,7 +43,7 @@ def running(request, sealed_cluster):
 @pytest.fixture(scope="module")
 def job(shapes, tmp_path_factory):
     data = TrainingData.decoded(read_dataset(shapes), MODEL.imgsz, tmp_path_factory.mktemp("drivers-only"))
-    return Job(architecture=MODEL.lasting(4), data=data, weights=None, seed=0, device=CPU)
+    return Job(architecture=MODEL.with_epochs(4), data=data, weights=None, seed=0, device=CPU)
 
 
 def result_of(pool, job):
@@ -72,7 +72,7 @@ def test_jobs_give_the_same_results_and_checkpoints_as_in_this_process(running, 
 
 def test_a_timing_pauses_the_job_and_a_failure_is_reported(running, job):
     pool = running[2]
-    pool.submit(Submission("long", replace(job, architecture=MODEL.lasting(9999))))
+    pool.submit(Submission("long", replace(job, architecture=MODEL.with_epochs(9999))))
     assert isinstance(next(message for _ in range(200) for _, message in pool.poll()), Progress)
     with pool.paused_at(DeviceId.of(CPU)):
         list(pool.poll(0))

@@ -59,9 +59,9 @@ def test_train_learns_in_two_processes(nasyolo, shapes, device, capfd):
     if device != "cpu,cpu" and torch.cuda.device_count() < 2:
         pytest.skip("needs two CUDA GPUs")
     text = "model: yolo11n\nimgsz: 64\nwidth: 0.5\nattention: {neck.out.p3: {triplet: {warmup_epochs: 4}}}"
-    options = "--data", shapes, "--weights", "none", "--epochs", 14, "--batch", 8, "--device", device, "--json"
+    options = "--data", shapes, "--weights", "none", "--epochs", 20, "--batch", 8, "--device", device, "--json"
     result = nasyolo("train", write("a.yaml", text), *options)
-    assert json.loads(result.stdout)["map"] > 15
+    assert json.loads(result.stdout)["map"] > 25
     assert "2 devices share each batch" in result.stderr
     assert capfd.readouterr() == ("", "")
 
@@ -70,7 +70,7 @@ def test_one_process_that_fails_ends_them_all(shapes):
     spec = architecture("model: yolox-nano\nimgsz: 64")
     data = TrainingData.decoded(read_dataset(shapes), spec.imgsz, Path("cache"))
     data.train.file.unlink()
-    job = Job(architecture=spec.lasting(1), data=data, weights=None, seed=0, device=CPU)
+    job = Job(architecture=spec.with_epochs(1), data=data, weights=None, seed=0, device=CPU)
     with pytest.raises(FileNotFoundError, match="train-64"):
         fit_on([CPU, CPU], job, print)
 

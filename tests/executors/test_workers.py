@@ -100,7 +100,7 @@ def test_every_meter_clears_its_device_first(command, device, pauses):
     meter, cleared = meter_for(TimingOptions(command=line, device=device), CPU, 1, Observer(), None), []
     stock, other = (arch for _, arch in parse_space("model: yolox-nano\nwidth: 0.25\nimgsz: [64, 96]"))
     meter.calibrate([stock])
-    meter.clear = contextmanager(lambda site: iter([cleared.append(site)]))
+    meter.pause = contextmanager(lambda site: iter([cleared.append(site)]))
     meter.measure([other], stock)
     assert cleared == [DeviceId.of(CPU)] * pauses
 
@@ -135,11 +135,11 @@ def test_many_workers_still_leave_the_sampler_results_to_learn_from(search, trai
 
 
 @given(st.integers(1, 500), st.floats(0, 1e5), st.floats(0, 600))
-def test_pacing_never_starves_a_worker_and_runs_ahead_only_for_a_busy_driver(workers, screening, intake):
-    prefetch = Prefetch(workers, screening, intake)
+def test_prefetching_never_starves_a_worker_and_runs_ahead_only_for_a_busy_driver(workers, screening, sampling):
+    prefetch = Prefetch(workers, screening, sampling)
     assert workers <= prefetch.shortage(0) <= workers * 4 / 3 + 0.5
     assert prefetch.batch(prefetch.shortage(workers - 1)) > 0 == prefetch.batch(prefetch.shortage(2 * workers))
-    assert screening <= 3 * workers * intake or prefetch.shortage(workers) == 0
+    assert screening <= 3 * workers * sampling or prefetch.shortage(workers) == 0
 
 
 @pytest.fixture

@@ -50,7 +50,7 @@ def test_same_weights_give_ultralytics_output(model):
 
 @pytest.mark.parametrize(("boxes", "largest", "at_once"), [(5, 0.5, 99), (40, 0.5, 99), (40, 0.1, 99), (40, 0.3, 7)])
 def test_loss_and_gradients_equal_ultralytics(pair, monkeypatch, boxes, largest, at_once):
-    monkeypatch.setattr("nasyolo.families.yolo11.loss.MOST_PAIRS", at_once * 3 * 252)
+    monkeypatch.setattr("nasyolo.families.yolo11.loss.MAX_PAIRS", at_once * 3 * 252)
     reference, network = pair
     images, extent = torch.rand(3, 3, 96, 128, requires_grad=True), torch.tensor([128, 96])
     centres, sides = 0.3 + 0.4 * torch.rand(3, boxes, 2), 0.05 + largest * torch.rand(3, boxes, 2)

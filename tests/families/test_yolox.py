@@ -117,7 +117,7 @@ def test_batch_norm_biases_start_at_one():
 @pytest.mark.skipif(not TEST_ALL, reason="trains for half a minute; set NASYOLO_TEST_ALL=1")
 def test_nano_does_not_stall_from_scratch(real_data):
     """With BatchNorm biases at zero this seed scores 1."""
-    stock = architecture("model: yolox-nano\nimgsz: 64").lasting(24)
+    stock = architecture("model: yolox-nano\nimgsz: 64").with_epochs(24)
     data = TrainingData.decoded(read_dataset(real_data / "bccd"), stock.imgsz, Path("cache"))
     result = run_job(Job(architecture=stock, data=data, weights=None, seed=0, device=torch.device("cpu")))
     assert result.metrics["map"] > 18

@@ -67,7 +67,7 @@ def test_train_val_export_and_predict_use_it(nasyolo, family, data, monkeypatch)
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_a_trial_is_scored_with_it(family, data, precision):
-    spec = architecture(TINY).lasting(1)
+    spec = architecture(TINY).with_epochs(1)
     images = TrainingData.decoded(read_dataset(data), spec.imgsz, Path("cache"))
     job = Job(architecture=spec, data=images, weights=None, seed=0, device=CPU, precision=precision)
     assert run_job(job).metrics["map"] == pytest.approx(100)

@@ -20,7 +20,7 @@ from nasyolo.study import storage
 from nasyolo.study.records import Run
 from nasyolo.training.trainer import Trainer
 from nasyolo.utils.errors import RunError
-from nasyolo.utils.files import held
+from nasyolo.utils.files import locked
 
 
 def after(monkeypatch, owner, method, calls, action):
@@ -87,9 +87,9 @@ def test_a_search_stopped_as_its_study_is_made_takes_the_same_folder(search, mon
     after(monkeypatch, storage, "write_text", 2, interrupt)
     search(status=130)
     [folder] = Path("studies").iterdir()
-    draft = write(folder / ".checkpoints/.nasyolo-0123abcd-yolo11n.safetensors", "")
+    temporary = write(folder / ".checkpoints/.nasyolo-0123abcd-yolo11n.safetensors", "")
     search("--trials", 2)
-    assert (list(Path("studies").iterdir()), draft.exists()) == ([folder], False)
+    assert (list(Path("studies").iterdir()), temporary.exists()) == ([folder], False)
 
 
 def test_a_moved_study_resumes_and_keeps_only_its_parent(search, trained, report):
@@ -127,7 +127,7 @@ def test_weights_replaced_during_a_search_stop_it(search, report, monkeypatch):
 @pytest.fixture
 def train(nasyolo, shapes, monkeypatch):
     """Three epochs of two steps, which end part of the way through the images."""
-    monkeypatch.setattr("nasyolo.training.resume.MOST_SHARE", 1)
+    monkeypatch.setattr("nasyolo.training.resume.MAX_SHARE", 1)
 
     def run(*options, recipe="{}", status=0):
         text = f"model: yolo11n\nimgsz: 64\nwidth: 0.25\nattention: {{neck.out.p3: triplet}}\ntrain: {recipe}"
@@ -155,7 +155,7 @@ def test_no_training_takes_anothers_folder(train, monkeypatch):
     after(monkeypatch, Trainer, "finish", 0, full_disk)
     train("--out", "m", status=1)
     assert "differs in: --seed" in words(train("--out", "m", "--seed", 1, status=2).stderr)
-    with held(Path("m/.unfinished"), ""):
+    with locked(Path("m/.unfinished"), ""):
         assert "Another training is running" in train("--out", "m", status=2).stderr
     assert "Resuming after epoch 3 of 3" in train("--out", "m").stderr
     assert "never overwritten" in train("--out", "m", status=2).stderr

@@ -135,10 +135,10 @@ def test_only_a_timing_rules_a_candidate_out(search, trained, monkeypatch):
 
 def test_a_shape_repeats_half_its_parents_steps_and_a_new_level_all_of_them(search, trained):
     search(space="model: yolo11n\nimgsz: 64\nlevels: [p3-p5, p3-p4, p2-p4]")
-    legs = {
+    segments = {
         str(job.architecture.shape.levels): job.segment for job in standins.InlinePool.jobs if job.segment.fork < 220
     }
-    assert {levels: (segment.first, bool(segment.inherit)) for levels, segment in legs.items()} == {
+    assert {levels: (segment.first, bool(segment.inherit)) for levels, segment in segments.items()} == {
         "p3-p5": (180, True),
         "p3-p4": (90, True),
         "p2-p4": (0, False),

@@ -68,7 +68,7 @@ def test_it_is_scored_unchanged_once_and_the_report_opens_with_it(search, report
 def test_its_head_lasts_through_segments_timing_and_the_model_folder(shapes):
     theirs, spec, image = fine_tuned(NAMES), architecture("model: yolo11n\nimgsz: 64"), torch.rand(1, 3, 64, 64)
     data = TrainingData.decoded(read_dataset(shapes), spec.imgsz, Path("cache"))
-    job = Job(architecture=spec.lasting(2), data=data, weights=Path("mine.pt"), seed=0, device=torch.device("cpu"))
+    job = Job(architecture=spec.with_epochs(2), data=data, weights=Path("mine.pt"), seed=0, device=torch.device("cpu"))
     rungs, shape, parent, checkpoint = Rungs(), (spec.recipe, job.steps), Path("parent"), Path("own")
     for segment in (
         rungs.parent(*shape, parent),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nasyolo.space import architecture_from_dict, parse_space, read_space
 from nasyolo.space.counting import count_candidates
-from nasyolo.space.words import describe
+from nasyolo.space.describe import describe
 from nasyolo.utils.errors import InputError
 
 N = "model: yolo11n\n"

@@ -172,7 +172,7 @@ def test_a_unit_keeps_a_forward_of_its_own():
 @pytest.mark.parametrize("model", SMALLEST)
 def test_a_network_pruned_after_fusing_computes_what_it_does_unfused(model):
     plain, x = build(architecture(f"model: {model}\nwidth: 0.25"), 3).train(), torch.rand(4, 3, 96, 96)
-    fuse(fused := copy.deepcopy(plain), plain.units)
+    fuse(fused := copy.deepcopy(plain))
     for module in (*plain.modules(), *fused.modules()):
         if isinstance(module, nn.Conv2d):
             prune.l1_unstructured(module, "weight", 0.3)

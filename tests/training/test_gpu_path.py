@@ -13,7 +13,7 @@ from helpers import EVERY_BLOCK, SMALLEST, architecture
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from nasyolo.blocks.layers import folded
-from nasyolo.data import paint, read_dataset
+from nasyolo.data import read_dataset, warp
 from nasyolo.data.augment import Batches
 from nasyolo.data.cache import CachedImages, TrainingData
 from nasyolo.families.detector import Targets
@@ -27,10 +27,10 @@ from nasyolo.models.build import build
 from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
 from nasyolo.space import Recipe, Size
 from nasyolo.training import trainer
-from nasyolo.training.detect import evaluate_cached
 from nasyolo.training.distil import Teacher, with_distillation
 from nasyolo.training.graphed import Graphed
 from nasyolo.training.schedule import Cosine
+from nasyolo.training.validation import evaluate_cached
 from nasyolo.utils.errors import RunError
 from nasyolo.utils.observer import Observer
 
@@ -127,7 +127,7 @@ def test_batches_made_from_held_images_are_the_hosts(shapes):
     samples, recipe = read_dataset(shapes).splits["val"], Recipe(degrees=20, mixup=0.5, hue=0.1)
     host, held = (CachedImages(samples, Size(64, 96), Path("images.rgb")) for _ in range(2))
     held._pixels = torch.from_numpy(np.fromfile(held.file, np.uint8))
-    with mock.patch.object(paint, "on_device", wraps=paint.on_device) as on_device:
+    with mock.patch.object(warp, "on_device", wraps=warp.on_device) as on_device:
         (expected, wanted), (images, targets) = (Batches(e, recipe, 8, 0, CPU).draw(mixing=True) for e in (host, held))
     assert on_device.call_count == 1
     torch.testing.assert_close(targets, wanted)
@@ -144,12 +144,12 @@ def test_replayed_steps_follow_eager_ones(shapes, monkeypatch, model):
 
     def run():
         torch.manual_seed(0)
-        stepper = trainer.Trainer(build(spec, 3), Cosine(Recipe(optimizer="sgd", lr=1e-4), 8), device, pretrained=False)
+        session = trainer.Trainer(build(spec, 3), Cosine(Recipe(optimizer="sgd", lr=1e-4), 8), device, pretrained=False)
         batches = Batches(data.train, spec.recipe, 8, 0, device)
-        return torch.stack([stepper.step(*batches.draw(mixing=True)) for _ in range(8)]), stepper
+        return torch.stack([session.step(*batches.draw(mixing=True)) for _ in range(8)]), session
 
-    replayed, stepper = run()
-    assert stepper._gradients.graph
+    replayed, session = run()
+    assert session._gradients.graph
     monkeypatch.setattr(trainer, "Graphed", lambda gradients, phase, device: gradients)
     torch.testing.assert_close(replayed, run()[0], atol=0, rtol=0.05)
 
@@ -216,14 +216,14 @@ def test_the_fp16_loss_scale_starts_as_high_as_it_can_and_is_saved(monkeypatch):
 
 
 def test_mps_sees_few_shapes():
-    stepper = trainer.Trainer(build(architecture("model: yolox-nano"), 3), Cosine(Recipe(), 99), CPU, pretrained=False)
+    session = trainer.Trainer(build(architecture("model: yolox-nano"), 3), Cosine(Recipe(), 99), CPU, pretrained=False)
     shapes = set()
-    stepper.device, stepper._gradients = (
+    session.device, session._gradients = (
         torch.device("mps"),
         lambda images, targets: shapes.add(targets.boxes.shape) or images,
     )
     for boxes in range(1, 70):
-        stepper.step(torch.zeros(2, 3, 1, 1), targets_of(boxes))
+        session.step(torch.zeros(2, 3, 1, 1), targets_of(boxes))
     assert sorted(shape[1] for shape in shapes) == [32, 64, 128]
 
 
@@ -241,7 +241,7 @@ def test_simota_in_parts_assigns_as_it_does_at_once(monkeypatch):
     network, targets = build(architecture("model: yolox-nano"), 3), targets_of(40)
     maps = network.maps(torch.rand(2, 3, 64, 96))
     whole = network.loss(maps, targets)
-    monkeypatch.setattr("nasyolo.families.yolox.simota.MOST_PAIRS", 600)
+    monkeypatch.setattr("nasyolo.families.yolox.simota.MAX_PAIRS", 600)
     assert network.loss(maps, targets) == whole
 
 

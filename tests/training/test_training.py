@@ -24,7 +24,7 @@ NARROW = "width: 0.25"
 def job(shapes, train="{}", epochs=1, seed=0, device="cpu", change=""):
     spec = architecture(f"model: yolo11n\nimgsz: 64x96\ntrain: {train}\n{change}")
     data = TrainingData.decoded(read_dataset(shapes), spec.imgsz, Path("cache"))
-    return Job(architecture=spec.lasting(epochs), data=data, weights=None, seed=seed, device=torch.device(device))
+    return Job(architecture=spec.with_epochs(epochs), data=data, weights=None, seed=seed, device=torch.device(device))
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -49,7 +49,9 @@ def test_adamw_learns_in_half_precision(shapes, monkeypatch, model, dtype, devic
     dataset = read_dataset(shapes)
     images = CachedImages(dataset.splits["train"][:4], spec.imgsz, Path("images.rgb"))
     data = TrainingData(dataset.classes, images, images)
-    result = run_job(Job(architecture=spec.lasting(50), data=data, weights=None, seed=0, device=torch.device(device)))
+    result = run_job(
+        Job(architecture=spec.with_epochs(50), data=data, weights=None, seed=0, device=torch.device(device))
+    )
     assert result.metrics["map"] > 20
 
 

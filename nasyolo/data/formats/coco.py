@@ -10,7 +10,7 @@ from nasyolo.data.findings import Findings
 from nasyolo.data.formats import Box, Entry, Listing
 from nasyolo.data.formats.parsing import enclose_rotated, parse_json, parse_numbers, polygon_box
 from nasyolo.data.formats.splits import SPLIT_NAMES, is_split_name, split_named, subset_error
-from nasyolo.data.lookup import MAX_PARTS, PathFinder, files_in, normalise, portable
+from nasyolo.data.paths import MAX_PARTS, PathFinder, files_in, normalise, portable
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import read_text
 

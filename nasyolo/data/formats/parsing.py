@@ -8,7 +8,7 @@ from typing import Any
 
 from nasyolo.data.findings import Findings
 from nasyolo.data.formats import UNLABELLED, Entry
-from nasyolo.data.lookup import PathFinder
+from nasyolo.data.paths import PathFinder
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import read_text
 

@@ -8,7 +8,7 @@ from nasyolo.data.dataset import ANY_CLASS
 from nasyolo.data.formats import Box, Entry, Listing
 from nasyolo.data.formats.parsing import parse_numbers, read_label_rows
 from nasyolo.data.formats.splits import split_named
-from nasyolo.data.lookup import PathFinder, files_in
+from nasyolo.data.paths import PathFinder, files_in
 from nasyolo.utils.errors import InputError
 
 # These are categories 1 to 10. Categories 0 (ignored region) and 11 (others) are not scored.

@@ -11,7 +11,7 @@ from nasyolo.data.formats import UNLABELLED, Box, Entry, Listing
 from nasyolo.data.formats.parsing import MAX_LABEL_BYTES, enclose_rotated, parse_numbers, read_rows
 from nasyolo.data.formats.splits import CVAT_SUBSET, SPLIT_NAMES, by_split, split_named, subset_error
 from nasyolo.data.images import SUFFIXES
-from nasyolo.data.lookup import files_in, normalise, portable, spelling
+from nasyolo.data.paths import files_in, normalise, portable, spelling
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import require_file
 

@@ -11,7 +11,7 @@ from nasyolo.data.formats import Entry, Listing
 from nasyolo.data.formats.parsing import parse_json, read_label_rows, read_rows
 from nasyolo.data.formats.splits import CVAT_SUBSET, SPLIT_NAMES, by_split, is_split_name, split_named, subset_error
 from nasyolo.data.formats.yolo_labels import Row, add_boxes
-from nasyolo.data.lookup import MAX_PARTS, PathFinder, files_in, normalise, portable
+from nasyolo.data.paths import MAX_PARTS, PathFinder, files_in, normalise, portable
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import read_text
 from nasyolo.utils.options import Whole

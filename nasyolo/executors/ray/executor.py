@@ -40,7 +40,7 @@ def ray_executor(address: str, device: str | None, observer: Observer) -> Iterat
 
 class RayExecutor(Executor):
     def __init__(self, nodes: Nodes) -> None:
-        self.nodes, self.device, self.trained_on = nodes, torch.device(nodes.kind), nodes.typical.trains_as
+        self.nodes, self.device, self.trained_on = nodes, torch.device(nodes.kind), nodes.typical.training_label
         self._first_gpus = sum(node.gpus for node in nodes.usable)
         self._store, self._closing = ObjectStore(), threading.Event()
         self._taken, self._broken = Counter[str](), Counter[str]()  # slots, by node id

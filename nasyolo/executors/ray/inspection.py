@@ -42,7 +42,7 @@ def inspect(expected: dict[str, str], blocks: list[str], kind: str) -> dict[str,
         return f"has GPUs that its torch {torch.__version__} cannot use. See pytorch.org/get-started."
     device = torch.device(kind)
     return {
-        "trains_as": hardware.trains_as(device),
+        "training_label": hardware.training_label(device),
         "precision": hardware.precision_name(hardware.training_dtype(device)),
         "free_bytes": hardware.free_memory(device),
         "host_bytes": hardware.free_memory(hardware.CPU),

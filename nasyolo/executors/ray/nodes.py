@@ -28,7 +28,7 @@ class Node:
     name: str
     cores: int
     gpus: int  # none where the study trains on CPUs
-    trains_as: str
+    training_label: str
     precision: str
     free_bytes: int  # on the CPU or on one GPU
     host_bytes: int
@@ -62,8 +62,8 @@ class Nodes:
                 first.append(answer)
         if not first:
             raise InputError(f"No node of the cluster answered in {ANSWER_SECONDS} s. Is other work using them all?")
-        weights = Counter(node.trains_as for node in first for _ in range(node.gpus or node.cores))
-        self.typical = max(first, key=lambda node: (weights[node.trains_as], node.trains_as))
+        weights = Counter(node.training_label for node in first for _ in range(node.gpus or node.cores))
+        self.typical = max(first, key=lambda node: (weights[node.training_label], node.training_label))
         for node in first:
             self._admit(node)
 

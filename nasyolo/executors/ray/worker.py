@@ -19,7 +19,7 @@ from nasyolo.executors.ray.payload import ObjectStore, RemoteResult, run_payload
 from nasyolo.executors.serving import serve
 from nasyolo.training.job import Job
 from nasyolo.utils.errors import RunError
-from nasyolo.utils.files import staged
+from nasyolo.utils.files import atomic_write
 from nasyolo.utils.hardware import DeviceId
 
 ATTEMPTS = 3
@@ -121,8 +121,8 @@ class RayWorker(Worker):
         if not isinstance(message, RemoteResult):
             return message
         if self._checkpoint and message.checkpoint is not None:
-            with staged(self._checkpoint) as draft:
-                draft.write_bytes(message.checkpoint)
+            with atomic_write(self._checkpoint) as temporary:
+                temporary.write_bytes(message.checkpoint)
         return replace(message, checkpoint=None, node=self.slot.node.name)
 
     def kill(self) -> None:

@@ -11,7 +11,7 @@ BINS = 16
 BOX_GAIN, CLASS_GAIN, DFL_GAIN = 7.5, 0.5, 1.5
 TOP_CELLS, SCORE_POWER, IOU_POWER = 10, 0.5, 6
 # This many pairs of box and cell are processed at once, which bounds the memory for a crowded batch.
-MOST_PAIRS = 2**24
+MAX_PAIRS = 2**24
 
 
 def detection_loss(
@@ -55,16 +55,16 @@ def _assign(boxes: Tensor, scores: Tensor, points: Tensor, min_side: int, target
     batch, cells, _ = boxes.shape
     nearest, nearest_iou = torch.zeros_like(scores[..., 0], dtype=torch.long), torch.zeros_like(scores[..., 0])
     claims, index_sum = torch.zeros_like(nearest_iou), torch.zeros_like(nearest_iou)
-    count = max(1, MOST_PAIRS // (batch * cells))
+    count = max(1, MAX_PAIRS // (batch * cells))
     for first in range(0, targets.boxes.shape[1], count):
         chunk = Targets(*(field[:, first : first + count] for field in targets))
         in_box = _points_in_boxes(points, min_side, chunk)
         iou, alignment = _iou_and_alignment(boxes, scores, chunk, in_box)
         chosen = alignment.topk(min(TOP_CELLS, cells), sorted=False).indices
-        claimed = in_box.gather(2, chosen).float()
-        indices = torch.arange(first, first + claimed.shape[1], device=claimed.device)[:, None]
-        claims.scatter_add_(1, chosen.flatten(1), claimed.flatten(1))
-        index_sum.scatter_add_(1, chosen.flatten(1), (claimed * indices).flatten(1))
+        reserve_folder = in_box.gather(2, chosen).float()
+        indices = torch.arange(first, first + reserve_folder.shape[1], device=reserve_folder.device)[:, None]
+        claims.scatter_add_(1, chosen.flatten(1), reserve_folder.flatten(1))
+        index_sum.scatter_add_(1, chosen.flatten(1), (reserve_folder * indices).flatten(1))
         highest, box = iou.max(1)
         nearest, nearest_iou = torch.where(highest > nearest_iou, box + first, nearest), nearest_iou.maximum(highest)
 

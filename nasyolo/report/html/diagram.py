@@ -3,7 +3,7 @@
 from nasyolo.blocks import BLOCKS
 from nasyolo.report.html.markup import Markup, tag
 from nasyolo.space import Architecture
-from nasyolo.space.words import describe
+from nasyolo.space.describe import describe
 from nasyolo.study import Trial
 
 # From left to right. A site between two stages is drawn only if it holds a block.
@@ -48,9 +48,9 @@ def _box(x: int, y: int, notes: list[tuple[str, str]]) -> Markup:
 
 def _notes(architecture: Architecture) -> dict[tuple[str, int], list[tuple[str, str]]]:
     """Return the label and the tooltip of every block, by column and level."""
-    placed = [(site, BLOCKS[block.name].title, str(block)) for site, block in architecture.attention]
+    blocks = [(site, BLOCKS[block.name].title, str(block)) for site, block in architecture.attention]
     notes: dict[tuple[str, int], list[tuple[str, str]]] = {}
-    for site, label, words in [*((site, "RepVGG", "RepVGG") for site in architecture.repvgg), *placed]:
+    for site, label, words in [*((site, "RepVGG", "RepVGG") for site in architecture.repvgg), *blocks]:
         *path, last = site.split(".")
         column, level = {"td": "top-down", "bu": "bottom-up"}.get(last[:2], ".".join(path)), int(last[-1])
         if column == "neck.fuse":

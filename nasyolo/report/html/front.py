@@ -46,8 +46,8 @@ class Chart:
             yield self._line([(t, study.score(t)) for t in stock if study.is_confirmed(t)], "stock confirmed")
 
     def _line(self, points: Sequence[tuple[Trial, float]], kind: str) -> Markup:
-        placed = sorted((self.x(trial.cost.latency_ms), self.y(score)) for trial, score in points)
-        return tag("polyline", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in placed), class_=f"curve {kind}")
+        positions = sorted((self.x(trial.cost.latency_ms), self.y(score)) for trial, score in points)
+        return tag("polyline", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in positions), class_=f"curve {kind}")
 
     def point(self, trial: Trial) -> Markup:
         study, kind, span = self.study, role(self.study, trial), self.intervals.get(trial.number)

@@ -11,7 +11,7 @@ from torch.nn.functional import affine_grid, grid_sample
 
 from nasyolo.data.letterbox import PADDING
 from nasyolo.space import Size
-from nasyolo.utils.hardware import sent
+from nasyolo.utils.hardware import to_device
 
 
 def on_host(canvases: np.ndarray, views: np.ndarray, colours: np.ndarray, size: Size) -> Tensor:
@@ -29,9 +29,9 @@ def on_device(canvases: Tensor, views: np.ndarray, colours: np.ndarray, size: Si
     # torch counts from -1 to 1 across each image.
     half, canvas_half = np.array(size[::-1]) / 2, np.array(canvases.shape[2:0:-1])[:, None] / 2
     theta = np.concatenate((views[..., :2] * half, views @ np.append(half, 1)[:, None] - canvas_half), 2) / canvas_half
-    grid = affine_grid(sent(theta, canvases.device), [len(canvases), 3, *size], align_corners=False)
+    grid = affine_grid(to_device(theta, canvases.device), [len(canvases), 3, *size], align_corners=False)
     # grid_sample fills with zeros, so the padding grey is moved to zero and back.
     source = canvases.permute(0, 3, 1, 2).float().sub_(PADDING)
     warped = grid_sample(source, grid, align_corners=False).add_(PADDING)
-    pixels = warped.flatten(2).transpose(1, 2) @ sent(colours / 255, canvases.device).transpose(1, 2)
+    pixels = warped.flatten(2).transpose(1, 2) @ to_device(colours / 255, canvases.device).transpose(1, 2)
     return pixels.clamp_(0, 1).view(len(canvases), *size, 3).permute(0, 3, 1, 2)
