@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -15,6 +16,7 @@ from nasyolo import api
 from nasyolo.cli import cli
 from nasyolo.data.demo import write_shapes
 
+gc.set_threshold(100_000)  # most objects here come from imports, and stay
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 if "PYTEST_XDIST_WORKER" in os.environ:

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,11 @@ from nasyolo.families import FAMILIES
 from nasyolo.families.yolo11 import upstream  # noqa: F401  (imports Ultralytics offline, before anything else can)
 from nasyolo.inference.model import load_model
 from nasyolo.space import parse_space
+from nasyolo.utils.files import quoted
 
 ROOT = Path(__file__).parents[1]
+# A latency command for tests of real processes that are not about latency, where timing would take most of the time.
+FIXED_LATENCY = quoted(sys.executable, "-S", "-c", "print(1)")
 SMALLEST = [next(iter(family)) for family in FAMILIES]
 _SITES = [f"{part}.p{n}" for part in ("neck.in", "neck.fuse", "neck.out", "backbone", "head.in") for n in (3, 4, 5)]
 EVERY_BLOCK = dict(zip(_SITES[: len(BLOCKS)], BLOCKS, strict=True))

@@ -14,7 +14,7 @@ from nasyolo.report.plot import MARKS, plot, role
 from nasyolo.report.sections import Cells, Section, all_trials, score_sections, sections
 from nasyolo.study import Study, Trial
 
-SCREEN_LINES, MAX_ROWS = 32, 20
+SCREEN_LINES, MAX_ROWS = 40, 20
 
 
 def render_short(study: Study, console: Console) -> None:

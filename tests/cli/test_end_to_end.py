@@ -12,7 +12,7 @@ from subprocess import PIPE
 import numpy as np
 import psutil
 import pytest
-from helpers import assert_ultralytics_agrees, write
+from helpers import FIXED_LATENCY, assert_ultralytics_agrees, write
 
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
@@ -24,7 +24,7 @@ from nasyolo.training.validation import letterboxed
 
 COMMAND = [sys.executable, "-m", "nasyolo"]
 SPACE = "model: yolo11n\nimgsz: 64x96\nattention: {neck.out.p3: [triplet, lka]}\nrepvgg: {backbone.p3: true}\n"
-# Loaded by every Python process that the test starts, workers too.
+# Loaded by every Python process that the test starts, workers too. It also shortens the timings.
 NO_NETWORK = """
 import os, sys
 def refuse(event, arguments):
@@ -34,6 +34,9 @@ def refuse(event, arguments):
     if event == "import" and arguments[0].partition(".")[0] == "ray":
         open("ray-was-imported", "w").close()
 sys.addaudithook(refuse)
+import nasyolo.latency.timing
+nasyolo.latency.timing.BURST_SECONDS = 0
+nasyolo.latency.timing.ROUNDS = 2
 """
 
 
@@ -74,7 +77,7 @@ def test_search_report_train(shapes, tmp_path, device):
     )
     report = json.loads(run("report", "--format", "json"))
     assert [(trial["state"], trial["confirmed"]) for trial in report["trials"]] == [("complete", True)] * 3
-    metrics = json.loads(run("train", "best", "--epochs", 16, "--json", "--device", device))
+    metrics = json.loads(run("train", "best", "--epochs", 8, "--json", "--device", device))
     assert metrics["map"] > 30
     assert metrics["per_class"].keys() == {"disc", "square", "triangle"}
 
@@ -90,7 +93,7 @@ def test_search_report_train(shapes, tmp_path, device):
     }
     model, session = TrainedModel.load(folder), open_session((folder / "model.onnx").read_bytes(), 1)
     assert model.architecture.to_dict() == report["trials"][report["best"]]["architecture"] | {
-        "train": {"epochs": 16, "batch": 8}
+        "train": {"epochs": 8, "batch": 8}
     }
     val = TrainingData.decoded(read_dataset(shapes), model.architecture.imgsz, tmp_path / "images").val
     for index in range(len(val)):
@@ -116,6 +119,7 @@ def test_search_report_train(shapes, tmp_path, device):
 @pytest.mark.parametrize(("sent", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
 def test_no_worker_outlives_the_search(shapes, sent, status):
     command = [*COMMAND, "search", *map(str, search_options(shapes, 5000)), "--workers", "1", "--device", "cpu"]
+    command += ["--latency-command", FIXED_LATENCY]
     heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # tests in a background job would ignore it
     with subprocess.Popen(command, stderr=PIPE, text=True, start_new_session=True, preexec_fn=heeding) as search:
         driver = psutil.Process(search.pid)

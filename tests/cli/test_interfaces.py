@@ -13,7 +13,7 @@ import pytest
 import torch
 import yaml
 from click.shell_completion import BashComplete
-from helpers import ROOT, as_if_trained, write
+from helpers import FIXED_LATENCY, ROOT, as_if_trained, write
 from torch import nn
 
 from nasyolo import __version__, api, data, report
@@ -103,7 +103,9 @@ def test_the_python_example_searches_with_its_own_block_in_a_worker(shapes):
     [script] = (block for block in fenced("python") if "register_block" in block)
     script = script.replace('Path("pets")', f'Path({str(shapes)!r}), weights=["none"], epochs=1')
     write("space.yaml", "model: yolo11n\nimgsz: 64\nwidth: 0.25\nattention: {neck.out.p3: {smooth: {kernel: 5}}}")
-    script = script.replace("budget_ms=10", "budget_ms=999, confirm=0, workers=1").replace('"best"', "1")
+    script = script.replace(
+        "budget_ms=10", f"budget_ms=9, confirm=0, timing=api.TimingOptions(command={FIXED_LATENCY!r})"
+    ).replace('"best"', "1")
     script = script.replace("photo.jpg", (shapes / "images/val/0000.png").as_posix())
     assert "__main__" not in script
     done = subprocess.run([sys.executable, write("mine.py", script)], capture_output=True, text=True)

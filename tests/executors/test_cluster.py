@@ -11,11 +11,11 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import words, write
+from helpers import FIXED_LATENCY, words, write
 
 from nasyolo.study.storage import load_study
 
-SPACE = "model: yolo11n\nimgsz: 64\nwidth: 0.5\nattention: {neck.out.*: [none, se, lka]}"
+SPACE = "model: yolo11n\nimgsz: 64\nrepvgg: {backbone.p3: true}"
 
 
 @pytest.fixture
@@ -56,7 +56,9 @@ def test_a_lost_nodes_trial_runs_again_on_one_that_joins_and_counts_once(cluster
     """The doomed node stops as it saves a trial's checkpoint, which is in the middle of its steps."""
     cluster.add("head", cpus=0)
     cluster.add("doomed", TRAP=str(trapped := tmp_path / "trapped"))
-    search = start(cluster, shapes, "--trials", 1, "--proxy-epochs", 5, "--confirm", 0)
+    search = start(
+        cluster, shapes, "--trials", 1, "--proxy-epochs", 3, "--confirm", 0, "--latency-command", FIXED_LATENCY
+    )
     while not trapped.exists():
         with pytest.raises(subprocess.TimeoutExpired):
             search.wait(0.2)

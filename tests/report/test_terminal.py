@@ -15,9 +15,9 @@ ONE_SITE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, se, lka]}
 
 
 def screen(result):
-    """Return the lines of a report, after checking that they fit 32 lines of 80 columns."""
+    """Return the lines of a report, after checking that they fit 40 lines of 80 columns."""
     lines = result.stdout.splitlines()
-    assert len(lines) <= 32 and max(map(len, lines)) <= 80, result.stdout
+    assert len(lines) <= 40 and max(map(len, lines)) <= 80, result.stdout
     return [line.rstrip() for line in lines]
 
 

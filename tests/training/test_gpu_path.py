@@ -174,7 +174,7 @@ def test_a_gpus_own_steps_run_on_the_meta_device(shapes, monkeypatch, model):
 def test_predict_on_cuda_replays_the_graph_that_is_timed(monkeypatch):
     graph = mock.Mock(return_value=torch.zeros(1, 7, 84))
     monkeypatch.setattr(torch_model, "_GraphedForward", capture := mock.Mock(return_value=graph))
-    monkeypatch.setattr(torch_model, "placed", lambda network, device: network)
+    monkeypatch.setattr(torch_model, "move_model", lambda network, device: network)
     monkeypatch.setattr(torch_model, "choose_device", lambda name: torch.device(name))
     monkeypatch.setattr("nasyolo.latency.runtimes.base.device_name", str)
     monkeypatch.setattr("nasyolo.latency.runtimes.eager.torch", mock.Mock())

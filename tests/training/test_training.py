@@ -100,8 +100,8 @@ def test_the_schedule_has_one_shape_at_any_length(steps):
 
 @pytest.mark.parametrize(("images", "full", "proxy"), [(32, 300, 150), (205, 100, 24), (100_000, 100, 10)])
 def test_default_lengths(images, full, proxy):
-    assert length.full_epochs(Recipe(), images, demo=False) == full
-    assert length.proxy_epochs(Recipe(), images, demo=False) == proxy
+    assert length.Lengths(images, images).full_epochs(Recipe()) == full
+    assert length.Lengths(images, images).proxy_epochs(Recipe()) == proxy
 
 
 def test_a_gpu_that_torch_cannot_use_is_pointed_out(monkeypatch):
