@@ -28,7 +28,7 @@ from nasyolo.space.describe import headline
 from nasyolo.study import Study
 from nasyolo.study.storage import load_study
 from nasyolo.training.job import Job
-from nasyolo.training.length import proxy_epochs
+from nasyolo.training.length import Lengths
 from nasyolo.utils.observer import Observer
 from nasyolo.utils.parallel import usable_cores
 
@@ -42,7 +42,8 @@ Found = dict[Architecture, float]
 
 def search_theirs(dataset: Dataset, budget_ms: float, minutes: float, folder: Path) -> Found:
     if not (folder / "done").exists():
-        epochs = proxy_epochs(Recipe(), len(dataset.splits["train"]), demo=False)
+        images = len(dataset.splits["train"])
+        epochs = Lengths(images, images).proxy_epochs(Recipe())
         data = peer.copy_as_yolo(dataset, folder / "data")
         train = peer.TUNING | {"data": str(data), "epochs": epochs, "device": "cpu", "project": str(folder)}
         settings = {"space": str(SPACE), "classes": len(dataset.classes), "train": train}

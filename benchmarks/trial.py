@@ -23,8 +23,8 @@ from pools import local_workers, outcomes
 
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.cache import TrainingData
+from nasyolo.executors.base import MAX_WORKERS
 from nasyolo.executors.pool import WorkerPool
-from nasyolo.search.plan import MOST_WORKERS
 from nasyolo.space import Architecture, Size
 from nasyolo.training.job import Job, JobResult, OnProgress, run_job
 from nasyolo.utils.hardware import choose_device, device_name, precision_name, training_dtype
@@ -72,7 +72,7 @@ def run_peer(job: Job, data: Path, rounds: int, folder: Path, processes: int = 1
 def main(data: Path, weights: Path | None, imgsz: int, epochs: int, rounds: int, device_word: str) -> None:
     dataset, device, cores = read_dataset(data), choose_device(device_word), usable_cores()
     dtypes = dict.fromkeys([training_dtype(device), *([torch.float32] if device.type == "cpu" else [])])
-    count = min(cores, MOST_WORKERS[device.type])
+    count = min(cores, MAX_WORKERS[device.type])
     stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)).with_epochs(epochs)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
