@@ -148,8 +148,6 @@ def _save_curves(losses: Sequence[Sequence[float]], precisions: dict[str, np.nda
     right.plot(np.linspace(0, 1, len(mean)), mean, "k", linewidth=2, label=" all classes")
     right.set(title="On validation, at IoU 0.5", xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
     right.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    with (
-        warnings.catch_warnings(action="ignore"),
-        atomic_write(folder / CURVES) as file,
-    ):  # the font may lack some letters
+    # The font may lack some letters, and matplotlib warns about that.
+    with warnings.catch_warnings(action="ignore"), atomic_write(folder / CURVES) as file:
         figure.savefig(file, dpi=110)

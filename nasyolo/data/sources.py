@@ -50,10 +50,8 @@ def perceptual_hashes(samples: Iterable[Sample]) -> Hashes:
     """Hash each image that is not blank. The more alike two thumbnails are, the fewer bits differ."""
 
     def hash_of(sample: Sample) -> int | None:
-        with (
-            suppress(InputError),
-            large_image_lock(sample.height, sample.width),
-        ):  # damage is reported where pixels are needed
+        # Damage is reported where the pixels are needed.
+        with suppress(InputError), large_image_lock(sample.height, sample.width):
             return _perceptual_hash(read_preview(sample.image))
         return None
 

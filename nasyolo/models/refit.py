@@ -1,4 +1,4 @@
-"""Makes up for dropped channels and levels, by fitting detector transferred conv to the stock conv's output."""
+"""Makes up for dropped channels and levels, by fitting every transferred conv to the stock conv's output."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack

@@ -61,10 +61,10 @@ def _assign(boxes: Tensor, scores: Tensor, points: Tensor, min_side: int, target
         in_box = _points_in_boxes(points, min_side, chunk)
         iou, alignment = _iou_and_alignment(boxes, scores, chunk, in_box)
         chosen = alignment.topk(min(TOP_CELLS, cells), sorted=False).indices
-        reserve_folder = in_box.gather(2, chosen).float()
-        indices = torch.arange(first, first + reserve_folder.shape[1], device=reserve_folder.device)[:, None]
-        claims.scatter_add_(1, chosen.flatten(1), reserve_folder.flatten(1))
-        index_sum.scatter_add_(1, chosen.flatten(1), (reserve_folder * indices).flatten(1))
+        claimed = in_box.gather(2, chosen).float()
+        indices = torch.arange(first, first + claimed.shape[1], device=claimed.device)[:, None]
+        claims.scatter_add_(1, chosen.flatten(1), claimed.flatten(1))
+        index_sum.scatter_add_(1, chosen.flatten(1), (claimed * indices).flatten(1))
         highest, box = iou.max(1)
         nearest, nearest_iou = torch.where(highest > nearest_iou, box + first, nearest), nearest_iou.maximum(highest)
 

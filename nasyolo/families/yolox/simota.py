@@ -45,9 +45,9 @@ def assign(boxes: Tensor, logits: Tensor, grids: Grids, targets: Targets) -> tup
     cost = cost.masked_fill(~is_near, torch.inf)
     cheapest = cost.topk(min(TOP_IOUS, cost.shape[2]), largest=False).indices
     within_quota = torch.arange(cheapest.shape[2], device=cost.device) < quota
-    reserve_folder = torch.zeros_like(is_near).scatter(2, cheapest, within_quota) & is_near
+    claimed = torch.zeros_like(is_near).scatter(2, cheapest, within_quota) & is_near
 
-    matched = _resolve_claims(slots, reserve_folder, cost, cells.shape[1])
+    matched = _resolve_claims(slots, claimed, cost, cells.shape[1])
     matched_boxes = gather_rows(targets.boxes, matched.clamp(min=0)).permute(2, 0, 1)
     return cells, matched, iou(matched_boxes, predicted[:, :, 0])
 
@@ -99,13 +99,13 @@ def _class_cost(logits: Tensor, slots: Tensor, labels: Tensor) -> Tensor:
     return (absent.sum(2).gather(1, slots.flatten(1)) + correction).view_as(slots)
 
 
-def _resolve_claims(slots: Tensor, reserve_folder: Tensor, cost: Tensor, size: int) -> Tensor:
+def _resolve_claims(slots: Tensor, claimed: Tensor, cost: Tensor, size: int) -> Tensor:
     """Return each cell's box. A cell with several claims goes to the cheapest box, even one that did not claim it."""
     # Counts and indices are reduced as floats, because Apple's GPUs cannot do that with int64.
     box = torch.arange(slots.shape[1], device=slots.device, dtype=cost.dtype)[:, None].expand_as(slots).flatten(1)
-    slots, reserve_folder, cost = slots.flatten(1), reserve_folder.flatten(1), cost.flatten(1)
-    claims = cost.new_zeros(len(slots), size).scatter_add(1, slots, reserve_folder.to(cost.dtype))
-    bids = cost.masked_fill(~reserve_folder & (claims.gather(1, slots) < 2), torch.inf)
+    slots, claimed, cost = slots.flatten(1), claimed.flatten(1), cost.flatten(1)
+    claims = cost.new_zeros(len(slots), size).scatter_add(1, slots, claimed.to(cost.dtype))
+    bids = cost.masked_fill(~claimed & (claims.gather(1, slots) < 2), torch.inf)
     lowest = bids.new_full(claims.shape, torch.inf).scatter_reduce(1, slots, bids, "amin")
     wins = (bids == lowest.gather(1, slots)) & bids.isfinite()
     return torch.full_like(claims, -1).scatter_reduce(1, slots, torch.where(wins, box, -1), "amax").long()
