@@ -1,11 +1,12 @@
 """Draws a validation split from the training images. A photo's copies, and a video's frames, stay on one side."""
 
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from nasyolo.data.dataset import Sample
 from nasyolo.data.sources import connected_groups, frame_order, group_copies, perceptual_hashes, video_links
+from nasyolo.utils.grouping import grouped
 
 SHARE = 0.2
 # A random split whose share is outside these limits is adjusted.
@@ -46,10 +47,7 @@ class _RandomSplit:
         self._sources, self._count, self._random = sources, sum(map(len, sources)), random.Random(0)
         self.held = set[Sample]()
         self._in_training = _images_by_class(sample for source in sources for sample in source)
-        strata: dict[int, list[Source]] = defaultdict(list)
-        for source in sources:
-            rarest = min(_images_by_class(source), key=lambda label: (self._in_training[label], label), default=-1)
-            strata[rarest].append(source)
+        strata = grouped((self._rarest_class(source), source) for source in sources)
         for stratum in (stratum for stratum in strata.values() if len(stratum) > 1):
             for source in self._random.sample(stratum, max(1, round(SHARE * len(stratum)))):
                 if self._leaves_every_class(source):
@@ -75,6 +73,9 @@ class _RandomSplit:
             joins = self.held.isdisjoint(source) and (not keep_classes or self._leaves_every_class(source))
             if distance(len(self.held) + len(source) * (joins - leaves)) < distance(len(self.held)):
                 self.toggle(source)
+
+    def _rarest_class(self, source: Source) -> int:
+        return min(_images_by_class(source), key=lambda label: (self._in_training[label], label), default=-1)
 
     def _leaves_every_class(self, source: Source) -> bool:
         return all(count < self._in_training[label] for label, count in _images_by_class(source).items())

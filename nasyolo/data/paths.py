@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from nasyolo.utils.errors import InputError
+from nasyolo.utils.grouping import grouped
 
 # File systems, archivers and editors leave files whose names start like this.
 SKIPPED = (".", "__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
@@ -72,8 +73,7 @@ class PathFinder:
         return matches[0] if matches else None
 
     def _list_by_spelling(self, folder: Path) -> dict[str, list[Path]]:
-        listing: dict[str, list[Path]] = {}
         with suppress(OSError):
-            for path in real.iterdir() if (real := self(folder)) else ():
-                listing.setdefault(spelling(path.name), []).append(path)
-        return listing
+            if real := self(folder):
+                return grouped((spelling(path.name), path) for path in real.iterdir())
+        return {}

@@ -3,14 +3,14 @@
 import hashlib
 import json
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nasyolo.data.dataset import Sample
 from nasyolo.data.sources import Hashes, are_alike, original_stem, perceptual_hashes, roboflow_photo
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import file_digest, read_text, write_text
+from nasyolo.utils.grouping import grouped
 from nasyolo.utils.parallel import in_threads
 
 # LEAKED is a test image with the source of a seen image. An image with several roles takes the last one.
@@ -24,10 +24,11 @@ class SeenImages:
     def __init__(self, records: Mapping[str, Sequence[Sequence[str]]]) -> None:
         self.records = records
         self._by_bytes = {digest: role for role in ROLES for digest, _, _ in records[role]}
-        self._by_name = defaultdict(list)
-        for role in reversed(ROLES):
-            for _, name, pixel_hash in records[role]:
-                self._by_name[name].append((role, int(pixel_hash, 16) if pixel_hash else None))
+        self._by_name = grouped(
+            (name, (role, int(pixel_hash, 16) if pixel_hash else None))
+            for role in reversed(ROLES)
+            for _, name, pixel_hash in records[role]
+        )
 
     @classmethod
     def of(cls, roles: Mapping[str, Sequence[Sample]], hashes: Hashes) -> SeenImages:
@@ -47,9 +48,8 @@ class SeenImages:
     def save(self, file: Path) -> None:
         write_text(file, json.dumps(self.records))
 
-    def roles(self, samples: Iterable[Sample]) -> dict[Sample, str | None]:
+    def roles(self, samples: Sequence[Sample]) -> dict[Sample, str | None]:
         """Return the role of each image, or None if it is new to the model."""
-        samples = list(samples)
         digests = in_threads(_bytes_digest, (sample.image for sample in samples))
         roles = {sample: self._by_bytes.get(digest) for sample, digest in zip(samples, digests, strict=True)}
         namesakes = [sample for sample in samples if not roles[sample] and _name_digest(sample.image) in self._by_name]

@@ -17,6 +17,7 @@ from nasyolo.data.findings import Findings
 from nasyolo.data.images import large_image_lock, read_preview, read_rgb
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import file_digest
+from nasyolo.utils.grouping import grouped
 from nasyolo.utils.parallel import in_threads
 
 # Roboflow names each version of a photo NAME_jpg.rf.HASH.
@@ -126,10 +127,7 @@ def connected_groups(samples: Sequence[Sample], links: Iterable[tuple[Sample, Sa
         if smaller is not larger:
             larger += smaller
             groups |= dict.fromkeys(smaller, larger)
-    ordered = defaultdict(list)
-    for sample in samples:
-        ordered[id(groups[sample])].append(sample)
-    return list(ordered.values())
+    return list(grouped((id(groups[sample]), sample) for sample in samples).values())
 
 
 def frame_order(sample: Sample) -> list[tuple[int, str]]:
@@ -140,14 +138,10 @@ def frame_order(sample: Sample) -> list[tuple[int, str]]:
 
 def _sequences(samples: Sequence[Sample]) -> Iterable[list[Sample]]:
     """Yield sorted lists of images whose names differ only in numbers, across folders and within each folder."""
-    sequences = defaultdict(list)
-    for sample in sorted(samples, key=frame_order):
-        sequences[re.sub(r"\d+", "0", original_stem(sample.image))].append(sample)
-    for frames in sequences.values():
+    in_order = sorted(samples, key=frame_order)
+    for frames in grouped((re.sub(r"\d+", "0", original_stem(sample.image)), sample) for sample in in_order).values():
         yield frames
-        by_folder = defaultdict(list)
-        for sample in frames:
-            by_folder[sample.image.parent].append(sample)
+        by_folder = grouped((sample.image.parent, sample) for sample in frames)
         yield from by_folder.values() if len(by_folder) > 1 else ()
 
 

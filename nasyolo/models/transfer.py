@@ -11,6 +11,7 @@ from torch import Tensor
 from nasyolo.families.detector import Detector
 from nasyolo.families.layers import convs_of
 from nasyolo.families.shape import HIGHEST
+from nasyolo.utils.grouping import grouped
 
 QUANTILES = 32
 # A group's name and an index into that group.
@@ -85,12 +86,10 @@ def _importance(network: Detector) -> dict[Channel, float]:
     return importance
 
 
-def _match(new: Iterable[Channel | None], stock: Iterable[Channel]) -> Match:
+def _match(new: Iterable[Channel | None], stock: Iterable[Channel | None]) -> Match:
     """Match equal channels. One that is concatenated several times, as in SPPF, is matched in order."""
-    positions = defaultdict[Channel | None, list[int]](list)
-    for position, channel in enumerate(stock):
-        positions[channel].append(position)
-    return {position: positions[channel].pop(0) for position, channel in enumerate(new) if positions[channel]}
+    positions = grouped((channel, position) for position, channel in enumerate(stock))
+    return {position: positions[channel].pop(0) for position, channel in enumerate(new) if positions.get(channel)}
 
 
 def _copy(source: Any, layer: Any, rows: Match, columns: Match) -> int:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from nasyolo.space.architecture import STARTS, Architecture
-from nasyolo.space.block import Block, in_words
+from nasyolo.space.block import in_words
+from nasyolo.utils.grouping import grouped
 
 # The wording for one site, and for several.
 PLACES = {
@@ -31,9 +32,7 @@ def headline(architecture: Architecture) -> str:
 
 def changes(architecture: Architecture) -> list[str]:
     """Return one phrase for each difference from the headline and from the default recipe."""
-    sites_of: dict[Block, list[str]] = {}
-    for site, block in architecture.attention:
-        sites_of.setdefault(block, []).append(site)
+    sites_of = grouped((block, site) for site, block in architecture.attention)
     phrases = [f"{block} {_describe_sites(sites, PLACES)}" for block, sites in sites_of.items()]
     if architecture.repvgg:
         phrases.append(f"RepVGG {_describe_sites(architecture.repvgg, REPVGG_PLACES)}")
@@ -59,10 +58,8 @@ def describe(architecture: Architecture) -> str:
 
 
 def _describe_sites(sites: Sequence[str], wording: dict[str, tuple[str, str]]) -> str:
-    ends: dict[str, list[str]] = {}
-    for site in sites:
-        part, _, end = site.rpartition(".")
-        ends.setdefault(part, []).append(end.upper() if end.startswith("p") else end)
+    split = (site.rpartition(".") for site in sites)
+    ends = grouped((part, end.upper() if end.startswith("p") else end) for part, _, end in split)
     return _join_with_and([wording[part][len(names) > 1].format(_join_with_and(names)) for part, names in ends.items()])
 
 

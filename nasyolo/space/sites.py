@@ -8,6 +8,7 @@ from nasyolo.families.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
 from nasyolo.families.shape import Levels
 from nasyolo.space.choices import SiteChoice
 from nasyolo.utils.errors import suggest
+from nasyolo.utils.grouping import grouped
 from nasyolo.utils.yaml_nodes import YamlNode
 
 Kind = Literal["attention", "repvgg"]
@@ -49,10 +50,7 @@ def match_sites(patterns: Iterable[YamlNode], sites: Sequence[str]) -> dict[str,
 
 def site_choices(kind: Kind, rules: Rules, ties: Mapping[str, YamlNode], levels: Sequence[Levels]) -> list[SiteChoice]:
     claimed = match_sites(rules, sites_at(kind, levels))
-    groups: dict[str, list[str]] = {}
-    for site in SITES[kind]:
-        if site in claimed:
-            groups.setdefault(ties[site].text if site in ties else site, []).append(site)
+    groups = grouped((ties[site].text if site in ties else site, site) for site in SITES[kind] if site in claimed)
     choices = []
     for name, (first, *others) in groups.items():
         options = rules[claimed[first]]

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from nasyolo.utils.errors import InputError
+from nasyolo.utils.grouping import grouped
 
 SPLIT_NAMES = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 # CVAT's name for the images that were put in no subset.
@@ -28,11 +29,10 @@ def by_split(files: Iterable[Path], root: Path) -> dict[str, list[Path]]:
     """Group files by their folders' names. A name like `test_tube` counts only if there is a training folder too."""
     folders = {file: file.relative_to(root).parts[:-1] for file in files}
     has_train = any(_first_split(names) == "train" for names in folders.values())
-    splits: dict[str, list[Path]] = {}
-    for file, names in folders.items():
-        split = _first_split(names if has_train else filter(is_split_name, names))
-        splits.setdefault(split or "train", []).append(file)
-    return splits
+    return grouped(
+        (_first_split(names if has_train else filter(is_split_name, names)) or "train", file)
+        for file, names in folders.items()
+    )
 
 
 def _first_split(names: Iterable[str]) -> str | None:

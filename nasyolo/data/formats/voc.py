@@ -14,6 +14,7 @@ from nasyolo.data.images import SUFFIXES
 from nasyolo.data.paths import files_in, normalise, portable, spelling
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import require_file
+from nasyolo.utils.grouping import grouped
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 MAX_TAGS = 500_000
@@ -90,10 +91,7 @@ def _parse(file: Path) -> Element:
 
 
 def _by_stem(files: list[Path]) -> ByStem:
-    found: ByStem = {}
-    for file in files:
-        found.setdefault(spelling(file.stem), []).append(file)
-    return found
+    return grouped((spelling(file.stem), file) for file in files)
 
 
 def _with_stem(stem: str, files: ByStem) -> list[Path]:
