@@ -1,14 +1,16 @@
 """Finds the data that a model was trained on, and keeps its training images out of any score."""
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from nasyolo.data import Dataset, Sample, read_dataset
 from nasyolo.data.demo import demo_dataset
 from nasyolo.data.holdout import hold_out
 from nasyolo.data.seen import LEAKED, TRAIN, VAL, SeenImages
-from nasyolo.models import METRICS, SEEN_IMAGES, stored_metrics
+from nasyolo.models import METRICS, SEEN_IMAGES
 from nasyolo.utils.errors import InputError
+from nasyolo.utils.files import read_json_object
 from nasyolo.utils.observer import Observer
 
 
@@ -16,13 +18,13 @@ class ModelData:
     def __init__(self, model: Path) -> None:
         """`model` is a model folder, or a file in one."""
         self.model, self.folder = model, model if (model / METRICS).exists() else model.parent
-        self.metrics = stored_metrics(self.folder)
+        self.metrics = read_json_object(self.folder / METRICS)
         self.demo, self.path = bool(self.metrics.get("demo")), None
         if "data_path" in self.metrics:
             self.path = demo_dataset() if self.demo else Path(str(self.metrics["data_path"]))
         self.exists = self.path is not None and self.path.exists()
 
-    @property
+    @cached_property
     def seen(self) -> SeenImages | None:
         return SeenImages.load(file) if (file := self.folder / SEEN_IMAGES).exists() else None
 

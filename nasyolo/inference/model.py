@@ -14,10 +14,10 @@ from nasyolo.data.letterbox import Letterbox, to_original
 from nasyolo.families import MODELS
 from nasyolo.families.nms import non_max_suppression
 from nasyolo.inference import CONFIDENCE, openvino
-from nasyolo.models import ONNX, stored_metrics
+from nasyolo.models import METRICS, ONNX
 from nasyolo.space import Size
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import require_file
+from nasyolo.utils.files import read_json_object, require_file
 from nasyolo.utils.yaml_nodes import read_document
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def load_model(path: Path, device: str | None = None) -> ExportedModel | TorchMo
         if not allows_cpu:
             raise InputError(f"--device {device}: nasyolo runs {path} on the CPU. For a GPU, give the model's folder.")
         return load_openvino(path) if is_openvino else load_onnx(path)
-    precision = stored_metrics(path).get("precision", "fp32")
+    precision = read_json_object(path / METRICS).get("precision", "fp32")
     if precision == "int8" and allows_cpu:
         return load_onnx(path / ONNX)  # the folder's scores are those of this file
     from nasyolo.inference.torch_model import load_torch

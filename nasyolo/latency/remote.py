@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from nasyolo.latency.timing import Timing
 from nasyolo.models.counts import gflops, parameters
 from nasyolo.space import Architecture
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import HIDDEN, write_text
+from nasyolo.utils.files import HIDDEN, read_json_object, write_text
 from nasyolo.utils.hardware import CPU, DeviceId
 from nasyolo.utils.observer import Observer
 
@@ -71,8 +71,8 @@ class CommandMeter(RemoteMeter):
 
     def keep_in(self, folder: Path) -> None:
         self._file = folder / SAVED_LATENCIES
-        with suppress(FileNotFoundError, ValueError):
-            self._saved = json.loads(self._file.read_text())
+        self._saved = read_json_object(self._file)
+        if self._saved:
             self.observer.notice(f"Reusing {len(self._saved)} timings. If the device has changed, delete {self._file}.")
 
     def calibrate(self, architectures: Sequence[Architecture]) -> list[Cost]:

@@ -16,7 +16,7 @@ from nasyolo.utils.files import (
     is_taken,
     locked,
     numbered,
-    read_text,
+    read_json_object,
     remove_temporary_files,
     write_text,
 )
@@ -88,11 +88,10 @@ class RunDirectory:
 
     def _differences(self) -> list[str] | None:
         """Return the settings in which the folder's unfinished training differs from this one, or None without one."""
-        with suppress(InputError, ValueError):
-            stored = json.loads(read_text(self.scratch / IDENTITY))
-            if isinstance(stored, dict) and VERSION in stored:
-                return [name for name, value in self.identity.items() if stored.get(name) != value]
-        return None
+        stored = read_json_object(self.scratch / IDENTITY)
+        if VERSION not in stored:
+            return None
+        return [name for name, value in self.identity.items() if stored.get(name) != value]
 
     def _require_usable(self) -> None:
         differences = self._differences()

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 import os
 import shlex
 import shutil
@@ -11,6 +12,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -129,6 +131,14 @@ def read_text(path: Path, max_bytes: int = 64 << 20) -> str:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    """Return the object in a JSON file, or an empty dict if the file is missing or damaged."""
+    with suppress(InputError, ValueError):
+        if isinstance(content := json.loads(read_text(path)), dict):
+            return content
+    return {}
 
 
 def file_digest(path: Path) -> str:
