@@ -21,7 +21,6 @@ from nasyolo.inference.precision import in_precision
 from nasyolo.inference.torch_model import TorchModel, to_numpy
 from nasyolo.latency.deployment import time_model
 from nasyolo.models.folder import TrainedModel
-from nasyolo.models.onnx import metadata, to_onnx, with_metadata
 from nasyolo.utils.errors import InputError, RunError
 from nasyolo.utils.extras import extra
 from nasyolo.utils.files import atomic_write, display_path, first_free, require_new
@@ -97,17 +96,17 @@ def _write(
     model: TrainedModel, path: Path, format_name: str, precision: str, dynamic_batch: bool, examples: Sequence[Sample]
 ) -> ExportedModel:
     """Write the export, and return it loaded again."""
-    name, size, deployed = model.architecture.model, model.architecture.imgsz, folded(model.network)
+    name, size = model.architecture.model, model.architecture.imgsz
     if format_name == "torch":
         with warnings.catch_warnings(action="ignore"):
-            torch.export.save(torch.export.export(deployed, (torch.zeros(1, 3, *size),)), path)
+            torch.export.save(torch.export.export(folded(model.network), (torch.zeros(1, 3, *size),)), path)
             run = to_numpy(torch.export.load(path).module(), 1)  # loading can run code, so only our own file is loaded
         return ExportedModel(run, name, model.classes, size, runtime="torch", threads=torch.get_num_threads())
     inputs = (Letterbox(read_rgb(sample.image), size).input[None] for sample in examples)
     openvino_fp16 = format_name == "openvino" and precision == "fp16"  # OpenVINO converts the weights itself
-    graph = in_precision(to_onnx(deployed, size, dynamic_batch), "fp32" if openvino_fp16 else precision, inputs)
+    graph = in_precision(model.graph(dynamic_batch), "fp32" if openvino_fp16 else precision, inputs)
     if format_name == "openvino":
-        save_openvino(graph, metadata(size, model.classes, name), path, fp16=openvino_fp16)
+        save_openvino(graph, model.metadata, path, fp16=openvino_fp16)
         return load_openvino(path)
-    path.write_bytes(with_metadata(graph, size, model.classes, name))
+    model.export(path, graph)
     return load_onnx(path)

@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,8 @@ import torch
 from nasyolo import __version__
 from nasyolo.commands.export import difference
 from nasyolo.commands.train_source import TrainSource
+from nasyolo.commands.val import score
 from nasyolo.data import Sample, read_dataset
-from nasyolo.data.cache import CachedImages
 from nasyolo.data.draw import save_tiles, tile_of
 from nasyolo.data.findings import Findings
 from nasyolo.data.leaks import leaks
@@ -112,12 +111,10 @@ class ModelWriter:
                 raise InputError("its images, or their photos or videos, are also in training or validation.")
             if all(sample.ignored.all() for sample in test):
                 raise InputError("it has no labelled object.")
-            images = CachedImages(test, model.size, self.job.data.val.file.with_name("test.rgb"))
+            return score(model, test) | {"images": len(test), "left_out": len(leaked)}
         except InputError as error:
             self.observer.notice(f"The test split is not scored: {error}")
             return None
-        with closing(images):
-            return evaluate_cached(model, images).metrics | {"images": len(test), "left_out": len(leaked)}
 
 
 def _save_samples(

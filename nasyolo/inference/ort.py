@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 # ONNX Runtime reads this once, when it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -25,6 +26,6 @@ class OnnxForward:
         self.session = open_session(graph, threads)
         [self._input_name] = [tensor.name for tensor in self.session.get_inputs()]
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        [output] = self.session.run(None, {self._input_name: inputs})
+    def __call__(self, inputs: ArrayLike) -> np.ndarray:
+        [output] = self.session.run(None, {self._input_name: np.asarray(inputs)})
         return output

@@ -82,7 +82,7 @@ class TorchModel(Model):
 
 
 def load_torch(path: Path, device_name: str | None, searched_precision: str) -> TorchModel:
-    trained = TrainedModel.load(path) if path.is_dir() else TrainedModel.from_checkpoint(path, DEFAULT_SIZE)
+    trained = TrainedModel.load_any(path, DEFAULT_SIZE)
     if not trained.classes:
         raise InputError(f"{path} does not name its classes. Give a model folder or an Ultralytics .pt.")
     device = choose_device(device_name)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
@@ -47,16 +48,28 @@ class TrainedModel:
         metadata = {"nasyolo_format": str(FORMAT), "classes": json.dumps(list(self.classes))}
         save_tensors(self.network.state_dict(), folder / WEIGHTS, metadata)
 
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """Return the metadata of an export, under the keys that Ultralytics' exports use."""
+        size, names = list(self.architecture.imgsz), dict(enumerate(self.classes))
+        standard = {"task": "detect", "stride": 32, "batch": 1, "imgsz": size, "names": names}
+        # Not "model": Ultralytics makes each key an attribute of its backend, which has one of that name.
+        return standard | {"nasyolo_model": self.architecture.model}
+
+    def graph(self, dynamic_batch: bool = False) -> bytes:
+        """Return the folded network as an fp32 ONNX graph."""
+        return to_onnx(folded(self.network).cpu(), self.architecture.imgsz, dynamic_batch)
+
     def export(self, file: Path, graph: bytes | None = None) -> None:
         """Write an ONNX file with metadata. It holds `graph` if that is given, and otherwise the fp32 network."""
-        size = self.architecture.imgsz
         with atomic_write(file) as temporary:
-            graph = graph or to_onnx(folded(self.network), size)
-            temporary.write_bytes(with_metadata(graph, size, self.classes, self.architecture.model))
+            temporary.write_bytes(with_metadata(graph or self.graph(), self.metadata))
 
     @classmethod
-    def from_checkpoint(cls, path: Path, default_size: Size) -> TrainedModel:
-        """Load a stock model from a `.pt` or `.pth` file. If that names no classes, only the features are useful."""
+    def load_any(cls, path: Path, default_size: Size) -> TrainedModel:
+        """Load a model folder, or a stock `.pt` or `.pth` file. If that names no classes, only its features serve."""
+        if path.is_dir():
+            return cls.load(path)
         checkpoint = read_checkpoint(path)
         if checkpoint.other_activation:
             raise InputError(f"{path} uses {checkpoint.other_activation}, and nasyolo runs only the stock SiLU.")

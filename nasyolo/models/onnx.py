@@ -2,7 +2,6 @@
 
 import io
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import onnx
@@ -30,18 +29,11 @@ def to_onnx(deployed: Detector, size: Size, dynamic_batch: bool = False) -> byte
     return graph.getvalue()
 
 
-def metadata(size: Size, classes: Sequence[str], model_name: str) -> dict[str, Any]:
-    """Return a model's metadata, under the keys that Ultralytics' exports use."""
-    standard = {"task": "detect", "stride": 32, "batch": 1, "imgsz": list(size), "names": dict(enumerate(classes))}
-    # Not "model": Ultralytics makes each key an attribute of its backend, which has one of that name.
-    return standard | {"nasyolo_model": model_name}
-
-
-def with_metadata(graph: bytes, size: Size, classes: Sequence[str], model_name: str) -> bytes:
+def with_metadata(graph: bytes, metadata: dict[str, Any]) -> bytes:
     model = onnx.load_from_string(graph)
     # If the batch axis has a name, Ultralytics assumes that the image size is dynamic too.
     for value in (*model.graph.input, *model.graph.output):
         if (batch := value.type.tensor_type.shape.dim[0]).dim_param:
             batch.Clear()
-    onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata(size, classes, model_name).items()})
+    onnx.helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
     return bytes(model.SerializeToString())

@@ -35,7 +35,7 @@ def find_teacher(word: str | None, student: Architecture) -> TrainedModel | Arch
         return student.stock()
     if not (path := Path(word).expanduser()).exists():
         raise InputError(f"--teacher {word}: no such file. It takes {PARENT}, a model folder or a .pt or .pth file.")
-    return TrainedModel.load(path) if path.is_dir() else TrainedModel.from_checkpoint(path, student.imgsz)
+    return TrainedModel.load_any(path, student.imgsz)
 
 
 def teacher_identity(teacher: TrainedModel | Architecture | None) -> str | None:

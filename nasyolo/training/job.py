@@ -164,11 +164,12 @@ def recalibrate(network: Detector, job: Job, on_progress: OnProgress | None = No
 
 def score(network: Detector, job: Job, on_progress: OnProgress | None = None) -> dict:
     """Return the metrics on the validation split, in the precision that the network is timed in."""
-    images, heartbeat = job.data.val.held_on(job.device), partial(_heartbeat, job, on_progress)
+    images, heartbeat = job.data.val, partial(_heartbeat, job, on_progress)
     trained = TrainedModel(job.architecture, job.data.classes, network)
     if job.precision == "int8":
         _, model = convert_to_onnx(trained, job.precision, job.data.train, heartbeat)
     else:
+        images = images.held_on(job.device)
         model = TorchModel(trained, job.device, job.precision)
     return evaluate_cached(model, images, heartbeat).metrics
 

@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from nasyolo.blocks.layers import folded
 from nasyolo.data.cache import CachedImages
 from nasyolo.data.sampling import calibration_sample
 from nasyolo.inference.evaluator import Evaluation, evaluate
@@ -14,7 +12,6 @@ from nasyolo.inference.model import Batch, Model
 from nasyolo.inference.ort import OnnxForward
 from nasyolo.inference.precision import in_precision
 from nasyolo.models.folder import TrainedModel
-from nasyolo.models.onnx import to_onnx
 
 
 def letterboxed(images: CachedImages, indices: Sequence[int]) -> Batch:
@@ -37,18 +34,14 @@ def evaluate_cached(model: Model, images: CachedImages, on_batch: Callable[[], N
 def convert_to_onnx(
     trained: TrainedModel, precision: str, images: CachedImages, on_image: Callable[[], None] = lambda: None
 ) -> tuple[bytes, Model]:
-    """Return the ONNX graph in that precision, and a model that runs it on cached images. `images` calibrate int8."""
+    """Return the ONNX graph in that precision, and a model that runs it on the CPU. `images` calibrate int8."""
 
     def examples() -> Iterator[np.ndarray]:
         for sample in calibration_sample(images.samples):
-            yield _to_array(letterboxed(images, [indices[sample]]).inputs)
+            yield letterboxed(images, [indices[sample]]).inputs.contiguous().numpy()
             on_image()
 
     indices = {sample: index for index, sample in enumerate(images.samples)}
-    graph = in_precision(to_onnx(folded(trained.network).cpu(), images.size), precision, examples())
-    forward, name = OnnxForward(graph, torch.get_num_threads()), trained.architecture.model
-    return graph, Model(lambda inputs: forward(_to_array(inputs)), name, trained.classes, images.size)
-
-
-def _to_array(inputs: Tensor) -> np.ndarray:
-    return inputs.cpu().contiguous().numpy()
+    graph = in_precision(trained.graph(), precision, examples())
+    forward = OnnxForward(graph, torch.get_num_threads())
+    return graph, Model(forward, trained.architecture.model, trained.classes, images.size)
