@@ -87,12 +87,13 @@ class Prediction:
             if "json" in self.save:
                 write_text(self.out / "predictions.json", json.dumps(self.records))
         counts = Counter(found["name"] for record in self.records for found in record["detections"])
-        summary = {
+        return {
             "out": display_path(self.out),
             "seconds": time.perf_counter() - start,
             "counts": dict(counts.most_common()),
+            "errors": self.errors,
+            "predictions": self.records,
         }
-        return summary | {"errors": self.errors, "predictions": self.records}
 
     def _keep(self, record: Record) -> None:
         self.records.append(record)
@@ -100,7 +101,7 @@ class Prediction:
 
     def _predict_image(self, file: Path) -> Record | str:
         try:
-            with images.large_image_lock(*images.upright_size(file)):
+            with images.large_image_lock(*images.read_header(file)[:2]):
                 record, drawn = self._detect(file, None, images.read_rgb(file))
         except InputError as error:
             return str(error)

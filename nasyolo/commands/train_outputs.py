@@ -122,7 +122,7 @@ def _save_samples(
 ) -> None:
     """Draw a few images twice: with their labels, and with the predictions."""
     found, tiles = dict(zip(samples, detections, strict=True)), []
-    for sample in balanced(samples, min(len(samples), SHOWN_IMAGES)):
+    for sample in balanced(samples, SHOWN_IMAGES):
         kept = found[sample][found[sample][:, 4] > CONFIDENCE]
         tiles += [tile_of(sample, classes, f"{sample.image.name}: labels"), tile_of(sample, classes, "predicted", kept)]
     save_tiles(tiles, folder / SAMPLES)

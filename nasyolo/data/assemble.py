@@ -52,6 +52,11 @@ class LabelledImage(NamedTuple):
     def is_swapped(self) -> bool:
         return np.allclose(self.stated[::-1], self.extent, atol=1)
 
+    @property
+    def is_turned(self) -> bool:
+        """Return whether the labels state the size that the image has before its EXIF rotation."""
+        return self.is_swapped and self.header.orientation in QUARTER_TURNS
+
     def fits(self, extent: np.ndarray) -> bool:
         return bool((self.corners <= OVERHANG * np.tile(extent, 2)).all())
 
@@ -143,9 +148,8 @@ def _with_header(entry: Entry) -> LabelledImage:
 def _reconcile_sizes(images: list[LabelledImage], findings: Findings) -> None:
     """Where labels state another image size, tell from the boxes which size they were drawn on, or raise."""
     differing = [image for image in images if np.abs(image.stated - image.extent).max() > 1]
-    turned = [image for image in differing if image.is_swapped and image.header.orientation in QUARTER_TURNS]
-    others = [image for image in differing if not (image.is_swapped and image.header.orientation in QUARTER_TURNS)]
-    _reconcile_turned([image for image in turned if len(image.corners)], findings)
+    _reconcile_turned([image for image in differing if image.is_turned and len(image.corners)], findings)
+    others = [image for image in differing if not image.is_turned]
     sizes_are_wrong = any(not image.fits(image.stated) for image in others)
     boxes = sum(len(image.corners) for image in others)
     for image in others:

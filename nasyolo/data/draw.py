@@ -75,7 +75,7 @@ def write_sheet(dataset: Dataset, file: Path) -> None:
     tiles = [
         tile_of(sample, dataset.classes, f"{split}: {sample.image.name}")
         for split, samples in dataset.splits.items()
-        for sample in balanced(samples, min(len(samples), SHEET_ROWS[split] * COLUMNS))
+        for sample in balanced(samples, SHEET_ROWS[split] * COLUMNS)
     ]
     save_tiles(tiles, file)
 

@@ -60,10 +60,6 @@ def unknown_format(image: Path) -> str:
     return f"{image} has labels, but nasyolo cannot read {image.suffix} files. Convert it to JPEG or PNG."
 
 
-def upright_size(path: Path) -> tuple[int, int]:
-    return read_header(path)[:2]
-
-
 def _bands(image: TiffImageFile) -> int:
     """Return the number of bands or pages, which is 1 for an ordinary image. Previews do not count."""
     if UNSPECIFIED_SAMPLE in image.tag_v2.get(ExifTags.Base.ExtraSamples, ()):

@@ -34,11 +34,11 @@ def mirrored_labels(classes: Sequence[str], flip: str) -> list[int] | None:
     return labels
 
 
-def mirroring_in_words(classes: Sequence[str], flip: str = "fliplr") -> str | None:
-    if (labels := mirrored_labels(classes, flip)) is None:
-        return f"A class names a side and has no opposite, so images are not flipped (`{flip}`)."
+def mirroring_in_words(classes: Sequence[str]) -> str | None:
+    if (labels := mirrored_labels(classes, "fliplr")) is None:
+        return "A class names a side and has no opposite, so images are not flipped (`fliplr`)."
     swapped = [f"'{classes[label]}' and '{classes[other]}'" for label, other in enumerate(labels) if label < other]
-    return f"Where an image is flipped (`{flip}`), these labels are swapped: {'; '.join(swapped)}." if swapped else None
+    return f"Where an image is flipped (`fliplr`), these labels are swapped: {'; '.join(swapped)}." if swapped else None
 
 
 def _words(name: str) -> tuple[str, ...]:

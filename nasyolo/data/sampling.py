@@ -10,11 +10,11 @@ CALIBRATION_IMAGES = 200
 
 
 def calibration_sample(samples: Sequence[Sample]) -> list[Sample]:
-    return balanced(samples, min(len(samples), CALIBRATION_IMAGES))
+    return balanced(samples, CALIBRATION_IMAGES)
 
 
 def balanced(samples: Sequence[Sample], count: int) -> list[Sample]:
-    """Choose `count` images. Every class gets one before any gets two, and background images keep their share.
+    """Choose up to `count` images. Every class gets one before any gets two, and backgrounds keep their share.
 
     The choice does not depend on the training seed, so that all seeds train on the same data.
     """

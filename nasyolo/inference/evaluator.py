@@ -38,11 +38,7 @@ def evaluate(
     max_det = max_det or detection_limit(samples)
     batches = batched(range(len(samples)), model.batch_size, strict=False)
     found = map_batches(lambda indices: model.detect_batch(read_batch(indices), MIN_SCORE, max_det), batches)
-    return _compare(samples, [rows for batch in found for rows in batch], model.classes, max_det)
-
-
-def coco_metrics(samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str]) -> dict[str, Any]:
-    return _compare(samples, detections, classes, detection_limit(samples)).metrics
+    return compare(samples, [rows for batch in found for rows in batch], model.classes, max_det)
 
 
 def detection_limit(samples: Sequence[Sample]) -> int:
@@ -57,16 +53,18 @@ def check_metric(metric: str, dataset: Dataset) -> None:
     if metric not in known:
         raise InputError(f"--metric {metric} is unknown. {suggest(metric, known)}")
     val = dataset.splits["val"]
-    if metric != "map" and metric not in every_score(coco_metrics(val, [np.zeros((0, 6))] * len(val), dataset.classes)):
+    nothing_found = [np.zeros((0, 6))] * len(val)
+    if metric != "map" and metric not in every_score(compare(val, nothing_found, dataset.classes).metrics):
         raise InputError(
             f"--metric {metric}: the validation split has no such object. "
             "Sizes are COCO's, in the original image: small is under 32×32 pixels, and large over 96×96."
         )
 
 
-def _compare(
-    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], max_det: int
+def compare(
+    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], max_det: int = COCO_DETECTIONS
 ) -> Evaluation:
+    """Compare every image's detections with its labels."""
     truth = as_coco(samples, classes)
     found = [
         annotation(image, box, int(label)) | {"score": score, "iscrowd": 0}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import batched
 from pathlib import Path
 
 import torch
@@ -75,8 +76,8 @@ class Meter:
         """Time the architectures beside the reference, and cancel the machine's drift since it was calibrated."""
         graphs = {architecture.deployed_identity: architecture for architecture in architectures}
         waiting = [architecture for key, architecture in graphs.items() if key not in self._known]
-        for start in range(0, len(waiting), TIMED_TOGETHER):
-            self._time_beside(waiting[start : start + TIMED_TOGETHER], reference, ROUNDS)
+        for group in batched(waiting, TIMED_TOGETHER, strict=False):
+            self._time_beside(group, reference, ROUNDS)
         return [self._known[architecture.deployed_identity] for architecture in architectures]
 
     def measure_again(

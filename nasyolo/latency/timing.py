@@ -42,8 +42,8 @@ def cpu_clock(threads: int, *, in_caller: bool = True) -> Clock:
     return time.thread_time if in_caller else time.process_time
 
 
-def interleave(calls: Sequence[Call], rounds: int = ROUNDS, clock: Clock | None = None) -> list[Rounds]:
-    by_round = [[_burst(call, clock or time.perf_counter) for call in calls] for _ in range(rounds)]
+def interleave(calls: Sequence[Call], rounds: int, clock: Clock) -> list[Rounds]:
+    by_round = [[_burst(call, clock) for call in calls] for _ in range(rounds)]
     return [list(bursts) for bursts in zip(*by_round, strict=True)]
 
 
@@ -62,9 +62,7 @@ def _spread(rounds: Rounds) -> float:
     return float((high - low) / middle)
 
 
-def without_drift(
-    calls: Sequence[Call], reference: Call, reference_ms: float, rounds: int = ROUNDS, clock: Clock | None = None
-) -> Timing:
+def without_drift(calls: Sequence[Call], reference: Call, reference_ms: float, rounds: int, clock: Clock) -> Timing:
     """Time each call between two bursts of the reference, and divide by how much slower those were than usual."""
     timings = interleave([reference, *chain.from_iterable((call, reference) for call in calls)], rounds, clock)
     paces = np.array([[np.median(runs) for runs in bursts] for bursts in timings[::2]]) / reference_ms

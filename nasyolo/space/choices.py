@@ -41,9 +41,9 @@ class Variant:
     name: str | None
     models: tuple[str, ...]
     sizes: tuple[Size, ...]
-    rects: tuple[bool, ...] = (False,)
-    levels: tuple[Levels, ...] = (STOCK.levels,)
-    factors: tuple[tuple[float, ...], ...] = ((1.0,),) * len(FACTORS)
+    rects: tuple[bool, ...]
+    levels: tuple[Levels, ...]
+    factors: tuple[tuple[float, ...], ...]
     recipes: tuple[Recipe, ...]
     starts: tuple[str, ...]
     choices: tuple[SiteChoice, ...]

@@ -5,8 +5,10 @@ a plain BatchNorm and SiLU. That is checked at every call, so a unit may be chan
 """
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -19,21 +21,14 @@ from nasyolo.training import norm_kernels
 
 def fuse(network: nn.Module) -> Callable[[], None]:
     """Fuse the network's conv, BatchNorm and SiLU units, and return a function that undoes it."""
-    patches: list[tuple[nn.Module, str, Any]] = []
+    patches = ExitStack()
     unit: Any
     for unit in network.modules():
         if getattr(unit.forward, "__func__", None) is ConvNorm.forward and isinstance(unit.act, nn.SiLU):
-            patches.append((unit, "forward", partial(_fused_forward, unit)))
+            patches.enter_context(patch.object(unit, "forward", partial(_fused_forward, unit)))
             if _is_pointwise(unit.conv):
-                patches.append((unit.conv, "_conv_forward", _pointwise_conv))
-    for module, name, function in patches:
-        setattr(module, name, function)
-
-    def undo() -> None:
-        for module, name, _ in patches:
-            vars(module).pop(name, None)
-
-    return undo
+                patches.enter_context(patch.object(unit.conv, "_conv_forward", _pointwise_conv))
+    return patches.close
 
 
 def _is_pointwise(conv: Any) -> bool:

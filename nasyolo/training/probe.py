@@ -18,22 +18,18 @@ OVERHEAD = 1.15
 
 
 def seconds_per_step(architecture: Architecture, classes: int, batch: int, device: torch.device, threads: int) -> float:
-    with on_threads(threads):
-        return _fastest_step(architecture, classes, batch, device)
-
-
-def _fastest_step(architecture: Architecture, classes: int, batch: int, device: torch.device) -> float:
-    trainer = Trainer(build(architecture, classes), Cosine(architecture.recipe, 100), device, pretrained=False)
     images = torch.rand(batch, 3, *architecture.imgsz, device=device)
     boxes = torch.tensor([8.0, 8, 56, 56], device=device).expand(batch, 1, 4)
     present = torch.ones(batch, 1, dtype=torch.bool, device=device)
     targets = Targets(boxes, (~present).long(), counted=present, ignored=~present)
     seconds = []
-    for _ in range(3 + EAGER_STEPS * (device.type == "cuda")):
-        start = time.perf_counter()
-        trainer.step(images, targets)
-        synchronise(device)
-        seconds.append(time.perf_counter() - start)
+    with on_threads(threads):
+        trainer = Trainer(build(architecture, classes), Cosine(architecture.recipe, 100), device, pretrained=False)
+        for _ in range(3 + EAGER_STEPS * (device.type == "cuda")):
+            start = time.perf_counter()
+            trainer.step(images, targets)
+            synchronise(device)
+            seconds.append(time.perf_counter() - start)
     if device.type == "cuda":
         del trainer, images
         gc.collect()

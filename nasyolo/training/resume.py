@@ -3,6 +3,7 @@
 import json
 import time
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
@@ -22,13 +23,13 @@ class ResumeCheckpoint:
 
     @property
     def taken(self) -> int:
-        return int(self._read_metadata()["taken"]) if self.file.exists() else 0
+        return self._stored("taken") if self.file.exists() else 0
 
     def restore(self, trainer: Trainer, batches: Batches) -> None:
         if self.file.exists():
             trainer.restore(load_tensors(self.file), self.taken)
-            batches.restore(json.loads(self._read_metadata()["batches"]))
-            self.losses = json.loads(self._read_metadata()["losses"])
+            batches.restore(self._stored("batches"))
+            self.losses = self._stored("losses")
 
     def save(self, trainer: Trainer, batches: Batches) -> None:
         if (start := time.monotonic()) >= self._not_before or trainer.taken == trainer.schedule.last:
@@ -37,9 +38,9 @@ class ResumeCheckpoint:
             save_tensors(trainer.state(), self.file, {name: json.dumps(value) for name, value in metadata.items()})
             self._not_before = start + (time.monotonic() - start) / MAX_SHARE
 
-    def _read_metadata(self) -> dict[str, str]:
+    def _stored(self, name: str) -> Any:
         try:
             with safe_open(self.file, "pt") as file:
-                return dict(file.metadata())
+                return json.loads(file.metadata()[name])
         except SafetensorError:
             raise InputError(f"{self.file} is damaged. Delete it to train from the start.") from None

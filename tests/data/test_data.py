@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from nasyolo.data import FORMATS, read_dataset
-from nasyolo.data.images import read_rgb, upright_size
+from nasyolo.data.images import read_header, read_rgb
 from nasyolo.utils.errors import InputError
 
 every_format = pytest.mark.parametrize("name", FORMATS)
@@ -217,7 +217,7 @@ def test_size_and_pixels_agree_on_exif_rotation(suffix):
     exif[0x0112] = 6
     Image.new("RGB", (WIDTH, HEIGHT), "red").save(path, exif=exif)
     pixels = read_rgb(path)
-    assert upright_size(path) == pixels.shape[:2] == (WIDTH, HEIGHT)
+    assert read_header(path)[:2] == pixels.shape[:2] == (WIDTH, HEIGHT)
     np.testing.assert_allclose(pixels[9, 9], (255, 0, 0), atol=3)
 
 

@@ -8,7 +8,7 @@ from datasets import SET, TRUTH, contents, written
 from helpers import write
 
 from nasyolo.data import read_dataset
-from nasyolo.inference.evaluator import coco_metrics
+from nasyolo.inference.evaluator import compare
 from nasyolo.utils.errors import InputError
 
 VISDRONE_LABELS = SET / "VisDrone2019-DET-val/annotations/c.txt"
@@ -57,7 +57,7 @@ def test_visdrones_regions_excuse_a_detection_of_any_class(row):
 
     def score(stray):
         rows = np.array([[*stray, 0.9, 3], [20, 10, 60, 30, 0.5, 3]])
-        return coco_metrics(dataset.splits["val"], [rows], dataset.classes)["map"]
+        return compare(dataset.splits["val"], [rows], dataset.classes).metrics["map"]
 
     assert (dataset.classes[3], dataset.val_boxes["car"], sum(dataset.val_boxes.values())) == ("car", 1, 1)
     assert (score([2, 2, 12, 12]), score([62, 2, 72, 12])) == pytest.approx((100, 50))

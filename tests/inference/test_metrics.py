@@ -9,7 +9,7 @@ from torchvision.ops import nms
 
 from nasyolo.data import Sample, read_dataset
 from nasyolo.families.nms import non_max_suppression
-from nasyolo.inference.evaluator import coco_metrics
+from nasyolo.inference.evaluator import compare, detection_limit
 
 KEYS = [
     "map",
@@ -75,7 +75,10 @@ def by_pycocotools(samples, detections, classes):
 
 def assert_equals_pycocotools(samples, classes, random):
     detections = noisy_detections(samples, random)
-    metrics, reference = coco_metrics(samples, detections, classes), by_pycocotools(samples, detections, classes)
+    metrics, reference = (
+        compare(samples, detections, classes, detection_limit(samples)).metrics,
+        by_pycocotools(samples, detections, classes),
+    )
     assert 5 < metrics["map"] < 95
     expected = [None if value < 0 else 100 * value for value in [*reference.stats[:6], *reference.stats[8:]]]
     assert [metrics[key] for key in KEYS] == pytest.approx(expected, abs=1e-6)
@@ -96,9 +99,9 @@ def test_equals_pycocotools_on_real_labels(real_data, folder):
 
 def test_perfect_is_100_and_nothing_is_0():
     samples, classes = random_samples(np.random.default_rng(0)), ["a", "b", "c", "absent"]
-    perfect = coco_metrics(samples, [np.c_[s.boxes, np.ones(len(s.labels)), s.labels] for s in samples], classes)
+    perfect = compare(samples, [np.c_[s.boxes, np.ones(len(s.labels)), s.labels] for s in samples], classes).metrics
     assert (perfect["map"], perfect["per_class"]["absent"]) == (pytest.approx(100), None)
-    assert coco_metrics(samples, [np.zeros((0, 6))] * len(samples), classes)["map"] == 0
+    assert compare(samples, [np.zeros((0, 6))] * len(samples), classes).metrics["map"] == 0
 
 
 def test_suppression_works_within_a_class():

@@ -97,11 +97,10 @@ def test_drift_cancels_against_the_reference(monkeypatch):
 
         return call
 
-    monkeypatch.setattr(timing.time, "perf_counter", lambda: now)
-    timings = timing.without_drift([taking(3), taking(1)], taking(2), 2)
+    timings = timing.without_drift([taking(3), taking(1)], taking(2), 2, timing.ROUNDS, lambda: now)
     assert timings.drift > 0.5
     assert [timing.summarise(rounds)[0] for rounds in timings.rounds] == pytest.approx([3, 1], rel=0.03)
-    assert timing.summarise(timing.interleave([taking(3)], 1)[0])[0] > 9
+    assert timing.median_ms(taking(3), 1, lambda: now) > 9
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -10,7 +10,7 @@ from torch.nn.functional import pixel_shuffle
 from nasyolo.blocks.layers import folded
 from nasyolo.families.detector import HEAD_KEYS, Detector, Targets
 from nasyolo.families.layers import Bottleneck, Conv, Groups, Predictor, PyramidPool, named_sequence
-from nasyolo.families.layout import Layout
+from nasyolo.families.layout import Layout, stages_of
 from nasyolo.families.shape import HIGHEST
 from nasyolo.families.yolox import SCALES
 from nasyolo.families.yolox.loss import detection_loss
@@ -90,32 +90,26 @@ class Yolox(Detector):
 
     def __init__(self, layout: Layout, classes: int) -> None:
         super().__init__(layout, classes)
-        levels, inputs = self.levels, layout.inputs
+        inputs = layout.inputs
 
-        def down(stage: str) -> nn.Module:
-            return conv3x3(layout, inputs[f"{stage}.down"], f"{stage}.down", 2)
-
-        def pool(level: int) -> nn.Module:
-            return PyramidPool(layout, f"backbone.p{level}.pool", ("conv1", "conv2"))
+        def pool(stage: str) -> nn.Module:
+            return PyramidPool(layout, f"{stage}.pool", ("conv1", "conv2"))
 
         def branch(task: str, level: int) -> nn.Module:
             middle, output = f"head.{task}.p{level}.middle", f"head.{task}.p{level}"
             return nn.Sequential(conv3x3(layout, f"head.in.p{level}", middle), conv3x3(layout, middle, output))
 
         self.stem, self.stages = Focus(layout), nn.ModuleDict()
-        for level in levels.backbone:
-            stage = f"backbone.p{level}"
-            layers = {"down": down(stage)} | ({"pool": pool(level)} if level == HIGHEST else {})
-            self.stages[f"p{level}"] = named_sequence(**layers, body=CSPLayer(layout, stage))
-        if levels.high < HIGHEST:
-            self.pool = pool(levels.high)
-        for level in levels.top_down:
-            stage = f"neck.stage.td{level}"
-            narrow = Conv(layout, inputs[f"{stage}.narrow"], f"{stage}.narrow")
-            self.stages[f"td{level}"] = named_sequence(narrow=narrow, body=CSPLayer(layout, stage))
-        for level in levels.bottom_up:
-            stage = f"neck.stage.bu{level}"
-            self.stages[f"bu{level}"] = named_sequence(down=down(stage), body=CSPLayer(layout, stage))
+        for stage in stages_of(self.levels):
+            if (narrow := f"{stage}.narrow") in layout.groups:
+                layers: dict[str, nn.Module] = {"narrow": Conv(layout, inputs[narrow], narrow)}
+            else:
+                layers = {"down": conv3x3(layout, inputs[f"{stage}.down"], f"{stage}.down", 2)}
+            if stage == "backbone.p5":
+                layers["pool"] = pool(stage)
+            self.stages[stage.rpartition(".")[2]] = named_sequence(**layers, body=CSPLayer(layout, stage))
+            if stage != "backbone.p5" and f"{stage}.pool" in layout.groups:  # a backbone without P5 ends with the pool
+                self.pool = pool(stage)
         self.stems = self.per_level(lambda level: Conv(layout, inputs[f"neck.out.p{level}"], f"head.in.p{level}"))
         self.cls_convs = self.per_level(lambda level: branch("cls", level))
         self.reg_convs = self.per_level(lambda level: branch("reg", level))
