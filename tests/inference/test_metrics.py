@@ -75,10 +75,8 @@ def by_pycocotools(samples, detections, classes):
 
 def assert_equals_pycocotools(samples, classes, random):
     detections = noisy_detections(samples, random)
-    metrics, reference = (
-        compare(samples, detections, classes, detection_limit(samples)).metrics,
-        by_pycocotools(samples, detections, classes),
-    )
+    metrics = compare(samples, detections, classes, detection_limit(samples)).metrics
+    reference = by_pycocotools(samples, detections, classes)
     assert 5 < metrics["map"] < 95
     expected = [None if value < 0 else 100 * value for value in [*reference.stats[:6], *reference.stats[8:]]]
     assert [metrics[key] for key in KEYS] == pytest.approx(expected, abs=1e-6)
