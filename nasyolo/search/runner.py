@@ -33,7 +33,7 @@ IMAGE_CACHE = f"{HIDDEN}images"
 KEPT_IMAGE_BYTES = 8e9
 # A training has hung once it is silent for this long, plus this many times what a step and scoring should take.
 TIMEOUT_SECONDS, TIMEOUT_FACTOR = 180, 20
-# How often best.yaml, the front and optuna.db catch up with the study while it runs.
+# While a study runs, best.yaml, the front and optuna.db catch up this long after it has changed.
 EXPORT_SECONDS = 10
 
 
@@ -55,7 +55,8 @@ class Runner:
         self._trainings: dict[Hashable, Training] = {}  # running, or waiting for a worker
         self._ended: set[Hashable] = set()
         self._images: dict[Size, TrainingData] = {}
-        self._started = self._exported = time.monotonic()
+        self._started = time.monotonic()
+        self._export_at = math.inf  # until the study changes
         # The seconds that the finished trainings took and were expected to take. The head start steadies their ratio.
         self._took = self._expected = 5.0
 
@@ -84,6 +85,7 @@ class Runner:
 
     def save(self, study: Study) -> None:
         self._storage.save(study)
+        self._export_at = min(self._export_at, time.monotonic() + EXPORT_SECONDS)
 
     def state(self) -> State:
         return State(
@@ -121,7 +123,7 @@ class Runner:
                     self._finish(self._trainings.pop(key), message)
             if len(self._trainings) < before or (seconds := until - time.monotonic()) <= 0:
                 break
-        if time.monotonic() - self._exported > EXPORT_SECONDS:
+        if time.monotonic() > self._export_at:
             self._export()
 
     def cancel_all(self) -> None:
@@ -138,7 +140,7 @@ class Runner:
     def _export(self) -> None:
         write_architectures(self.study)
         export_to_optuna(self.study, self.space)
-        self._exported = time.monotonic()
+        self._export_at = math.inf
 
     def _finish(self, training: Training, result: JobResult | Failure) -> None:
         task = training.task

@@ -49,13 +49,14 @@ class Scheduler:
         step = Step((), sample, unsampled + closing if self.plan.trials < math.inf or state.is_exhausted else math.inf)
         if room and not study.scored and _pending_candidates(study) < OPENING_TRIALS:
             return step  # the opening's candidates are timed before any training disturbs the machine
-        tasks = trial_tasks.screenings(self.plan, state, sorted(pending, key=lambda trial: _priority(study, trial)))
+        pending.sort(key=lambda trial: _priority(study, trial))
+        tasks = trial_tasks.next_tasks(self.plan, state, pending)
         # While the sampler lags behind, idle workers train promising trials that would mostly be promoted later.
         lacking = max(0, room - sample)
         idle = state.idle_workers - len(tasks) - sample + min(lacking, prefetch.lead)
         if idle > 0 and (prefetch.lead or not lacking):
             waiting = [trial for trial in trial_tasks.promoted(self.plan, study) if trial.number not in state.running]
-            tasks += trial_tasks.promotions(self.plan, state, waiting[:idle])
+            tasks = trial_tasks.next_tasks(self.plan, state, pending + waiting[:idle])
         return replace(step, tasks=tasks)
 
     def promotion(self, state: State) -> Step | None:
@@ -63,7 +64,7 @@ class Scheduler:
         trials, confirming = trial_tasks.promoted(self.plan, state.study), self._confirming_seconds(state)
         if not trials or self._must_stop(state, confirming):
             return None
-        return Step(trial_tasks.promotions(self.plan, state, trials), seconds_after=confirming)
+        return Step(trial_tasks.next_tasks(self.plan, state, trials), seconds_after=confirming)
 
     def confirmation(self, state: State) -> ConfirmationPlan:
         """Choose the best confirmation that fits the time left."""
@@ -88,10 +89,7 @@ class Scheduler:
         promoted = trial_tasks.promoted(self.plan, state.study) if promote else []
         tasks = [
             task
-            for task in (
-                *trial_tasks.promotions(self.plan, state, promoted),
-                *trial_tasks.screenings(self.plan, state, pending),
-            )
+            for task in trial_tasks.next_tasks(self.plan, state, promoted + pending)
             if state.slowdown * self.times.model.training_seconds(task.cost, task.epochs_to_run) < left
         ][: max(0, state.idle_workers)]
         can_sample = prefetch.sampling_seconds + prefetch.screening_seconds < left and not state.is_exhausted

@@ -30,14 +30,6 @@ def checkpoint_of(study: Study, number: int) -> Path:
     return study.folder / CHECKPOINTS / f"trial{number}.safetensors"
 
 
-def screenings(plan: SearchPlan, state: State, trials: Sequence[Trial]) -> list[Task]:
-    return _tasks(plan, state, trials, promote=False)
-
-
-def promotions(plan: SearchPlan, state: State, trials: Sequence[Trial]) -> list[Task]:
-    return _tasks(plan, state, trials, promote=True)
-
-
 def promoted(plan: SearchPlan, study: Study) -> list[Trial]:
     """Return the screened trials that should train on: the best stock model first, and then by score."""
     waiting = _promising(study, plan.max_finalists, PROMOTED_SHARE)
@@ -61,24 +53,24 @@ def _promising(study: Study, least: int, share: float) -> list[Trial]:
     return [trial for trial in chosen if trial.state == "stopped"]
 
 
-def _tasks(plan: SearchPlan, state: State, trials: Sequence[Trial], *, promote: bool) -> list[Task]:
-    """Return the tasks that can start now. A trial whose parent has no checkpoint yet gets the parent's task."""
+def next_tasks(plan: SearchPlan, state: State, trials: Sequence[Trial]) -> list[Task]:
+    """Return the tasks that can start now, and take these trials to their next rung. Missing parents come first."""
     parents, tasks = dict[Path, Task](), []
     for trial in (trial for trial in trials if trial.number not in state.running):
         parent = _parent_checkpoint(state.study, trial.architecture)
         if parent in state.running:
             continue
         if parent is None or parent in state.checkpoints:
-            tasks.append(_trial_task(plan, state, trial, parent, promote=promote))
-        elif parent not in parents:
+            tasks.append(_trial_task(plan, state, trial, parent))
+        else:
             parents[parent] = _parent_task(plan, state.study, parent_of(state.study, trial.architecture), parent)
     return [*parents.values(), *tasks]
 
 
-def _trial_task(plan: SearchPlan, state: State, trial: Trial, parent: Path | None, *, promote: bool) -> Task:
+def _trial_task(plan: SearchPlan, state: State, trial: Trial, parent: Path | None) -> Task:
     rungs = Rungs() if trial.architecture.shape == STOCK else Rungs(credited=RESHAPED_CREDIT)
     checkpoint, (recipe, steps) = checkpoint_of(state.study, trial.number), _length(plan, trial.architecture)
-    if promote:
+    if trial.is_scored:
         segment = rungs.promotion(recipe, steps, parent, checkpoint if checkpoint in state.checkpoints else None)
     else:
         segment = rungs.screening(recipe, steps, parent, checkpoint)
@@ -90,7 +82,7 @@ def _trial_task(plan: SearchPlan, state: State, trial: Trial, parent: Path | Non
         epochs=plan.epochs(trial.architecture),
         seed=trial.seed,
         segment=segment,
-        record=partial(_record_trial, trial, "complete" if promote else "stopped"),
+        record=partial(_record_trial, trial),
     )
 
 
@@ -107,10 +99,11 @@ def _parent_task(plan: SearchPlan, study: Study, parent: Architecture, checkpoin
     )
 
 
-def _record_trial(trial: Trial, state: str, study: Study, run: Run) -> Study:
+def _record_trial(trial: Trial, study: Study, run: Run) -> Study:
     if run.error:
         return study.with_trial(trial.number, state="failed", error=run.error)
     total = replace(run, seconds=trial.seconds + run.seconds)
+    state = "complete" if trial.is_scored else "stopped"
     return study.with_trial(trial.number, state=state, screening=trial.screening or run, **vars(total))
 
 

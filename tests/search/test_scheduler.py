@@ -153,6 +153,16 @@ def test_a_failed_promotion_gives_its_place_to_the_next_trial():
     assert len(study.in_state("complete")) == len(sound.in_state("complete"))
 
 
+def test_a_lost_parent_is_trained_once_for_screenings_and_promotions_alike():
+    simulation = Simulation(9, workers=12)
+    simulation.run(simulation.scheduler.screening)
+    simulation.study = simulation.study.with_trial(0, state="stopped")
+    simulation.add(CANDIDATES[-1])
+    simulation.checkpoints.clear()
+    for phase in (simulation.scheduler.screening, partial(simulation.scheduler.filling, 0, promote=True)):
+        assert [task.name.partition(":")[0] for task in phase(simulation.state).tasks] == ["parent"]
+
+
 def test_a_lost_checkpoint_is_trained_again():
     simulation = Simulation(9)
     simulation.run(simulation.scheduler.screening)

@@ -1,5 +1,6 @@
 """The journal of a study: what a crash, a reader and a deleted export do to it."""
 
+import itertools
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import optuna
 import pytest
 from helpers import ROOT
+from standins import InlinePool
 
 from nasyolo.study.storage import load_study, open_storage
 from nasyolo.utils.errors import InputError
@@ -65,3 +67,17 @@ def test_a_deleted_optuna_export_is_written_again(search, report):
     assert report() == result
     search("--trials", 4, "--study", "s")
     assert exported() == before and len(before) == len(result["trials"])
+
+
+def test_exports_follow_each_change_and_rest_while_a_training_is_silent(search, monkeypatch):
+    sound, polls, exported = InlinePool.poll, itertools.count(), []
+
+    def poll(self, seconds):
+        return sound(self) if next(polls) % 4 == 0 else ()
+
+    monkeypatch.setattr(InlinePool, "poll", poll)
+    monkeypatch.setattr("nasyolo.search.runner.POLL_SECONDS", 0)
+    monkeypatch.setattr("nasyolo.search.runner.EXPORT_SECONDS", -1)
+    monkeypatch.setattr("nasyolo.search.runner.write_architectures", exported.append)
+    search("--trials", 2)
+    assert len(InlinePool.jobs) < len(exported) < 2 * len(InlinePool.jobs)
