@@ -1,5 +1,6 @@
 """nasyolo from Python."""
 
+import math
 import re
 import time
 from collections.abc import Mapping
@@ -77,7 +78,7 @@ def search(
         timing=timing or TimingOptions(),
         study=_path(study),
         trials=trials,
-        deadline=None if seconds is None else time.monotonic() + seconds - CLOSING_SECONDS,
+        deadline=math.inf if seconds is None else time.monotonic() + seconds - CLOSING_SECONDS,
         metric=metric,
         confirm=confirm,
         confirm_epochs=confirm_epochs,

@@ -1,16 +1,14 @@
 """`nasyolo check`."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nasyolo.cli.console import console
+from nasyolo.cli.console import console, print_facts, print_json
 from nasyolo.cli.options import PATH, data_option, examples, json_option, space_argument
 from nasyolo.commands.check import check as run_check
-from nasyolo.report.facts import facts
 from nasyolo.space.size import DEFAULT_SIZE
 from nasyolo.utils.errors import InputError
 
@@ -32,9 +30,9 @@ def check(space: Path | None, data: Path | None, sheet: Path | None, coco: Path 
         raise click.UsageError(f"--{'sheet' if sheet else 'coco'} needs --data.")
     result = run_check(space, data, sheet, coco)
     if as_json:
-        click.echo(json.dumps(result, indent=2))
+        print_json(result)
     else:
-        console().print(facts(_summary_lines(result)))
+        print_facts(_summary_lines(result))
         if data:
             console().print(*_problem_lines(result["data"]), sep="\n", soft_wrap=True)
     if data and (errors := result["data"]["errors"]):

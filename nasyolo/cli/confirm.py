@@ -46,7 +46,7 @@ def confirm(
     The study supplies its settings. Give the data or weights if they have moved.
     """
     source = open_study(study)
-    budget_ms = budget_ms or source.settings.budget_ms or 0
+    budget_ms = budget_ms or source.budget_ms
     with_budget(source, budget_ms)  # refuse an impossible budget before torch takes seconds to load
     from nasyolo.commands.confirm import confirm
 

@@ -1,13 +1,15 @@
 """Results go to standard output; progress and notices go to standard error."""
 
+import json
 import time
 from typing import Self
 
+import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from nasyolo.report import render
-from nasyolo.report.facts import facts
+from nasyolo.report.columns import facts
 from nasyolo.study import Study
 from nasyolo.utils.observer import Observer, duration
 
@@ -57,6 +59,14 @@ class Display(Observer):
         elif time.monotonic() - self._logged > LOG_SECONDS:
             self._logged = time.monotonic()
             self.notice(f"{share:.0%}: {activity}, {left}".removesuffix(", "))
+
+
+def print_facts(rows: dict[str, str]) -> None:
+    console().print(facts(rows))
+
+
+def print_json(result: object) -> None:
+    click.echo(json.dumps(result, indent=2))
 
 
 def print_report(study: Study, format_name: str = "table") -> None:

@@ -1,15 +1,13 @@
 """`nasyolo export`."""
 
-import json
 from pathlib import Path
 
 import click
 
-from nasyolo.cli.console import Display, console
+from nasyolo.cli.console import Display, print_facts, print_json
 from nasyolo.cli.options import PATH, data_option, examples, json_option
 from nasyolo.commands import EXPORT_FORMATS
 from nasyolo.latency import PRECISIONS
-from nasyolo.report.facts import facts
 from nasyolo.study.confirmation import MARGIN
 
 
@@ -39,11 +37,11 @@ def export(
     with Display() as display:
         result = export.export(model, display, format_name, precision, dynamic_batch, data=data, out=out)
     if as_json:
-        click.echo(json.dumps(result, indent=2))
+        print_json(result)
         return
     lines = {"File": result["file"], "Output": f"within {result['difference']:.1e} of the torch model's"}
     if result["images"]:
         lines["mAP"] = f"{result['map']:.1f} on {result['images']:,} images; {result['torch_map']:.1f} in torch"
         if (loss := result["torch_map"] - result["map"]) > MARGIN:
             lines["Caution"] = f"{result['precision']} costs this model {loss:.1f} points."
-    console().print(facts(lines | {"Latency": f"{result['latency_ms']:.2f} ms on {result['timed_on']}"}))
+    print_facts(lines | {"Latency": f"{result['latency_ms']:.2f} ms on {result['timed_on']}"})

@@ -1,15 +1,13 @@
 """`nasyolo predict`."""
 
-import json
 from pathlib import Path
 
 import click
 
-from nasyolo.cli.console import Display, console
+from nasyolo.cli.console import Display, print_facts, print_json
 from nasyolo.cli.options import COUNT, PATH, device_option, examples, json_option
 from nasyolo.commands import OUTPUTS
 from nasyolo.inference import CONFIDENCE
-from nasyolo.report.facts import facts
 from nasyolo.utils.errors import InputError
 
 
@@ -52,7 +50,7 @@ def predict(
             display.notice(error)
     count, found = len(result["predictions"]), ", ".join(f"{n:,} {name}" for name, n in result["counts"].items())
     if as_json:
-        click.echo(json.dumps(result, indent=2))
+        print_json(result)
     elif count:
         lines = {
             "Images": f"{count:,}, at {count / result['seconds']:.0f} a second",
@@ -62,6 +60,6 @@ def predict(
         if skipped := result["skipped"]:
             kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in skipped.items())
             lines["Skipped"] = f"{sum(skipped.values()):,} files that are no known image or video: {kinds}"
-        console().print(facts(lines))
+        print_facts(lines)
     if result["errors"]:
         raise InputError(result["errors"][0] + " All else was done." * bool(count))

@@ -1,9 +1,8 @@
 """`nasyolo schema`."""
 
-import json
-
 import click
 
+from nasyolo.cli.console import print_json
 from nasyolo.cli.options import examples
 from nasyolo.space import schema as spaces
 
@@ -11,4 +10,4 @@ from nasyolo.space import schema as spaces
 @click.command(epilog=examples("schema > space.schema.json"))
 def schema() -> None:
     """Print the JSON Schema of spaces, with which an editor completes and checks them."""
-    click.echo(json.dumps(spaces.schema(), indent=2))
+    print_json(spaces.schema())

@@ -1,18 +1,16 @@
 """`nasyolo train`."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import click
 
 from nasyolo import api
-from nasyolo.cli.console import Display, console
+from nasyolo.cli.console import Display, print_facts, print_json
 from nasyolo.cli.options import PATH, examples, json_option, training_options
 from nasyolo.cli.scores import main_scores, score_lines
 from nasyolo.inference.metrics import few_boxes
 from nasyolo.models import CURVES, SAMPLES
-from nasyolo.report.facts import facts
 from nasyolo.training import TrainingOptions
 
 
@@ -38,9 +36,9 @@ def train(
         metrics = api.train(what, training=training, study=study, out=out, teacher=teacher, observer=display)
     next_command = metrics.pop("next_command")
     if as_json:
-        click.echo(json.dumps(metrics, indent=2))
+        print_json(metrics)
     else:
-        console().print(facts(_summary(metrics)))
+        print_facts(_summary(metrics))
         click.echo(f"\nNext: {next_command}")
 
 

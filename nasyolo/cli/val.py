@@ -1,16 +1,14 @@
 """`nasyolo val`."""
 
-import json
 from pathlib import Path
 
 import click
 
-from nasyolo.cli.console import Display, console
+from nasyolo.cli.console import Display, console, print_facts, print_json
 from nasyolo.cli.options import COUNT, PATH, data_option, device_option, examples, json_option
 from nasyolo.cli.scores import score_lines
 from nasyolo.inference.metrics import TITLES
 from nasyolo.report.columns import Column, fitted
-from nasyolo.report.facts import facts
 
 
 @click.command(epilog=examples("val models/pets --split test", "val best.pt --data pets/"))
@@ -45,11 +43,11 @@ def val(
             model, display, data=data, split=split, images=images, stress=stress, max_det=max_det, device=device
         )
     if as_json:
-        click.echo(json.dumps(result, indent=2))
+        print_json(result)
         return
     out = console()
     speed = f"{result['fps']:.1f} FPS ({result['latency_ms']:.2f} ms) on {result['timed_on']}"
-    out.print(facts(score_lines(result) | {"Speed": speed}))
+    print_facts(score_lines(result) | {"Speed": speed})
     if stress:
         rows = {"original": result} | result["stress"]
         columns = [Column("images", list(rows), numeric=False)] + [
@@ -58,4 +56,4 @@ def val(
         ]
         out.print("", *fitted(columns, out.width), sep="\n")
         out.print("\nThe copies are synthetic, and real hard scenes may score otherwise; list your own with --images.")
-        out.print(facts({name: row["synthetic"] for name, row in result["stress"].items()}))
+        print_facts({name: row["synthetic"] for name, row in result["stress"].items()})

@@ -46,7 +46,7 @@ def ablate(options: StudyOptions, seeds: int, baseline: str | None, observer: Ob
         observer.plan(summary | describe_study(study, inputs, time_model.capacity))
         if dry_run:
             return study
-        runner = Runner(inputs, space, time_model, None, observer)
+        runner = Runner(inputs, space, time_model, options.deadline, observer)
         with runner.running(study, options.space, executor, demand):
             runner.save(_add_missing_trials(runner.study, rows, wanted, space))
             tasks = _tasks(runner.study, epochs, wanted)

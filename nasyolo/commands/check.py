@@ -45,9 +45,11 @@ def _check_data(path: Path, sheet: Path | None, coco: Path | None) -> dict[str, 
     dataset = inspect_dataset(path)
     audit_pixels(dataset)
     findings = dataset.findings
-    if sheet and not findings.errors:
+    if findings.errors:
+        sheet = coco = None
+    if sheet:
         write_sheet(dataset, sheet)
-    if coco and not findings.errors:
+    if coco:
         write_coco(dataset, coco)
     splits = {
         name: {"images": len(samples), "boxes": sum(int((sample.labels >= 0).sum()) for sample in samples)}
@@ -62,6 +64,6 @@ def _check_data(path: Path, sheet: Path | None, coco: Path | None) -> dict[str, 
         "errors": findings.errors,
         "flaws": {kind: places for kind, places in findings.flaws.items() if places},
         "remarks": findings.remarks,
-        "sheet": str(sheet) if sheet and not findings.errors else None,
-        "coco": str(coco) if coco and not findings.errors else None,
+        "sheet": str(sheet) if sheet else None,
+        "coco": str(coco) if coco else None,
     }

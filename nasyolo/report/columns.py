@@ -1,7 +1,7 @@
-"""Columns of plain text, and their layout in a terminal."""
+"""Columns and labelled lines of plain text, and their layout in a terminal."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rich import box
@@ -52,6 +52,16 @@ def fitted(columns: list[Column], width: int, styles: Sequence[str] = ()) -> Ite
         for cells in text_rows(part)[1:]:
             table.add_row(*map(Text, cells))
         yield table
+
+
+def facts(rows: Mapping[str, str]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, value in rows.items():
+        # Text keeps Rich from reading brackets in a name as markup.
+        grid.add_row(Text(label), Text(value))
+    return grid
 
 
 def _width(column: Column) -> int:

@@ -7,8 +7,8 @@ from nasyolo.blocks import BLOCKS
 from nasyolo.families.shape import FACTORS
 from nasyolo.report.columns import NOTHING
 from nasyolo.space.block import Block, in_words
-from nasyolo.space.describe import sites_in_words
 from nasyolo.space.sites import sites_at
+from nasyolo.study.effects import merge_sites
 from nasyolo.study.rows import Row
 
 
@@ -23,10 +23,10 @@ def factor_columns(rows: Sequence[Row]) -> dict[str, list[str]]:
     }
     levels, blocks = [arch.shape.levels for arch in archs], [dict(arch.attention) for arch in archs]
     attention = {site: _blocks([by_site.get(site) for by_site in blocks]) for site in sites_at("attention", levels)}
-    columns |= _merged(attention, "attention")
+    columns |= merge_sites(attention, "", "attention")
     repvgg = {site: [site in arch.repvgg for arch in archs] for site in sites_at("repvgg", levels)}
-    for sites, flags in _merged(repvgg, "").items():
-        columns[f"RepVGG {sites}".strip()] = ["yes" if flag else NOTHING for flag in flags]
+    for title, flags in merge_sites(repvgg, "RepVGG ", "").items():
+        columns[title.strip()] = ["yes" if flag else NOTHING for flag in flags]
     if len({arch.start for arch in archs if arch.has_blocks}) > 1:
         columns["start"] = [arch.start if arch.has_blocks else NOTHING for arch in archs]
     recipes = [asdict(arch.recipe) for arch in archs]
@@ -45,12 +45,3 @@ def _blocks(blocks: list[Block | None]) -> list[str]:
         return ", ".join([BLOCKS[block.name].title, *(f"{key} {in_words(value)}" for key, value in varied)])
 
     return [cell(block) if block else NOTHING for block in blocks]
-
-
-def _merged[Cell](by_site: dict[str, list[Cell]], default_title: str) -> dict[str, list[Cell]]:
-    """Return the columns of the sites that vary. Sites with equal cells share a column."""
-    groups: dict[tuple[Cell, ...], list[str]] = {}
-    for site, cells in by_site.items():
-        if len(set(cells)) > 1:
-            groups.setdefault(tuple(cells), []).append(site)
-    return {sites_in_words(sites, by_site) or default_title: list(cells) for cells, sites in groups.items()}

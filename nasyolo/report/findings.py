@@ -42,7 +42,7 @@ def overview(study: Study) -> dict[str, str]:
             "Vs stock": _versus_stock(study, best),
             "Undecided": " ".join(_undecided(study, *entry) for entry in study.confirmation.promising.items()),
         }
-        if not study.is_confirmed(best) and sum(study.fits(trial.cost) for trial in study.scored) > 1:
+        if not study.is_confirmed(best) and len(study.fitting) > 1:
             lines["One seed"] = (
                 "This is the top score within the budget, not confirmed. "
                 f"Another seed can move it by several points. To confirm it: {study_command(study, 'confirm')}"
@@ -81,7 +81,7 @@ def next_command(study: Study) -> dict[str, str]:
 
 def study_command(study: Study, *words: str) -> str:
     """Return a command on this study, under the budget that the report shows."""
-    budget = ["--budget-ms", f"{study.settings.budget_ms:g}"] if study.searched_ms else []
+    budget = ["--budget-ms", f"{study.budget_ms:g}"] if study.searched_ms else []
     return command_line(*words, display_path(study.folder), *budget)
 
 
@@ -133,7 +133,7 @@ def _versus_stock(study: Study, best: Trial) -> str:
         return f"No stock model fits the budget. Trial {baseline.number} is only a reference."
     if not baseline or study.basis == "no_stock" or (not study.is_confirmed(best) and best.state != baseline.state):
         return ""
-    gain = f"{study.score(best) - study.score(baseline):+z.1f} {title(study.settings.metric)} over {baseline.headline}"
+    gain = f"{study.score(best) - study.score(baseline):+z.1f} {study.metric_title} over {baseline.headline}"
     if not (best.finalist and baseline.finalist):  # only finalists are timed together
         return f"{gain}."
     slower = best.cost.latency_ms / baseline.cost.latency_ms - 1
@@ -151,7 +151,7 @@ def _undecided(study: Study, number: int, prospect: Prospect) -> str:
 
 
 def _versus_user_model(study: Study, model: UserModel, best: Trial) -> str:
-    metric, winners = title(study.settings.metric), study.confirmation.above(study.score_of(model))
+    metric, winners = study.metric_title, study.confirmation.above(study.score_of(model))
     over = "" if study.fits(model.cost) else ", over the budget"
     name = f"{model.name} ({study.score_of(model):.1f} {metric}, {model.cost.latency_ms:.2f} ms{over})"
     trial = best if best.number in winners or not winners else study.trials[winners[0]]

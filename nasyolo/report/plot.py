@@ -4,7 +4,6 @@ import math
 
 from rich.text import Text
 
-from nasyolo.inference.metrics import title
 from nasyolo.study import Study, Trial
 
 MARGIN, MAX_WIDTH = 7, 80
@@ -28,7 +27,7 @@ def role(study: Study, trial: Trial) -> str:
 
 
 def plot(study: Study, width: int, height: int) -> Text:
-    trials, budget = study.compared, study.settings.budget_ms or 0
+    trials, budget = study.compared, study.budget_ms
     columns = max(30, min(width, MAX_WIDTH)) - MARGIN - 1
     xs = ticks([budget, *(trial.cost.latency_ms for trial in trials)], 6)
     ys = ticks([study.score(trial) for trial in trials], height // 3)
@@ -45,7 +44,7 @@ def plot(study: Study, width: int, height: int) -> Text:
         cells |= {(row(study.score(t)), column(t.cost.latency_ms)): mark for t in trials if role(study, t) == name}
 
     labels = {row(tick): f"{tick:g} ┤" for tick in ys}
-    lines = [Text(title(study.settings.metric).rjust(MARGIN - 2), "dim")]
+    lines = [Text(study.metric_title.rjust(MARGIN - 2), "dim")]
     if study.confirmation.rows and any(study.row(trial).trials[0].epochs < study.finals.epochs for trial in trials):
         lines[0].append("  (confirmed models trained longer: compare them only with each other)")
     for line in range(rows):

@@ -91,7 +91,7 @@ def _trial_rows(study: Study, trials: Sequence[Trial], naming: Naming, omit: set
         whole = f"{cost.latency_ms + cost.around_ms:.2f}" if cost.around_ms else ""
         cells = naming(study, trial) | {
             "state": f"{state}: {trial.error}" if trial.error else state,
-            title(study.settings.metric): f"{score.mean:.1f}{spread}" if score else NOTHING,
+            study.metric_title: f"{score.mean:.1f}{spread}" if score else NOTHING,
             "vs stock": _gain(study, trial) if score else "",
             "verdict": (study.confirmation.verdict(trial.number) or "").replace("_", " "),
             "epochs": f"{row.trials[0].epochs:g}" if score else NOTHING,
@@ -116,7 +116,7 @@ def _user_models(study: Study) -> Section:
             "file": model.name,
             "model": model.architecture.model,
             "px": str(model.architecture.imgsz),
-            title(study.settings.metric): f"{study.score_of(model):.1f}",
+            study.metric_title: f"{study.score_of(model):.1f}",
             **_costs(study, model.cost),
         }
         for number, model in enumerate(study.user_models)
@@ -129,7 +129,7 @@ def _effects(study: Study) -> Section:
         number: {
             "change": effect.name,
             "trials": str(effect.trials),
-            title(study.settings.metric): signed(effect.score.value, (effect.score.low, effect.score.high)),
+            study.metric_title: signed(effect.score.value, (effect.score.low, effect.score.high)),
             "latency, %": signed(ms.value, (ms.low, ms.high), decimals=0) if (ms := effect.latency) else NOTHING,
         }
         for number, effect in enumerate(effects(study))

@@ -6,9 +6,8 @@ from dataclasses import replace
 from rich.console import Console, Group
 from rich.text import Text
 
-from nasyolo.inference.metrics import TITLES, title
-from nasyolo.report.columns import fitted
-from nasyolo.report.facts import facts
+from nasyolo.inference.metrics import TITLES
+from nasyolo.report.columns import facts, fitted
 from nasyolo.report.findings import method, next_command, overview, ranked_rows, study_command, trial_changes, warnings
 from nasyolo.report.plot import MARKS, plot, role
 from nasyolo.report.sections import Cells, Section, all_trials, score_sections, sections
@@ -64,7 +63,7 @@ def _short_bodies(study: Study, width: int) -> Iterator[Group]:
     baseline = study.baseline_row or study.baseline
     order = dict.fromkeys([ranked[0], baseline.number if baseline else ranked[0], *ranked, *section.rows])
     numbers = [number for number in order if number in section.rows]
-    omit = {"p95", "whole", "params", "GFLOPs", "FPS", *TITLES.values()} - {title(study.settings.metric)}
+    omit = {"p95", "whole", "params", "GFLOPs", "FPS", *TITLES.values()} - {study.metric_title}
     if study.is_ablation:
         omit.remove("FPS")  # it has no column of milliseconds
     for picture in ([plot(study, width, height=6)] if study.best else [], []):

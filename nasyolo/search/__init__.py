@@ -4,6 +4,7 @@
 This file holds the options, and imports no torch.
 """
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,7 +35,7 @@ class StudyOptions:
     budget_ms: float | None = None
     proxy_epochs: int | None = None
     proxy_images: int | None = None  # None for all
-    deadline: float | None = None  # on the clock of time.monotonic()
+    deadline: float = math.inf  # on the clock of time.monotonic()
 
 
 @dataclass(frozen=True, kw_only=True)

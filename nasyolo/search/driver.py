@@ -160,6 +160,6 @@ class SearchDriver:
 
     def _show_progress(self, activity: str) -> None:
         study = self.runner.study
-        done = sum(not trial.architecture.is_stock for trial in study.in_state("stopped", "complete", "failed"))
+        done = study.candidates - study.pending_candidates
         total = "" if math.isinf(self.plan.trials) else f"/{self.plan.max_candidates}"
         self.runner.show_progress(f"{done}{total} candidates, {activity}")

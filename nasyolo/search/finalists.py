@@ -22,10 +22,9 @@ MIN_FINALISTS = 2
 
 def choose_finalists(study: Study, plan: ConfirmationPlan) -> list[Trial]:
     """Return the stock baselines and the candidates to confirm. The fresh seeds play no part in this choice."""
-    fitting = [trial for trial in study.scored if study.fits(trial.cost)]
-    ranked = sorted(fitting, key=lambda trial: (trial.state != "complete", -study.score_of(trial)))
+    ranked = sorted(study.fitting, key=lambda trial: (trial.state != "complete", -study.score_of(trial)))
     candidates = _distinct([trial for trial in ranked if not trial.architecture.is_stock])
-    scores = study.comparable_scores([trial for trial in fitting if trial.architecture.is_stock])
+    scores = study.comparable_scores([trial for trial in study.fitting if trial.architecture.is_stock])
     stock = _distinct([study.trials[number] for number in sorted(scores, key=lambda number: -scores[number])])
     if not stock:
         return candidates[: plan.finalists]

@@ -26,7 +26,7 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 def to_optuna(study: Study, trial: Trial, space: Space | None = None) -> FrozenTrial:
     """Convert a trial, with its parameters if a space is given. Its score is from the first rung, which all share."""
     latency, budget = trial.first_ms or trial.cost.latency_ms, study.settings.budget_ms
-    values = [study.score_of(trial.screening or trial), latency] if trial.screening or trial.is_scored else None
+    values = [study.first_scores[trial.number], latency] if trial.number in study.first_scores else None
     options = options_behind(space, trial.params) if space else {}
     return optuna.trial.create_trial(
         state=TrialState.COMPLETE if values else UNSCORED_STATES[trial.state],

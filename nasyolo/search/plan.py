@@ -37,7 +37,7 @@ class SearchPlan:
 
     @classmethod
     def of(cls, options: SearchOptions, space: Space, study: Study, lengths: Lengths) -> SearchPlan:
-        usual_trials = math.inf if options.deadline is not None else DEMO_TRIALS if lengths.demo else DEFAULT_TRIALS
+        usual_trials = math.inf if math.isfinite(options.deadline) else DEMO_TRIALS if lengths.demo else DEFAULT_TRIALS
         # Confirmation runs that the study already has fix the length, unless the user names another.
         earlier_epochs = next((int(run.epochs) for trial in study.trials for run in trial.runs), None)
         sizes = feasible_sizes(study)
@@ -97,4 +97,4 @@ def stock_cost(study: Study, architecture: Architecture) -> Cost:
     """Return the cost of the same stock model at the same size, or else of the reference model."""
     wanted = architecture.model, architecture.imgsz
     matches = (cost for form, cost in study.baseline_costs if (form.model, form.imgsz) == wanted)
-    return next(matches, study.baseline_costs[0][1])
+    return next(matches, study.reference_cost)

@@ -13,7 +13,6 @@ from nasyolo.executors import Failure, Progress
 from nasyolo.executors.base import Demand, Executor
 from nasyolo.executors.pool import POLL_SECONDS, Submission, WorkerPool
 from nasyolo.families.shape import STOCK
-from nasyolo.inference.metrics import title
 from nasyolo.search.failures import Failures
 from nasyolo.search.optuna_trials import export_to_optuna
 from nasyolo.search.task import State, Task
@@ -47,10 +46,10 @@ class Training:
 
 class Runner:
     def __init__(
-        self, inputs: Inputs, space: Space, time_model: TimeModel, deadline: float | None, observer: Observer
+        self, inputs: Inputs, space: Space, time_model: TimeModel, deadline: float, observer: Observer
     ) -> None:
         self.inputs, self.space, self.time_model, self.observer = inputs, space, time_model, observer
-        self.deadline = math.inf if deadline is None else deadline
+        self.deadline = deadline
         self.seconds_after = 0.0  # the estimated work that follows the running tasks
         self._trainings: dict[Hashable, Training] = {}  # running, or waiting for a worker
         self._ended: set[Hashable] = set()
@@ -163,7 +162,7 @@ class Runner:
         self._failures.raise_if_hopeless(any_running=bool(self._trainings), any_advancing=advancing)
 
     def _describe(self, task: Task, run: Run, result: JobResult) -> str:
-        text = f"{self.study.score_of(run):.1f} {title(self.study.settings.metric)}"
+        text = f"{self.study.score_of(run):.1f} {self.study.metric_title}"
         text += f" after {run.epochs:g} epochs" * bool(run.epochs)
         if task.architecture.shape != STOCK and result.loaded_share:
             source = "its parent" if task.segment and task.segment.inherit else "--weights"

@@ -47,7 +47,7 @@ class Scheduler:
         sample = min(prefetch.batch(room), self._max_new(state, closing))
         unsampled = max(0, self.plan.max_candidates - study.candidates) * state.slowdown * self.times.candidate_seconds
         step = Step((), sample, unsampled + closing if self.plan.trials < math.inf or state.is_exhausted else math.inf)
-        if room and not study.scored and _pending_candidates(study) < OPENING_TRIALS:
+        if room and not study.scored and study.pending_candidates < OPENING_TRIALS:
             return step  # the opening's candidates are timed before any training disturbs the machine
         pending.sort(key=lambda trial: _priority(study, trial))
         tasks = trial_tasks.next_tasks(self.plan, state, pending)
@@ -116,13 +116,13 @@ class Scheduler:
         """Return how many more candidates should be pending."""
         room = self._prefetch(state).shortage(len(state.study.in_state("pending")))
         if not state.study.scored:
-            room = max(room, OPENING_TRIALS - _pending_candidates(state.study))
+            room = max(room, OPENING_TRIALS - state.study.pending_candidates)
         return max(0, min(room, self._max_new(state, closing_seconds)))
 
     def _max_new(self, state: State, closing_seconds: float) -> int:
         """Return how many more candidates the space, --trials and --time allow for now."""
         study, times, workers = state.study, self.times, self.times.model.capacity.workers
-        wanted, pending = 0 if state.is_exhausted else self.plan.trials - study.candidates, _pending_candidates(study)
+        wanted, pending = 0 if state.is_exhausted else self.plan.trials - study.candidates, study.pending_candidates
         if math.isinf(state.time_left):
             return int(max(0, wanted))
         # Pending trials have been timed already, and the last screening has no others to share its time with.
@@ -146,9 +146,5 @@ class Scheduler:
 
 def _priority(study: Study, trial: Trial) -> tuple[float, bool, float]:
     """Put the slowest stock model first, each followed by its candidates, so that a search cut short can compare."""
-    rival = stock_cost(study, trial.architecture if trial.architecture.shape == STOCK else study.reference)
+    rival = stock_cost(study, trial.architecture) if trial.architecture.shape == STOCK else study.reference_cost
     return -rival.latency_ms, not trial.architecture.is_stock, -trial.cost.latency_ms
-
-
-def _pending_candidates(study: Study) -> int:
-    return sum(not trial.architecture.is_stock for trial in study.in_state("pending"))

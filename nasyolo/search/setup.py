@@ -1,6 +1,5 @@
 """What a search or an ablation does before it trains or writes anything."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -74,7 +73,7 @@ def find_study(
     if is_locked(folder):  # checked now, because measuring anything would disturb the other run's timings
         raise InputError(BUSY.format(folder))
     meter.keep_in(folder)
-    meter.deadline = options.deadline or math.inf
+    meter.deadline = options.deadline
     if (folder / MANIFEST).exists():
         study = load_study(folder)
         study = replace(study, settings=replace(settings, baseline_spread=study.settings.baseline_spread))
@@ -82,7 +81,7 @@ def find_study(
         observer.notice("Measuring latency.")
         costs = time_baselines(meter)
         study = Study(folder, replace(settings, baseline_spread=meter.calibration_spread), costs)
-    meter.remember([*study.baseline_costs, *((trial.architecture, trial.cost) for trial in study.trials)])
+    meter.remember(study.costs)
     return study, meter
 
 
@@ -97,7 +96,7 @@ def measure_speed(
     if inputs.device.type == "cpu":  # its time grows with the batch, so a few large images tell enough
         batch = min(batch, max(1, PROBED_PIXELS // study.reference.imgsz.pixels))
     step = executor.probe(demand, replace(study.reference, recipe=probed), len(inputs.dataset.classes), batch)
-    capacity, reference_ms = executor.capacity(demand), study.baseline_costs[0][1].latency_ms
+    capacity, reference_ms = executor.capacity(demand), study.reference_cost.latency_ms
     image_seconds = capacity.per_gpu(capacity.workers) * step / batch / reference_ms
     return demand, TimeModel(
         capacity=capacity,

@@ -66,7 +66,7 @@ def span(values: Iterable[int]) -> str:
 
 def _total_seconds(study: Study, times: SearchTimes, confirmation: ConfirmationPlan) -> float:
     plan, phase_seconds, tried = times.plan, times.model.phase_seconds, study.in_state("stopped", "complete", "failed")
-    candidates = max(0, plan.max_candidates - sum(not trial.architecture.is_stock for trial in tried))
+    candidates = max(0, plan.max_candidates - study.candidates + study.pending_candidates)
     abreast = int(min(times.model.capacity.workers, max_in_flight(plan.trials)))
     seconds = candidates * TIMING_SECONDS
     seconds += math.ceil(candidates / abreast) * phase_seconds([times.screening_seconds] * abreast)

@@ -26,10 +26,6 @@ def name_of(trial: Trial) -> str:
     return f"trial {trial.number}: {trial.headline}"
 
 
-def checkpoint_of(study: Study, number: int) -> Path:
-    return study.folder / CHECKPOINTS / f"trial{number}.safetensors"
-
-
 def promoted(plan: SearchPlan, study: Study) -> list[Trial]:
     """Return the screened trials that should train on: the best stock model first, and then by score."""
     waiting = _promising(study, plan.max_finalists, PROMOTED_SHARE)
@@ -44,8 +40,8 @@ def worth_keeping(plan: SearchPlan, study: Study) -> list[Trial]:
 
 def _promising(study: Study, least: int, share: float) -> list[Trial]:
     """Rank by first timings and screening scores, so that the answer changes only when there are new trials."""
-    screened = {trial.number: study.score_of(trial.screening) for trial in study.scored if trial.screening}
-    trials, scores = [study.trials[number] for number in screened], list(screened.values())
+    trials = [trial for trial in study.scored if trial.screening]
+    scores = [study.first_scores[trial.number] for trial in trials]
     gaps = shortfalls([trial.first_ms or trial.cost.latency_ms for trial in trials], scores)
     candidates = [index for index, trial in enumerate(trials) if not trial.architecture.is_stock]
     nearest = nearest_to_front([gaps[i] for i in candidates], [scores[i] for i in candidates], least, share)
@@ -69,7 +65,8 @@ def next_tasks(plan: SearchPlan, state: State, trials: Sequence[Trial]) -> list[
 
 def _trial_task(plan: SearchPlan, state: State, trial: Trial, parent: Path | None) -> Task:
     rungs = Rungs() if trial.architecture.shape == STOCK else Rungs(credited=RESHAPED_CREDIT)
-    checkpoint, (recipe, steps) = checkpoint_of(state.study, trial.number), _length(plan, trial.architecture)
+    checkpoint = state.study.folder / CHECKPOINTS / f"trial{trial.number}.safetensors"
+    recipe, steps = _length(plan, trial.architecture)
     if trial.is_scored:
         segment = rungs.promotion(recipe, steps, parent, checkpoint if checkpoint in state.checkpoints else None)
     else:

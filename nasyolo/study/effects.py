@@ -56,9 +56,9 @@ def _regressions(archs: Sequence[Architecture], baseline: Architecture) -> list[
     blocks["RepVGG"] = [bool(arch.repvgg) for arch in archs]
     # A site that only some levels have would take the credit for those levels.
     shared = set.intersection(*(set(sites_of(arch.shape.levels)) for arch in archs))
-    attention, repvgg = ([site for site in sites if site in shared] for sites in (ATTENTION_SITES, REPVGG_SITES))
-    sites = _site_features("", attention, [list(dict(arch.attention)) for arch in archs])
-    sites |= _site_features("RepVGG ", repvgg, [arch.repvgg for arch in archs])
+    attention = {site: [site in dict(arch.attention) for arch in archs] for site in ATTENTION_SITES if site in shared}
+    repvgg = {site: [site in arch.repvgg for arch in archs] for site in REPVGG_SITES if site in shared}
+    sites: Features = {**merge_sites(attention, "", "*"), **merge_sites(repvgg, "RepVGG ", "*")}
     # Models and recipes are only controls: their trials share one parent, whose luck an interval would miss.
     parents = _one_hot([f"{arch.model} {arch.recipe}" for arch in archs], f"{baseline.model} {baseline.recipe}")
     if all(arch.shape == STOCK for arch in archs):
@@ -82,12 +82,12 @@ def _one_hot(labels: Sequence[str], reference: str) -> Features:
     return {name: [label == name for label in labels] for name in dict.fromkeys(labels) if name != reference}
 
 
-def _site_features(prefix: str, sites: Sequence[str], filled: Sequence[Sequence[str]]) -> Features:
-    """Return one feature for each site. Sites that were always filled together share one."""
-    groups: dict[tuple[bool, ...], list[str]] = {}
-    for site in sites:
-        groups.setdefault(tuple(site in trial_sites for trial_sites in filled), []).append(site)
-    return {prefix + (sites_in_words(group, sites) or "*"): values for values, group in groups.items()}
+def merge_sites[Value](by_site: Mapping[str, list[Value]], prefix: str, all_sites: str) -> dict[str, list[Value]]:
+    """Return the sites' values by title. Sites with equal values share a title, which is `all_sites` if all do."""
+    groups: dict[tuple[Value, ...], list[str]] = {}
+    for site, values in by_site.items():
+        groups.setdefault(tuple(values), []).append(site)
+    return {prefix + (sites_in_words(sites, by_site) or all_sites): list(values) for values, sites in groups.items()}
 
 
 def _fit(targets: Mapping[int, float], features: Features, controls: Features) -> dict[str, Slope]:

@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from nasyolo.inference.metrics import title
 from nasyolo.space import Architecture
 from nasyolo.study.records import Trial
 from nasyolo.study.study import Study
@@ -40,7 +39,7 @@ def is_edited(study: Study, file: Path) -> bool:
     trial = study.trials[int(named[1])]
     parts = {
         "description": trial.description,
-        "metric": title(study.settings.metric),
+        "metric": study.metric_title,
         "target": study.settings.target,
     }
     heading = HEADING.format(number=named[1], **{name: re.escape(_line(part)) for name, part in parts.items()})
@@ -58,7 +57,7 @@ def _trial_text(study: Study, trial: Trial) -> str:
         study,
         trial.architecture,
         f"Trial {trial.number}: {trial.description}",
-        f"{study.score(trial):.1f} {title(study.settings.metric)} after {runs[0].epochs:g} epochs",
+        f"{study.score(trial):.1f} {study.metric_title} after {runs[0].epochs:g} epochs",
         seeds + (f"; against stock: {verdict}" if verdict else ""),
         f"{trial.cost.latency_ms:.2f} ms on {study.settings.target}",
     )

@@ -27,10 +27,10 @@ def with_budget(study: Study, budget_ms: float) -> Study:
 
 def rerank(changed: Study, study: Study) -> Study:
     """Return the changed study. Its verdicts are dropped unless the trials that now lead were finalists before."""
-    if changed.scored and not any(changed.fits(trial.cost) for trial in changed.scored):
+    if changed.scored and not changed.fitting:
         fastest = min(changed.scored, key=lambda trial: trial.cost.latency_ms)
         raise InputError(
-            f"No trained model fits {changed.settings.budget_ms:g} ms on {changed.settings.target}. "
+            f"No trained model fits {changed.budget_ms:g} ms on {changed.settings.target}. "
             f"The fastest, trial {fastest.number}, takes {fastest.cost.latency_ms:.2f} ms. Raise --budget-ms."
         )
     if _leaders(changed) <= {*study.finals.members, *_leaders(study)} and not changed.untrained_stock:
@@ -51,7 +51,7 @@ def reference_first(baseline_costs: BaselineCosts, budget: float) -> list[tuple[
 def save_reranked(study: Study, folder: Path) -> Study:
     """Save a study whose budget or latencies have changed as a new study, which a search can resume."""
     # A search takes the sizes that it may use from the baseline costs, so one of them must fit.
-    costs = reference_first(study.baseline_costs, study.settings.budget_ms or 0)
+    costs = reference_first(study.baseline_costs, study.budget_ms)
     if not any(study.fits(cost) for _, cost in costs):
         fastest = min(study.scored, key=lambda trial: trial.cost.latency_ms)
         costs.append((fastest.architecture, fastest.cost))
@@ -64,6 +64,5 @@ def save_reranked(study: Study, folder: Path) -> Study:
 
 def _leaders(study: Study) -> set[int]:
     """Return the top stock model and the top candidate within the budget, by the search's own scores."""
-    fitting = (trial for trial in study.scored if study.fits(trial.cost))
-    ranked = sorted(fitting, key=lambda trial: (trial.state == "complete", study.score_of(trial)))
+    ranked = sorted(study.fitting, key=lambda trial: (trial.state == "complete", study.score_of(trial)))
     return set({trial.is_stock: trial.number for trial in ranked}.values())

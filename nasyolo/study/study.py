@@ -1,12 +1,13 @@
 """A study as an immutable value, with its Pareto front and its best trial."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nasyolo.inference.metrics import every_score
+from nasyolo.inference.metrics import every_score, title
 from nasyolo.latency import Cost
 from nasyolo.space import Architecture
 from nasyolo.study.confirmation import Confirmation
@@ -52,6 +53,23 @@ class Study:
         """The model that runs beside every other timing, to cancel the machine's drift."""
         return self.baseline_costs[0][0]
 
+    @property
+    def reference_cost(self) -> Cost:
+        return self.baseline_costs[0][1]
+
+    @property
+    def costs(self) -> BaselineCosts:
+        """Every architecture that has been timed, with its cost."""
+        return [*self.baseline_costs, *((trial.architecture, trial.cost) for trial in self.trials)]
+
+    @property
+    def budget_ms(self) -> float:
+        return self.settings.budget_ms or math.inf
+
+    @property
+    def metric_title(self) -> str:
+        return title(self.settings.metric)
+
     @cached_property
     def status(self) -> str:
         if not self.unfinished:
@@ -66,12 +84,26 @@ class Study:
         return [trial for trial in self.trials if trial.is_scored]
 
     @cached_property
+    def fitting(self) -> list[Trial]:
+        """The scored trials within the budget."""
+        return [trial for trial in self.scored if self.fits(trial.cost)]
+
+    @cached_property
+    def first_scores(self) -> dict[int, float]:
+        """The score at the first rung, by trial number. A trial that failed later keeps its score."""
+        return {t.number: self.score_of(t.screening or t) for t in self.trials if t.screening or t.is_scored}
+
+    @property
+    def pending_candidates(self) -> int:
+        return sum(not trial.architecture.is_stock for trial in self.in_state("pending"))
+
+    @cached_property
     def candidates(self) -> int:
         """The number of trials that count towards `--trials`."""
         return sum(trial.state != "over_budget" and not trial.architecture.is_stock for trial in self.trials)
 
     def fits(self, cost: Cost) -> bool:
-        return self.settings.budget_ms is None or cost.latency_ms <= self.settings.budget_ms
+        return cost.latency_ms <= self.budget_ms
 
     def score_of(self, training: Trial | Run | UserModel) -> float:
         """Return the study's metric for one training. For a trial, that is its last rung in the search."""
@@ -84,7 +116,7 @@ class Study:
     def comparable_scores(self, trials: Sequence[Trial]) -> dict[int, float]:
         """Return these trials' scores by number, at the highest rung that all of them reached."""
         early = any(trial.state == "stopped" for trial in trials)
-        return {t.number: self.score_of(t.screening if early and t.screening else t) for t in trials}
+        return {t.number: self.first_scores[t.number] if early else self.score_of(t) for t in trials}
 
     def row(self, trial: Trial) -> Row:
         """Return the trainings behind the trial's reported score."""
@@ -95,7 +127,7 @@ class Study:
 
     @cached_property
     def confirmation(self) -> Confirmation:
-        return Confirmation.of(self.trials, self.finals, self.settings.metric, self.settings.budget_ms or 0)
+        return Confirmation.of(self.trials, self.finals, self.settings.metric, self.budget_ms)
 
     @property
     def is_ablation(self) -> bool:

@@ -36,8 +36,7 @@ class Simulation:
         self.limit, self.workers, self.pace, self.fails = seconds, workers, pace, fails
         self.study = Study(Path("nowhere"), SimpleNamespace(budget_ms=3, metric="map", seed=0), [(STOCK, COST)])
         self.add(STOCK)
-        deadline = None if math.isinf(seconds) else seconds
-        options = SearchOptions(space=Path(), budget_ms=3, trials=trials, deadline=deadline)
+        options = SearchOptions(space=Path(), budget_ms=3, trials=trials, deadline=seconds)
         plan = SearchPlan.of(options, SPACE, self.study, Lengths(480, 480))
         self.model = TimeModel(Capacity(workers), epoch_seconds=1, scoring_seconds=0.1, fixed_seconds=0.3)
         times = SearchTimes(plan, self.model, COST)

@@ -2,8 +2,8 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -114,8 +114,10 @@ class RayWorker(Worker):
         pending = self._pending = self._pending or self._actor.take.remote(seconds)
         if not ray.wait([pending], timeout=2 * seconds)[0]:
             return None
-        with _as_eof():
+        try:
             self._pending, message = None, ray.get(pending)
+        except ray.exceptions.RayError:
+            raise EOFError from None
         if isinstance(message, OSError):
             return OSError(f"On node {self.slot.node.name}: {message}.")
         if not isinstance(message, RemoteResult):
@@ -134,11 +136,3 @@ class RayWorker(Worker):
 
     def replacement(self) -> RayWorker | None:
         return self.slot.start_worker()
-
-
-@contextmanager
-def _as_eof() -> Iterator[None]:
-    try:
-        yield
-    except ray.exceptions.RayError:
-        raise EOFError from None

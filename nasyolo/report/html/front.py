@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from nasyolo.inference.metrics import title
 from nasyolo.report.html.markup import Markup, tag
 from nasyolo.report.plot import MARKS, role, ticks
 from nasyolo.study import Study, Trial
@@ -12,7 +11,7 @@ WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 960, 440, 56, 24, 24, 46
 
 class Chart:
     def __init__(self, study: Study) -> None:
-        self.study, self.budget = study, study.settings.budget_ms or 0
+        self.study, self.budget = study, study.budget_ms
         self.intervals = {number: study.confirmation.estimate(number).interval for number in study.confirmation.rows}
         self.xs = ticks([self.budget, *(trial.cost.latency_ms for trial in study.scored)], 8)
         scores = [end for trial in study.scored for end in self.intervals.get(trial.number) or [study.score(trial)]]
@@ -32,7 +31,7 @@ class Chart:
         for tick in self.xs:
             yield tag("text", f"{tick:g}", x=self.x(tick), y=foot + 18, text_anchor="middle")
         yield tag("text", "latency, ms", x=WIDTH / 2, y=HEIGHT - 6, text_anchor="middle")
-        yield tag("text", title(self.study.settings.metric), x=4, y=12)
+        yield tag("text", self.study.metric_title, x=4, y=12)
         yield tag("line", x1=self.x(self.budget), x2=self.x(self.budget), y1=TOP, y2=foot, class_="budget")
         yield tag("text", "budget", x=self.x(self.budget), y=TOP - 8, text_anchor="middle")
 
@@ -55,7 +54,7 @@ class Chart:
         verdict = (study.confirmation.verdict(trial.number) or "").replace("_", " ")
         lines = [
             f"Trial {trial.number}: {trial.description}",
-            f"{score:.1f} {title(study.settings.metric)}" + (f" ({span[0]:.1f} to {span[1]:.1f})" if span else ""),
+            f"{score:.1f} {study.metric_title}" + (f" ({span[0]:.1f} to {span[1]:.1f})" if span else ""),
             f"{len(runs)} seed{'s' * (len(runs) > 1)} of {runs[0].epochs:g} epochs" + f"; {verdict}" * bool(verdict),
             f"{trial.cost.latency_ms:.2f} ms",
         ]

@@ -81,10 +81,8 @@ class FrontSampler(BaseSampler):
         )
         if self._failed:
             succeeded = [index for index in scores if index not in self._failed]
-            acquisition *= (
-                success_probabilities([candidate.features for candidate in self.candidates], succeeded, self._failed)
-                ** CAUTION
-            )
+            features = [candidate.features for candidate in self.candidates]
+            acquisition *= success_probabilities(features, succeeded, self._failed) ** CAUTION
         acquisition[list(self.indices.values())] = -np.inf
         self.indices[trial.number] = int(acquisition.argmax())
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 import optuna
-from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
+from optuna.samplers import GPSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from nasyolo.families.shape import STOCK
@@ -37,26 +37,27 @@ def propose(count: int, study: Study, space: Space, sampler: str) -> list[Propos
     at_random = (sample(space, sparse(rng, sizes)) for _ in range(min(RANDOM_POOL, 4 * space.combinations)))
     listed = (Proposal(form, variant.name) for variant, form in (space if space.combinations <= MAX_LISTED else ()))
     if sampler in OPTUNA_SAMPLERS:
-        history = _with_failures_as_worst([to_optuna(study, trial, space) for trial in study.trials])
-        scratch = _scratch_study(history, OPTUNA_SAMPLERS[sampler](seed=rng.getrandbits(32)))
+        scratch = optuna.create_study(directions=DIRECTIONS, sampler=OPTUNA_SAMPLERS[sampler](seed=rng.getrandbits(32)))
+        scratch.add_trials(_with_failures_as_worst([to_optuna(study, trial, space) for trial in study.trials]))
         asked = (sample(space, from_optuna(scratch.ask())) for _ in range(count * OPTUNA_ATTEMPTS))
         return list(islice(_unseen(study, chain(asked, at_random, listed)), count))
     timed = (Proposal(form) for form, _ in study.baseline_costs if not form.is_stock)
     new = list(_unseen(study, chain(at_random, _mutations(study, space, rng, sizes), timed)))
     if len(new) < count:
         new = list(_unseen(study, chain(new, listed)))
-    return _most_promising(count, study, _may_fit(study, new, count), rng.getrandbits(32)) if new else []
+    return _most_promising(min(count, len(new)), study, new, rng.getrandbits(32)) if new else []
 
 
-def _most_promising(count: int, study: Study, pool: Sequence[tuple[Proposal, Candidate]], seed: int) -> list[Proposal]:
-    budget = study.settings.budget_ms or 0
+def _most_promising(count: int, study: Study, proposals: Sequence[Proposal], seed: int) -> list[Proposal]:
+    pool, budget = _may_fit(study, proposals, count), study.budget_ms
     earlier = {
         t.number: Candidate({}, features(t.architecture), t.cost.latency_ms, failed=t.state == "failed")
         for t in study.trials
     }
     sampler = FrontSampler([candidate for _, candidate in pool], FLOOR_SHARE * budget, budget, seed, earlier)
-    scratch = _scratch_study([to_optuna(study, trial) for trial in study.trials], sampler)
-    return [pool[sampler.indices[scratch.ask().number]][0] for _ in range(min(count, len(pool)))]
+    scratch = optuna.create_study(directions=DIRECTIONS, sampler=sampler)
+    scratch.add_trials(to_optuna(study, trial) for trial in study.trials)
+    return [pool[sampler.indices[scratch.ask().number]][0] for _ in range(count)]
 
 
 def _usable_sizes(study: Study, space: Space) -> set[Size]:
@@ -77,20 +78,19 @@ def _unseen(study: Study, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
 
 
 def _mutations(study: Study, space: Space, rng: random.Random, sizes: set[Size]) -> Iterator[Proposal]:
-    scored = (trial for trial in study.scored if study.fits(trial.cost) and trial.params)
-    leaders = sorted(scored, key=lambda trial: -study.score_of(trial.screening or trial))[:LEADERS]
+    scored = (trial for trial in study.fitting if trial.params)
+    leaders = sorted(scored, key=lambda trial: -study.first_scores[trial.number])[:LEADERS]
     for _ in range(min(MUTATIONS, space.combinations) if leaders else 0):
         yield sample(space, mutate(rng, rng.choice(leaders).params, sparse(rng, sizes)))
 
 
 def _may_fit(study: Study, proposals: Sequence[Proposal], least: int) -> list[tuple[Proposal, Candidate]]:
     """Keep those that may fit the budget, or else the fastest. Only a real timing rules a candidate out."""
-    timed = (*study.baseline_costs, *((trial.architecture, trial.cost) for trial in study.trials))
     latencies, deviations = predict_latencies(
-        ((form, cost.latency_ms) for form, cost in timed), [proposal.architecture for proposal in proposals]
+        ((form, cost.latency_ms) for form, cost in study.costs), [proposal.architecture for proposal in proposals]
     )
     lower_bounds = latencies / (1 + deviations) ** HOPELESS
-    limit = max(study.settings.budget_ms or 0, sorted(lower_bounds)[:least][-1])
+    limit = max(study.budget_ms, sorted(lower_bounds)[:least][-1])
     return [
         (proposal, Candidate(proposal.params, features(proposal.architecture), latency, deviation))
         for proposal, latency, deviation, bound in zip(proposals, latencies, deviations, lower_bounds, strict=True)
@@ -109,9 +109,3 @@ def _with_failures_as_worst(history: Sequence[FrozenTrial]) -> list[FrozenTrial]
         else trial
         for trial in history
     ]
-
-
-def _scratch_study(history: Sequence[FrozenTrial], sampler: BaseSampler) -> optuna.Study:
-    scratch = optuna.create_study(directions=DIRECTIONS, sampler=sampler)
-    scratch.add_trials(history)
-    return scratch
