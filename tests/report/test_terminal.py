@@ -94,7 +94,8 @@ def test_cautions_take_the_place_of_the_plot(search, report, monkeypatch):
         return self.calibrate(architectures), Timing([[[1.0], [1.5], [2.0]]], drift=0.4)
 
     def outcome(self, job):
-        return Failure("diverged") if job.seed == 2 and not job.architecture.is_stock else sound(self, job)
+        reason = " ".join(["diverged"] * 24)  # long enough for the cautions to fill half the screen
+        return Failure(reason) if job.seed == 2 and not job.architecture.is_stock else sound(self, job)
 
     sound = InlinePool.outcome
     monkeypatch.setattr(FormulaMeter, "measure_again", measure_again)
