@@ -24,11 +24,11 @@ TRUTH = {
 WRITERS, FIRST_BOX = {}, {}
 
 
-def writer(*first_box):
-    """Register the writer of the format that has the function's name."""
+def writer(name, unit, first_number):
+    """Register a format's writer. Messages place the first box at that unit and number, such as "line" 1."""
 
     def register(function):
-        WRITERS[function.__name__], FIRST_BOX[function.__name__] = function, first_box
+        WRITERS[name], FIRST_BOX[name] = function, (unit, first_number)
         return function
 
     return register
@@ -46,7 +46,7 @@ def image(path):
     path.write_bytes(encoded_noise(path.stem, path.suffix))
 
 
-@writer("line", 1)
+@writer("yolo", "line", 1)
 def yolo(root, truth=TRUTH):
     for split, images in truth.items():
         for name, rows in images.items():
@@ -59,7 +59,7 @@ def yolo(root, truth=TRUTH):
     write(root / "data.yaml", "".join(f"{split}: images/{split}\n" for split in truth) + f"names: {CLASSES}\n")
 
 
-@writer("annotation", 0)
+@writer("coco", "annotation", 0)
 def coco(root, truth=TRUTH):
     for split, images in truth.items():
         content = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "cat"}, {"id": 5, "name": "dog"}]}
@@ -73,7 +73,7 @@ def coco(root, truth=TRUTH):
         write(root / "annotations" / f"instances_{split}2017.json", json.dumps(content))
 
 
-@writer("object", 1)
+@writer("voc", "object", 1)
 def voc(root, truth=TRUTH):
     for split, images in truth.items():
         write(root / "ImageSets" / "Main" / f"{split}.txt", "\n".join(images))
@@ -87,7 +87,7 @@ def voc(root, truth=TRUTH):
             write(root / "Annotations" / f"{name}.xml", f"<annotation>{objects}</annotation>")
 
 
-@writer("line", 1)
+@writer("visdrone", "line", 1)
 def visdrone(root, truth=TRUTH):
     for split, images in truth.items():
         for name, rows in images.items():

@@ -17,7 +17,11 @@ ROOT = Path(__file__).parents[1]
 # A latency command for tests of real processes that are not about latency, where timing would take most of the time.
 FIXED_LATENCY = quoted(sys.executable, "-S", "-c", "print(1)")
 SMALLEST = [next(iter(family)) for family in FAMILIES]
-_SITES = [f"{part}.p{n}" for part in ("neck.in", "neck.fuse", "neck.out", "backbone", "head.in") for n in (3, 4, 5)]
+_SITES = [
+    f"{part}.p{n}"
+    for part in ("neck.in", "neck.fuse", "neck.out", "backbone", "head.in", "head.cls", "head.reg", "inside.backbone")
+    for n in (3, 4, 5)
+]
 EVERY_BLOCK = dict(zip(_SITES[: len(BLOCKS)], BLOCKS, strict=True))
 
 

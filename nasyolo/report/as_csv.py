@@ -15,14 +15,18 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def render(study: Study, console: Console) -> None:
+    csv.writer(console.file, lineterminator="\n").writerows(table(study))
+
+
+def table(study: Study) -> list[list[object]]:
+    """Return the header and the rows, with no cell that a spreadsheet would run."""
     content = summary(study)
     # These go on every row, because people filter and copy single rows.
     shared = {key: content[key] for key in ("status", "demo", "budget_ms", "device", "runtime", "precision", "metric")}
     shared["cautions"] = " ".join(content["cautions"])
     rows = [_flat(trial) | {"best": trial["number"] == content["best"]} | shared for trial in content["trials"]]
-    writer = csv.writer(console.file, lineterminator="\n")
     keys = list(dict.fromkeys(key for row in rows for key in row)) or ["number"]
-    writer.writerows([map(_escape, keys), *([_escape(row.get(key)) for key in keys] for row in rows)])
+    return [list(map(_escape, keys)), *([_escape(row.get(key)) for key in keys] for row in rows)]
 
 
 def _flat(trial: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Times new architectures, and adds them to a study as trials. Here the latency budget is applied."""
+"""Times new architectures, and adds them to a study as trials. Those over the budget are not trained."""
 
 from collections.abc import Sequence
 from dataclasses import replace

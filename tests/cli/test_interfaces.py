@@ -48,9 +48,9 @@ def test_each_command_has_examples_that_parse_and_a_line_in_the_reference(nasyol
 @pytest.mark.parametrize(
     ("names", "page"), [(BLOCKS, "blocks"), (data.FORMATS, "data"), (RUNTIMES, "latency"), (report.FORMATS, "results")]
 )
-def test_all_that_is_registered_is_in_the_docs(names, page):
+def test_all_that_is_registered_has_a_table_row_in_the_docs(names, page):
     text = (ROOT / f"docs/{page}.md").read_text("utf-8").lower()
-    assert [name for name in names if not re.search(rf"\b{name}\b", text)] == []
+    assert [name for name in names if not re.search(rf"^\|[^|]*\b{name}\b", text, re.MULTILINE)] == []
 
 
 def test_the_commands_in_the_docs_parse():

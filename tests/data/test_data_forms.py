@@ -70,7 +70,7 @@ def test_spaces_and_other_scripts_in_names_that_a_mac_has_decomposed(name):
     assert json.loads(unicodedata.normalize("NFC", found)) == json.loads(json.dumps(truth))
 
 
-@pytest.mark.parametrize("name", ["yolo", "coco", "voc"])
+@pytest.mark.parametrize("name", [name for name in FORMATS if name != "visdrone"])  # its classes are fixed
 def test_class_names_that_look_the_same_are_one_class(name):
     spellings = itertools.cycle(["old\xa0do\u0308g", "old d\xf6g"])
     for file in files_of(written(name)):

@@ -14,6 +14,8 @@ from nasyolo.blocks.layers import folded
 from nasyolo.data import read_dataset
 from nasyolo.data.images import read_rgb
 from nasyolo.data.letterbox import Letterbox
+from nasyolo.families.layout import sites_of
+from nasyolo.families.shape import Levels
 from nasyolo.latency import TimingOptions, timing
 from nasyolo.latency.meters import meter_for
 from nasyolo.latency.runtimes import RUNTIMES
@@ -77,7 +79,7 @@ def test_the_int8_runtimes_run_a_quantised_network_that_still_detects(model, sha
 
 
 def test_every_block_runs_in_int8(monkeypatch):
-    sites = [f"{part}.p{n}" for part in ("neck.in", "neck.fuse", "neck.out", "backbone", "head.in") for n in (3, 4)]
+    sites = sites_of(Levels(3, 4))
     blocks = dict(zip(sites[: len(BLOCKS)], BLOCKS, strict=True))
     spec = architecture(f"model: yolo11n\nimgsz: 64\nwidth: 0.25\nlevels: p3-p4\nattention: {blocks}")
     image = torch.rand(1, 3, 64, 64)

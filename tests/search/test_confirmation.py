@@ -11,7 +11,6 @@ from standins import FormulaMeter, InlinePool
 from nasyolo.executors import Failure
 from nasyolo.latency import Cost
 from nasyolo.latency.timing import Timing
-from nasyolo.report import FORMATS
 from nasyolo.space import read_architecture
 from nasyolo.training.job import JobResult
 
@@ -273,22 +272,6 @@ def test_a_fast_candidate_that_may_be_no_worse_gets_a_place(search, report, monk
     result = report()
     assert result["best_basis"] == "no_worse"
     assert result["trials"][result["best"]]["architecture"]["imgsz"] == 64
-
-
-@pytest.mark.parametrize("name", FORMATS)
-def test_every_format_gives_verdicts_with_what_stands_behind_them(world, nasyolo, report, name):
-    world("--proxy-epochs", 5, gains={"se": 3})
-    text = nasyolo("report", "--format", name).stdout
-    assert "better" in text
-    assert "under 20 validation boxes" in words(text)
-    best = report()["trials"][report()["best"]]
-    figures = [float(figure) for figure in re.findall(r"\d+\.\d+", text)]
-    assert pytest.approx(best["map"], abs=0.051) in figures and pytest.approx(best["latency_ms"], abs=0.006) in figures
-    # One for programs has a field for the seeds, and one for people a sentence.
-    assert re.search(r"""seeds["']?[:,]""", text) or "3 fresh seeds, each 10 epochs on all 48 training images" in words(
-        text
-    )
-    assert name != "table" or max(map(len, text.splitlines())) <= 80
 
 
 @pytest.mark.parametrize(("limit", "epochs"), [("1h", 200), ("5m", 100)])

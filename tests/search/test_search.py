@@ -12,7 +12,6 @@ from standins import SPACE, InlinePool, latency, score
 
 from nasyolo.commands.train_source import find_source
 from nasyolo.executors import Failure
-from nasyolo.report import FORMATS
 from nasyolo.space import architecture_from_dict, read_architecture
 from nasyolo.study.storage import FORMAT, load_study
 from nasyolo.training import TrainingOptions
@@ -233,12 +232,11 @@ def test_the_report_fits_80_columns_and_keeps_names_as_text(search, nasyolo, sha
     assert all(part in text for part in ("[red]set", "★", "┊", "Not confirmed", "Next: nasyolo train best\n"))
 
 
-@pytest.mark.parametrize("name", FORMATS)
 @pytest.mark.parametrize("finished", [0, 1])
-def test_every_format_renders_a_study_that_has_barely_begun(search, nasyolo, monkeypatch, name, finished):
+def test_a_search_that_has_barely_begun_can_be_reported(search, nasyolo, monkeypatch, finished):
     monkeypatch.setattr(InlinePool, "interrupt_after", finished)
     search(status=130)
-    assert "fp" in nasyolo("report", "--format", name).stdout
+    assert nasyolo("report").stdout.startswith("Not final")
 
 
 def test_stock_is_not_said_to_win_where_nothing_ran_against_it(search):

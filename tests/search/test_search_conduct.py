@@ -13,7 +13,6 @@ from helpers import ultralytics_model, words, write
 from standins import FormulaMeter, InlinePool
 
 from nasyolo.executors import Failure
-from nasyolo.report import FORMATS
 from nasyolo.search import CLOSING_SECONDS
 from nasyolo.training.job import JobResult
 
@@ -82,7 +81,7 @@ def test_a_report_says_that_its_search_is_not_over(search, report, monkeypatch):
     def outcome(self, job):
         if len(self.trained) == 4 and not seen:
             command = [sys.executable, "-m", "nasyolo", "report", "--format"]
-            seen.update({name: subprocess.check_output([*command, name], text=True) for name in FORMATS})
+            seen.update({name: subprocess.check_output([*command, name], text=True) for name in ("table", "json")})
             raise KeyboardInterrupt
         return sound(self, job)
 

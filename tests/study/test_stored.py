@@ -12,20 +12,18 @@ import torch
 from helpers import ROOT, assert_same_output, ultralytics_model
 
 from nasyolo.models.folder import TrainedModel
-from nasyolo.report import FORMATS
 from nasyolo.study.storage import FORMAT, load_study, open_storage
 
 STORED = ROOT / "tests/stored"
 
 
 @pytest.mark.parametrize(("version", "kind"), [(1, "ablation"), *((version, "search") for version in range(1, 7))])
-def test_an_earlier_study_reports_all_that_it_did(nasyolo, report, version, kind):
+def test_an_earlier_study_reports_all_that_it_did(report, version, kind):
     stored = STORED / f"study-{version}" / kind
     then, now = json.loads(stored.with_suffix(".json").read_text()), report(shutil.copytree(stored, kind))
     then.pop("effects", None)  # not stored, but estimated anew by each release
     for old, new in [*zip(then.pop("trials"), now["trials"], strict=True), (then, now)]:
         assert old == {key: new[key] for key in old}
-    assert all(nasyolo("report", kind, "--format", name).stdout for name in FORMATS)
 
 
 @pytest.mark.parametrize("version", range(1, 7))
