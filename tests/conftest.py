@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+from functools import cache
 from pathlib import Path
 
 import loopback
@@ -15,6 +16,7 @@ from hypothesis import settings
 from nasyolo import api
 from nasyolo.cli import cli
 from nasyolo.data.demo import write_shapes
+from nasyolo.data.images import read_rgb
 
 gc.set_threshold(100_000)  # most objects here come from imports, and stay
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -25,6 +27,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 os.environ.update(loopback.SETTINGS)  # Ray reads these when it is first imported
 
+read_once = cache(read_rgb)
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -38,6 +41,7 @@ def own_folders(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("NASYOLO_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path_factory.getbasetemp() / "matplotlib"))
     monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # no test pulls the plug
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
 
@@ -108,7 +112,7 @@ def as_read(nasyolo, tmp_path_factory):
 
 
 @pytest.fixture
-def trained(monkeypatch, request):
+def trained(monkeypatch, request, shapes):
     """Puts stand-ins in place of timing and training, and lists the architectures that were trained."""
     monkeypatch.setattr("nasyolo.latency.meters.Meter", standins.FormulaMeter)
     monkeypatch.setattr("nasyolo.executors.local.seconds_per_step", lambda *arguments: 0.001)
@@ -117,6 +121,9 @@ def trained(monkeypatch, request):
     monkeypatch.setattr("nasyolo.search.driver.SearchDriver.sampling_seconds", 2.0)
     monkeypatch.setattr("nasyolo.search.sampling.proposer.RANDOM_POOL", 250)
     monkeypatch.setattr("nasyolo.search.sampling.proposer.MUTATIONS", 80)
+    monkeypatch.setattr(
+        "nasyolo.data.cache.read_rgb", lambda file: read_once(file) if shapes in file.parents else read_rgb(file)
+    )
     if "optuna_export" not in request.keywords:
         monkeypatch.setattr("nasyolo.search.runner.export_to_optuna", lambda study, space: None)
     monkeypatch.setattr(standins.InlinePool, "trained", [])

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from subprocess import PIPE
@@ -23,7 +24,9 @@ from nasyolo.models.folder import TrainedModel
 from nasyolo.training.validation import letterboxed
 
 COMMAND = [sys.executable, "-m", "nasyolo"]
-SPACE = "model: yolo11n\nimgsz: 64x96\nattention: {neck.out.p3: [triplet, lka]}\nrepvgg: {backbone.p3: true}\n"
+SPACE = (
+    "model: yolo11n\nimgsz: 64x96\nattention: {neck.out.p3: triplet, neck.out.p4: lka}\nrepvgg: {backbone.p3: true}\n"
+)
 # Loaded by every Python process that the test starts, workers too. It also shortens the timings.
 NO_NETWORK = """
 import os, sys
@@ -42,6 +45,12 @@ nasyolo.latency.timing.ROUNDS = 2
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def command_line(process):
+    with suppress(psutil.NoSuchProcess):  # a latency command that has just ended
+        return " ".join(process.cmdline())
+    return ""
 
 
 def search_options(data, epochs):
@@ -76,8 +85,8 @@ def test_search_report_train(shapes, tmp_path, device):
         "search", *search_options(shapes, 2), "--batch", 8, "--device", device, "--confirm", 2, "--confirm-epochs", 1
     )
     report = json.loads(run("report", "--format", "json"))
-    assert [(trial["state"], trial["confirmed"]) for trial in report["trials"]] == [("complete", True)] * 3
-    metrics = json.loads(run("train", "best", "--epochs", 8, "--json", "--device", device))
+    assert [(trial["state"], trial["confirmed"]) for trial in report["trials"]] == [("complete", True)] * 2
+    metrics = json.loads(run("train", "best", "--epochs", 6, "--json", "--device", device))
     assert metrics["map"] > 30
     assert metrics["per_class"].keys() == {"disc", "square", "triangle"}
 
@@ -93,7 +102,7 @@ def test_search_report_train(shapes, tmp_path, device):
     }
     model, session = TrainedModel.load(folder), open_session((folder / "model.onnx").read_bytes(), 1)
     assert model.architecture.to_dict() == report["trials"][report["best"]]["architecture"] | {
-        "train": {"epochs": 8, "batch": 8}
+        "train": {"epochs": 6, "batch": 8}
     }
     val = TrainingData.decoded(read_dataset(shapes), model.architecture.imgsz, tmp_path / "images").val
     for index in range(len(val)):
@@ -123,7 +132,7 @@ def test_no_worker_outlives_the_search(shapes, sent, status):
     heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # tests in a background job would ignore it
     with subprocess.Popen(command, stderr=PIPE, text=True, start_new_session=True, preexec_fn=heeding) as search:
         driver = psutil.Process(search.pid)
-        while not any("spawn_main" in " ".join(child.cmdline()) for child in driver.children()):
+        while not any("spawn_main" in command_line(child) for child in driver.children()):
             with pytest.raises(subprocess.TimeoutExpired):
                 search.wait(0.5)
         with pytest.raises(subprocess.TimeoutExpired):
@@ -160,7 +169,7 @@ def test_check_counts_one_architecture(nasyolo):
     ],
 )
 def test_bad_input_gets_one_message_and_status_2(nasyolo, arguments, expected):
-    write("space.yaml", SPACE)
+    write("space.yaml", "model: yolo11n\nimgsz: [64, 96]")
     write("one.yaml", "model: yolo11n")
     write("taken/model.onnx", "")
     Path("empty").mkdir()

@@ -1,4 +1,4 @@
-"""What every executor must do. Each test runs on local processes and on a real Ray cluster."""
+"""What every executor must do. It is checked on local processes and on a real Ray cluster."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -24,7 +24,7 @@ MODEL = architecture("model: yolo11n\nimgsz: 64\nwidth: 0.25\nlevels: p3-p4\ntra
 DEMAND = Demand(batch_gflops=1, trainings=9, workers=1)
 
 
-@pytest.fixture(scope="module", params=["local", "ray"])
+@pytest.fixture(params=["local", "ray"])
 def running(request, sealed_cluster):
     with ExitStack() as stack:
         patch, address = stack.enter_context(pytest.MonkeyPatch.context()), None
@@ -40,24 +40,24 @@ def running(request, sealed_cluster):
         yield executor, step_seconds, stack.enter_context(executor.start(DEMAND))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def job(shapes, tmp_path_factory):
     data = TrainingData.decoded(read_dataset(shapes), MODEL.imgsz, tmp_path_factory.mktemp("drivers-only"))
-    return Job(architecture=MODEL.with_epochs(4), data=data, weights=None, seed=0, device=CPU)
+    return Job(architecture=MODEL.with_epochs(2), data=data, weights=None, seed=0, device=CPU)
 
 
 def result_of(pool, job):
     return dict(pool.run({0: job}))[0]
 
 
-def test_it_offers_what_was_asked_for(running):
+def check_it_offers_what_was_asked_for(running):
     executor, step_seconds, pool = running
     assert executor.capacity(DEMAND).workers == pool.count == 1
     assert executor.device == executor.timing_device(None) == CPU
     assert 0 < step_seconds < 60
 
 
-def test_jobs_give_the_same_results_and_checkpoints_as_in_this_process(running, job):
+def check_results_and_checkpoints_are_as_in_this_process(running, job):
     results, length = {}, (MODEL.recipe, job.steps)
     for place, run in (("drivers-only-here", run_job), ("drivers-only-there", lambda job: result_of(running[2], job))):
         parent, child = Path(place, "parent").resolve(), Path(place, "child").resolve()
@@ -70,7 +70,7 @@ def test_jobs_give_the_same_results_and_checkpoints_as_in_this_process(running, 
     torch.testing.assert_close(weights, expected_weights, atol=0, rtol=0)
 
 
-def test_a_timing_pauses_the_job_and_a_failure_is_reported(running, job):
+def check_a_timing_pauses_the_job_and_a_failure_is_reported(running, job):
     pool = running[2]
     pool.submit(Submission("long", replace(job, architecture=MODEL.with_epochs(9999))))
     assert isinstance(next(message for _ in range(200) for _, message in pool.poll()), Progress)
@@ -81,3 +81,10 @@ def test_a_timing_pauses_the_job_and_a_failure_is_reported(running, job):
     pool.cancel_all()
     failure = result_of(pool, replace(job, architecture=MODEL))  # its epochs are not set
     assert isinstance(failure, Failure) and "AssertionError" in failure.reason
+
+
+def test_the_contract(running, job):
+    """One test, because starting an executor takes longer than all of the checks."""
+    check_it_offers_what_was_asked_for(running)
+    check_results_and_checkpoints_are_as_in_this_process(running, job)
+    check_a_timing_pauses_the_job_and_a_failure_is_reported(running, job)

@@ -31,11 +31,14 @@ def test_it_gives_the_best_with_its_verdict_seeds_and_cautions(nasyolo, report, 
 
 @pytest.mark.parametrize("screened", [0, 1])
 def test_it_gives_the_precision_of_a_study_that_has_barely_begun(nasyolo, name, screened):
+    def unscored(trial):
+        return "pending" if study.fits(trial.cost) else "over_budget"
+
     study = load_study(CONFIRMED)
     trials = [
         replace(trial, state="stopped", finalist=False, runs=())
         if trial.number < screened
-        else replace(trial, state="pending", metrics=None, screening=None, finalist=False, runs=())
+        else replace(trial, state=unscored(trial), metrics=None, screening=None, finalist=False, runs=())
         for trial in study.trials
     ]
     save_as(replace(study, trials=trials, finals=Finals(), user_models=[], unfinished=True), Path("s"))
