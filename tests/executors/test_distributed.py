@@ -59,7 +59,7 @@ def test_train_learns_in_two_processes(nasyolo, shapes, device, capfd):
     if device != "cpu,cpu" and torch.cuda.device_count() < 2:
         pytest.skip("needs two CUDA GPUs")
     text = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: {triplet: {warmup_epochs: 4}}}"
-    options = "--data", shapes, "--weights", "none", "--epochs", 8, "--batch", 8, "--device", device, "--json"
+    options = "--data", shapes, "--weights", "none", "--epochs", 6, "--batch", 8, "--device", device, "--json"
     result = nasyolo("train", write("a.yaml", text), *options)
     assert json.loads(result.stdout)["map"] > 25
     assert "2 devices share each batch" in result.stderr

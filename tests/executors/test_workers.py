@@ -98,7 +98,7 @@ def test_jobs_go_to_the_emptiest_gpu_and_never_to_one_that_is_being_timed():
 def test_every_meter_clears_its_device_first(command, device, pauses):
     line = f'"{sys.executable}" -c "print(1.5)" {{onnx}}' if command else None
     meter, cleared = meter_for(TimingOptions(command=line, device=device), CPU, 1, Observer(), None), []
-    stock, other = (arch for _, arch in parse_space("model: yolox-nano\nwidth: 0.25\nimgsz: [64, 96]"))
+    stock, other = (arch for _, arch in parse_space("model: yolox-nano\nwidth: 0.25\nlevels: p3\nimgsz: [64, 96]"))
     meter.calibrate([stock])
     meter.pause = contextmanager(lambda site: iter([cleared.append(site)]))
     meter.measure([other], stock)

@@ -74,7 +74,7 @@ def test_real_segments_hand_their_weights_on_and_repeat_themselves(shapes, devic
         "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: lka}\nrepvgg: {backbone.p3: true}\ntrain: {batch: 8}"
     )
     data = TrainingData.decoded(read_dataset(shapes), child.imgsz, Path("cache"))
-    job = Job(architecture=child.with_epochs(6), data=data, weights=None, seed=0, device=torch.device(device))
+    job = Job(architecture=child.with_epochs(14), data=data, weights=None, seed=0, device=torch.device(device))
     rungs, shape, parent, checkpoint = Rungs(), (child.recipe, job.steps), Path("parent"), Path("own")
     run_job(replace(job, architecture=job.architecture.stock(), segment=rungs.parent(*shape, parent)))
     screening = replace(job, segment=rungs.screening(*shape, parent, checkpoint))
