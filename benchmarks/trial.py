@@ -105,4 +105,6 @@ def main(data: Path, weights: Path | None, imgsz: int, epochs: int, rounds: int,
 
 
 if __name__ == "__main__":
-    main()
+    import trial  # workers do not run the main script, so they must find its functions in a module
+
+    trial.main()

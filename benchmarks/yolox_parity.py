@@ -116,4 +116,6 @@ def main(data, epochs, seeds):
 
 
 if __name__ == "__main__":
-    main()
+    import yolox_parity  # workers do not run the main script, so they must find its functions in a module
+
+    yolox_parity.main()
