@@ -130,7 +130,8 @@ def train(nasyolo, shapes, monkeypatch):
     monkeypatch.setattr("nasyolo.training.resume.MAX_SHARE", 1)
 
     def run(*options, recipe="{}", status=0):
-        text = f"model: yolo11n\nimgsz: 64\nwidth: 0.25\nlevels: p3-p4\nattention: {{neck.out.p3: triplet}}\ntrain: {recipe}"
+        text = "model: yolo11n\nimgsz: 64\nwidth: 0.25\nlevels: p3-p4\nattention: {neck.out.p3: triplet}\n"
+        text += f"train: {recipe}"
         given = "--data", shapes, "--weights", "none", "--epochs", 3, "--batch", 26, "--device", "cpu"
         return nasyolo("train", write("a.yaml", text), *given, *options, status=status)
 
