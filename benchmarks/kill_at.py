@@ -14,6 +14,8 @@ from typing import Any
 
 import psutil
 
+from nasyolo.executors import process
+
 
 def _half_written(file: Path, content: bytes) -> bool:
     with file.open("wb") as temporary:
@@ -46,8 +48,8 @@ PLACES: dict[str, tuple[str, Callable[..., object], int]] = {
 
 
 def _fill_the_disk(driver: int) -> None:
-    for process in (psutil.Process(driver), *psutil.Process(driver).children()):
-        process.rlimit(resource.RLIMIT_FSIZE, (0, 0))
+    for member in (psutil.Process(driver), *psutil.Process(driver).children()):
+        member.rlimit(resource.RLIMIT_FSIZE, (0, 0))
 
 
 WAYS: dict[str, Callable[[int], None]] = {
@@ -76,11 +78,18 @@ def arm(place: str, way: str) -> None:
     setattr(owner, name, trapped)
 
 
-if "KILL_AT" in os.environ:
-    arm(os.environ["KILL_AT"], os.environ["KILL_BY"])
+def serve(*arguments: Any) -> None:
+    """A worker's entry. It imports this module to find it, and that arms the fault."""
+    process._main(*arguments)
+
 
 if __name__ == "__main__":
+    import kill_at
+
     from nasyolo.cli import main
 
+    process._main = kill_at.serve
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     main()
+elif "KILL_AT" in os.environ:
+    arm(os.environ["KILL_AT"], os.environ["KILL_BY"])
