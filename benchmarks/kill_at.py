@@ -40,7 +40,7 @@ PLACES: dict[str, tuple[str, Callable[..., object], int]] = {
     "screening": ("nasyolo.training.trainer:Trainer.step", lambda self, *_: self.schedule.first, 1),
     "writing a checkpoint": ("pathlib:Path.write_bytes", _half_written, 2),
     "recording a trial": ("nasyolo.study.storage:Storage.save", _half_appended, 4),
-    "exporting to Optuna": ("sqlalchemy.engine.default:DefaultDialect.do_commit", _in_commit, 1),
+    "exporting to Optuna": ("sqlalchemy.engine.default:DefaultDialect.do_commit", _in_commit, 0),
     "finishing": ("nasyolo.training.job:recalibrate", lambda _, job, *rest: job.segment.resume, 0),
     "timing the finalists": ("nasyolo.latency.meter:Meter.measure_again", lambda *_: True, 0),
     "confirming": ("nasyolo.training.job:score", lambda _, job: job.segment is None, 2),
