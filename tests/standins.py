@@ -12,14 +12,18 @@ import torch
 from torch.nn.utils import get_total_norm
 
 from nasyolo.executors.pool import WorkerPool
+from nasyolo.families.channels import prunable
 from nasyolo.families.detector import Targets
 from nasyolo.latency import Cost
 from nasyolo.latency.meter import Meter
 from nasyolo.latency.timing import Timing
 from nasyolo.models.build import build
+from nasyolo.models.folder import save_tensors
 from nasyolo.space import Recipe, parse_space
 from nasyolo.training import trainer
 from nasyolo.training.job import JobResult
+from nasyolo.training.pruning.selection import smallest_table
+from nasyolo.training.pruning.snapshots import pack
 from nasyolo.training.schedule import Cosine
 from nasyolo.utils.files import write_text
 from nasyolo.utils.hardware import CPU
@@ -33,11 +37,21 @@ def latency(architecture):
     slimming = (
         shape.width**1.5 * (0.6 + 0.4 * shape.head_width) * 2 ** (3 - shape.levels.low) * (shape.levels.high - 2) / 3
     )
+    if shape.channels:
+        kept, whole = (sum(form.layout.groups.values()) for form in (architecture, architecture.unpruned()))
+        slimming *= 0.1 + 0.9 * kept / whole
     return architecture.imgsz.pixels / 64**2 * slimming + 0.3 * len(architecture.attention)
 
 
 def score(architecture):
     return architecture.imgsz.width / 4 + len(architecture.attention) + len(architecture.repvgg) / 10
+
+
+def pruning_path(unpruned):
+    """Narrow one group after another."""
+    whole, smallest = prunable(unpruned.layout.groups), smallest_table(unpruned)
+    narrowed = [(group, min(whole[group], width or 16)) for group, width in smallest.items()]
+    return [*(whole | dict(narrowed[:count]) for count in range(len(whole))), smallest]
 
 
 class FormulaMeter(Meter):
@@ -54,6 +68,9 @@ class FormulaMeter(Meter):
 
     def measure_again(self, architectures, reference):
         return self.calibrate(architectures), Timing([])
+
+    def ultralytics_slowdown(self, stock):
+        return 1.25
 
 
 class InlinePool(WorkerPool):
@@ -74,6 +91,8 @@ class InlinePool(WorkerPool):
             if job.segment is None or (job.segment.save and "trial" in job.segment.save.name):
                 recipe = replace(job.architecture.recipe, epochs=None)  # as it stands in the space
                 self.trained.append(replace(job.architecture, recipe=recipe))
+            if job.goal:
+                save_tensors(pack([], pruning_path(job.architecture)), job.segment.save)
             if (
                 isinstance(result := self.outcome(job), JobResult)
                 and job.segment

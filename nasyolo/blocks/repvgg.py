@@ -13,13 +13,13 @@ from nasyolo.blocks.layers import ConvNorm, batch_norm, zero_
 class RepVGG(nn.Module):
     """Reuses a 3×3 unit's conv, BatchNorm and activation, and adds branches beside the conv."""
 
-    def __init__(self, unit: Any, *, published: bool) -> None:
+    def __init__(self, unit: Any, *, published: bool, identity: bool = True) -> None:
         super().__init__()
         self.conv, self.bn, self.act = unit.conv, unit.bn, unit.act
         inputs, outputs, stride = self.conv.in_channels, self.conv.out_channels, self.conv.stride[0]
         pointwise = ConvNorm(inputs, outputs, 1, stride, self.conv.groups)
         self.branches = nn.ModuleDict({"pointwise": pointwise})
-        if stride == 1 and inputs == outputs:
+        if identity and stride == 1 and inputs == outputs:
             self.branches["identity"] = batch_norm(outputs)
         if not published:
             for branch in self.branches.values():

@@ -20,8 +20,9 @@ from nasyolo.training import TrainingOptions
 @click.option("--out", type=PATH, metavar="DIR", help="The model's folder. [default: under models/]")
 @click.option(
     "--teacher",
-    metavar="parent|MODEL",
-    help="Distil from a model folder or a .pt file, or from the stock parent, which is then trained first.",
+    metavar="parent|MODEL|none",
+    help="Distil from a model folder or a .pt file, or from the stock parent, which is then trained first. "
+    "[default: for a pruned model, itself before pruning]",
 )
 @json_option
 @training_options

@@ -93,6 +93,11 @@ def _record(number: int, study: Study, run: Run) -> Study:
 
 
 def _rows(space: Space, source: str) -> list[Proposal]:
+    if any(any(variant.prunes) for variant in space.variants):
+        raise InputError(
+            f"{source} has `prune`, which gives another network on every seed, so a row would have no one latency. "
+            "Run `nasyolo search` on it, and put the `channels` that it learns in the ablation."
+        )
     if (count := count_candidates(space)) > MAX_ROWS:
         raise InputError(
             f"{source} has {count:,} candidates, and an ablation trains at most {MAX_ROWS} rows. "

@@ -18,6 +18,7 @@ from nasyolo.models.weights import models_held
 from nasyolo.space import Architecture, Size
 from nasyolo.space.describe import headline
 from nasyolo.space.size import STRIDE
+from nasyolo.training.pruning.selection import smallest_table
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import first_free, write_text
 from nasyolo.utils.hardware import choose_device, on_threads
@@ -29,8 +30,25 @@ WIDTHS, HEAD_WIDTHS = (0.25, 0.375, 0.5, 0.75, 1.0), (0.25, 0.5, 1.0)
 LEANEST = Shape(Levels(3, 4), WIDTHS[0], HEAD_WIDTHS[0])
 # Past this multiple of the side at which stock fits, too little of the network is left.
 MAX_GROWTH = 2.0
+# The same for pruning, as a multiple of the budget.
+MAX_PRUNING = 2.7
 # In pixels of the input: an object below the first suits P2, and P4 and P5 serve those above the others.
 SMALL, NEEDS_P4, NEEDS_P5 = 16, 64, 96
+
+PRUNING = """
+# Learns how many channels each layer keeps. For a search with --weights none, run init with that option.
+prune: [none, fit]
+"""
+FROM_SCRATCH = f"""\
+width: {list(WIDTHS)}
+head_width: {list(HEAD_WIDTHS)}
+
+attention:
+  neck.out.*: [none, se, triplet, lka]
+repvgg:  # costs training time only
+  backbone.*: [false, true]
+tied: [neck.out.*, backbone.*]
+"""
 
 Latency = Callable[[Architecture], float]
 
@@ -54,7 +72,8 @@ def init(
     new_meter = partial(meter_for, timing, choose_device(None), len(dataset.classes), observer, None)
     observer.notice(f"Measuring latency on {(target := new_meter().target)}.")
     latency = cache(lambda architecture: new_meter().glance(architecture))  # one meter would keep every network
-    space = InitSpace.of(Statistics.of(dataset.splits["train"]), latency, budget_ms, in_weights or models)
+    statistics, prunes = Statistics.of(dataset.splits["train"]), [word.lower() for word in weights] != ["none"]
+    space = InitSpace.of(statistics, latency, budget_ms, in_weights or models, prunes=prunes)
     write_text(out, text := space.text(f"For {dataset.name}, within {budget_ms:g} ms on {target}."), new=True)
     return out, text
 
@@ -64,17 +83,31 @@ class InitSpace:
     statistics: Statistics
     stock_sides: dict[str, int | None]  # for each model, the largest at which it fits as it is
     sides: list[int]
+    prunes: bool  # with pretrained weights, pruning keeps far more of them than one factor for all widths
 
     @classmethod
-    def of(cls, statistics: Statistics, latency: Latency, budget: float, models: Sequence[str] = ()) -> InitSpace:
+    def of(
+        cls,
+        statistics: Statistics,
+        latency: Latency,
+        budget: float,
+        models: Sequence[str] = (),
+        *,
+        prunes: bool = False,
+    ) -> InitSpace:
         # An input larger than the images has no more to show.
         usable = [side for side in SIDES if side < statistics.long_side + STRIDE] or [SIDES[0]]
 
         def at(model: str, side: int, shape: Shape = STOCK) -> Architecture:
             return Architecture(model=model, imgsz=Size(side, side).fitted(statistics.aspect), shape=shape)
 
-        def largest(model: str, shape: Shape = STOCK) -> int | None:
-            fitting = bisect(usable, budget, key=lambda side: latency(at(model, side, shape)))
+        def leanest(model: str, side: int) -> Architecture:
+            return (
+                at(model, side).with_channels(smallest_table(at(model, side))) if prunes else at(model, side, LEANEST)
+            )
+
+        def largest(model: str, form: Callable[[str, int], Architecture] = at, limit: float = budget) -> int | None:
+            fitting = bisect(usable, limit, key=lambda side: latency(form(model, side)))
             return usable[fitting - 1] if fitting else None
 
         stock = {model: largest(model) for model in models}
@@ -86,21 +119,25 @@ class InitSpace:
                     break
             stock |= dict(list(sides.items())[-2:])
         fitting = set(filter(None, stock.values()))
-        top = max(largest(model, LEANEST) or 0 for model in stock)
+        top = max(largest(model, leanest) or 0 for model in stock)
         if not top:
-            fastest = min((at(model, usable[0], LEANEST) for model in stock), key=latency)
+            fastest = min((leanest(model, usable[0]) for model in stock), key=latency)
             raise InputError(
                 f"Nothing fits {budget:g} ms here: even {headline(fastest)} takes {latency(fastest):.2f} ms. "
                 "Raise --budget-ms."
             )
         least, most = min(fitting, default=usable[0]), MAX_GROWTH * max(fitting, default=usable[0])
+        if prunes:
+            most = max(largest(model, limit=MAX_PRUNING * budget) or usable[0] for model in stock)
         between = [side for side in usable if least <= side <= min(top, most)]
         step = max(1, math.ceil(len(between) / MAX_SIDES))
-        return cls(statistics, stock, sorted({*between[::-step], *fitting}))
+        return cls(statistics, stock, sorted({*between[::-step], *fitting}), prunes)
 
     @property
     def levels(self) -> list[Levels]:
         small, long = self._pixels
+        if self.prunes:  # P2 would start untrained
+            return [STOCK.levels, *[Levels(3, 4)] * (long < NEEDS_P5)]
         lows = [3, 2] if small < SMALL else [3]
         highs = [5, 4] if long >= NEEDS_P5 else [4] if long >= NEEDS_P4 else [4, 3]
         return [Levels(low, high) for low, high in product(lows, highs) if low < high and high - low < 3]
@@ -127,15 +164,7 @@ rect: {rect}
 # At {top} px, a quarter of the objects are under {small:.0f} px, and one in twenty is longer than {long:.0f} px.
 # P2 helps below {SMALL} px, and P5 above {NEEDS_P5} px.
 levels: {_listed(self.levels)}
-width: {_listed(WIDTHS)}
-head_width: {_listed(HEAD_WIDTHS)}
-
-attention:
-  neck.out.*: [none, se, triplet, lka]
-repvgg:  # costs training time only
-  backbone.*: [false, true]
-tied: [neck.out.*, backbone.*]
-"""
+{PRUNING if self.prunes else FROM_SCRATCH}"""
 
     @property
     def _pixels(self) -> tuple[float, float]:

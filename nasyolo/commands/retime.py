@@ -52,7 +52,11 @@ def retime(
     for done in range(0, len(study.trials), TIMED_TOGETHER):
         observer.progress("timing", done / len(study.trials), None)
         trials = study.trials[done : done + TIMED_TOGETHER]
-        for trial, cost in zip(trials, meter.measure([t.architecture for t in trials], timed.reference), strict=True):
+        forms = [t.architecture.unpruned() if t.architecture.prune else t.architecture for t in trials]
+        for trial, cost in zip(trials, meter.measure(forms, timed.reference), strict=True):
+            if trial.architecture.is_pruned:
+                [whole] = meter.measure([trial.architecture.unpruned()], timed.reference)
+                cost = replace(cost, unpruned_ms=whole.latency_ms)
             timed = timed.with_trial(trial.number, cost=cost)
     timed = retime_together(timed, [trial for trial in timed.trials if trial.finalist], meter)
     timed = replace(timed, settings=settings, trials=[replace(trial, first_ms=None) for trial in timed.trials])

@@ -13,6 +13,7 @@ import torch
 from nasyolo.commands.export import TOLERANCE
 from nasyolo.commands.train_outputs import ModelWriter
 from nasyolo.commands.train_source import TrainSource
+from nasyolo.commands.train_table import TableSearch, stored_table
 from nasyolo.data.cache import TrainingData
 from nasyolo.executors.distributed import devices_for, fit_on
 from nasyolo.families.detector import Detector
@@ -21,9 +22,9 @@ from nasyolo.models.folder import TrainedModel
 from nasyolo.space import Architecture
 from nasyolo.space.describe import describe, headline
 from nasyolo.training import TrainingOptions
-from nasyolo.training.distil import find_teacher, teacher_identity
+from nasyolo.training.distil import NO_TEACHER, find_teacher, teacher_identity
 from nasyolo.training.inputs import Inputs
-from nasyolo.training.job import Job, OnProgress, fit_network, score, starting_network
+from nasyolo.training.job import Job, OnProgress, fit, fit_network, score, starting_network
 from nasyolo.training.length import batch_size
 from nasyolo.training.run_directory import RunDirectory
 from nasyolo.utils.errors import RunError
@@ -43,6 +44,7 @@ class FullTraining:
     directory: RunDirectory
     devices: Sequence[torch.device]
     teacher: TrainedModel | Architecture | None = None
+    distils: bool = True  # false after `--teacher none`
 
     @classmethod
     def prepare(
@@ -61,6 +63,7 @@ class FullTraining:
         batch = batch_size(inputs.lengths.full_recipe(architecture.recipe), inputs.images)
         devices = devices_for(batch, devices, observer, named=len(device_words(options.device)) > 1)
         taught_by = find_teacher(teacher, architecture)
+        distils = (teacher or "").lower() != NO_TEACHER or not architecture.is_pruned
         identity = {
             "architecture": architecture.to_yaml(),
             "data": inputs.dataset.fingerprint,
@@ -68,11 +71,11 @@ class FullTraining:
             "--epochs": inputs.lengths.full_epochs(architecture.recipe),
             "--batch": inputs.lengths.full_recipe(architecture.recipe).batch,
             "--seed": inputs.seed,
-            "--teacher": teacher_identity(taught_by),
+            "--teacher": teacher_identity(taught_by) if distils else NO_TEACHER,
         }
         inputs.dataset.refuse_writing_in(out or MODELS / source.name, "--out")
         directory = RunDirectory.find(out, MODELS / source.name, identity)
-        return cls(replace(source, architecture=architecture), inputs, directory, devices, taught_by)
+        return cls(replace(source, architecture=architecture), inputs, directory, devices, taught_by, distils)
 
     def describe(self) -> dict[str, str]:
         recipe, count = self.inputs.lengths.full_recipe(self.source.architecture.recipe), len(self.devices)
@@ -95,8 +98,10 @@ class FullTraining:
             self.directory.lock(),
             closing(TrainingData.decoded(inputs.dataset, architecture.imgsz, self.directory.images)) as data,
         ):
+            architecture = self._with_table(data, observer)
             job = inputs.job(architecture, data, inputs.lengths.full_epochs(architecture.recipe), inputs.seed)
-            job = replace(job, teacher=self._train_teacher(job, observer), checkpoint=self.directory.checkpoint())
+            teacher, checkpoint = self._train_teacher(job, observer), self.directory.checkpoint()
+            job = replace(job, teacher=teacher, distils=self.distils, checkpoint=checkpoint)
             network = starting_network(job)
             if job.weights:
                 observer.notice(f"{network.loaded_share:.0%} of the parameters come from {job.weights.name}.")
@@ -123,7 +128,21 @@ class FullTraining:
     def _teacher_description(self) -> str | None:
         if isinstance(self.teacher, Architecture):
             return f"{headline(self.teacher)}, trained first and for as long"
-        return headline(self.teacher.architecture) if self.teacher else None
+        if self.teacher:
+            return headline(self.teacher.architecture)
+        return "itself, before pruning" if self.distils and self.source.architecture.is_pruned else None
+
+    def _with_table(self, data: TrainingData, observer: Observer) -> Architecture:
+        architecture, file = self.source.architecture, self.directory.checkpoint("table").file
+        if not architecture.prune:
+            return architecture
+        if stored := stored_table(architecture, file):
+            return stored
+        search = TableSearch.of(self.source, architecture.prune, self.inputs, observer)
+        job = replace(search.run(self.inputs, data, file), distils=self.distils)
+        fit(job, _reporter(job, observer, "pruning run: "))
+        assert job.goal
+        return search.choose(job.goal, file, observer)
 
     def _fit(self, network: Detector, job: Job, on_progress: OnProgress) -> Detector:
         if len(self.devices) > 1:
@@ -146,8 +165,9 @@ def _reporter(job: Job, observer: Observer, prefix: str = "") -> OnProgress:
         observer.notice(f"{prefix}Resuming after epoch {job.epochs_in(resumed_at)} of {job.epochs}.")
 
     def report(step: int, loss: float) -> None:
-        epoch = min(job.epochs, job.epochs_in(step) + 1)
+        epochs = max(1, job.epochs_in(job.steps))
+        epoch = min(epochs, job.epochs_in(step) + 1)
         left = (time.monotonic() - start) * (job.steps - step) / (step - resumed_at)
-        observer.progress(f"{prefix}epoch {epoch}/{job.epochs}, loss {loss:.2f}", step / job.steps, left)
+        observer.progress(f"{prefix}epoch {epoch}/{epochs}, loss {loss:.2f}", step / job.steps, left)
 
     return report

@@ -3,6 +3,7 @@
 from functools import cache
 
 from nasyolo.families import yolo11, yolox
+from nasyolo.families.channels import with_channels
 from nasyolo.families.layout import Layout
 from nasyolo.families.shape import STOCK, Shape
 
@@ -15,4 +16,5 @@ MODELS = {name: model for family in FAMILIES for name, model in family.items()}
 def layout_of(model: str, shape: Shape = STOCK, classes: int = 1, class_width: int | None = None) -> Layout:
     """Return a model's layout. Many classes can widen its class branches, unless `class_width` fixes their width."""
     spec = MODELS[model]
-    return Layout(model, shape, spec.layer_kind, spec.channel_groups(shape, classes, class_width))
+    groups = spec.channel_groups(shape, classes, class_width)
+    return Layout(model, shape, spec.layer_kind, with_channels(groups, dict(shape.channels)))

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
-from nasyolo.blocks.layers import ConvNorm
 from nasyolo.blocks.repvgg import RepVGG
-from nasyolo.families.layers import Bottleneck
+from nasyolo.families.layers import Bottleneck, Conv
 from nasyolo.families.layout import Layout, bottleneck_sites
 
 # Each level's key in the modules of a head. P3 to P5 are numbered as in the official checkpoints.
@@ -61,6 +60,10 @@ class Detector(nn.Module, ABC):
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor: ...
 
     @abstractmethod
+    def imitation_loss(self, maps: list[Tensor], teacher_maps: list[Tensor]) -> Tensor:
+        """Return a loss on the scale of `loss`, with a teacher's predictions for the same cells as its labels."""
+
+    @abstractmethod
     def set_priors(self, height: int, width: int) -> None:
         """Set the biases from which an untrained detector learns fastest at this input size."""
 
@@ -107,22 +110,29 @@ class Detector(nn.Module, ABC):
 
     def attach(self, site: str, make_block: Callable[[int, int], nn.Module], *, replacing: bool = False) -> None:
         """Put a block at a site. `make_block` is given the block's input width and output width."""
-        widths = self.layout.groups
+
+        def block_between(inputs: str, outputs: str) -> nn.Module:
+            block = make_block(self.layout.groups[inputs], self.layout.groups[outputs])
+            vars(block)["between"] = inputs, outputs  # tells pruning which channels it works on
+            return block
+
         if not (stage := bottleneck_sites(self.levels).get(site)):
-            width = self.layout.channels[site]
-            self.attention[site.replace(".", "_")] = make_block(width, width)
+            self.attention[site.replace(".", "_")] = block_between(*[self.layout.group_at(site)] * 2)
             return
         bottlenecks = [module for module in self._stage(stage).modules() if isinstance(module, Bottleneck)]
         for bottleneck, (middle, output) in zip(bottlenecks, self.layout.bottlenecks(stage), strict=True):
-            block = make_block(widths[middle if replacing else output], widths[output])
+            block = block_between(middle if replacing else output, output)
             bottleneck[1] = block if replacing else nn.Sequential(bottleneck[1], block)
 
     def add_repvgg(self, stage: str, *, published: bool) -> None:
         """Turn every 3×3 conv of a stage into a RepVGG block."""
         layers = self._stage(stage)
         for name, unit in list(layers.named_modules()):
-            if isinstance(unit, ConvNorm) and unit.conv.kernel_size == (3, 3):
-                layers.set_submodule(name, RepVGG(unit, published=published))
+            if isinstance(unit, Conv) and unit.conv.kernel_size == (3, 3):
+                # An identity branch between two groups would tie together channels that pruning keeps apart.
+                identity = unit.inputs == unit.outputs or not self.layout.shape.channels
+                layers.set_submodule(name, block := RepVGG(unit, published=published, identity=identity))
+                vars(block).update(inputs=unit.inputs, outputs=unit.outputs, heads=unit.heads)
 
     def attend(self, site: str, x: Tensor) -> Tensor:
         """Apply the block at this site, if there is one."""

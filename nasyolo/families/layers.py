@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
 from nasyolo.blocks.layers import ConvNorm
+from nasyolo.blocks.repvgg import RepVGG
 from nasyolo.families.layout import Layout
 
 # One group, several concatenated, or a number of channels that no group can change, such as an image's three.
@@ -50,8 +51,8 @@ class Predictor(nn.Conv2d):
 
 
 def convs_of(network: nn.Module) -> dict[str, Any]:
-    """Return every Conv and Predictor by its module name."""
-    return {name: module for name, module in network.named_modules() if isinstance(module, Conv | Predictor)}
+    """Return every Conv and Predictor, and every RepVGG block in a Conv's place, by its module name."""
+    return {name: module for name, module in network.named_modules() if isinstance(module, Conv | Predictor | RepVGG)}
 
 
 def named_sequence(**layers: nn.Module) -> nn.Sequential:

@@ -7,9 +7,10 @@ adds together, or that a depthwise conv passes on, are one group. A group has th
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import count, pairwise, takewhile
 
+from nasyolo.families.channels import has_unit
 from nasyolo.families.shape import HIGHEST, LOWEST, Levels, Shape
 
 # Matches the groups within a part, as opposed to its output.
@@ -89,7 +90,7 @@ class Layout:
         """Return the channel group at a site. For an `inside.*` site, that is its first bottleneck's output."""
         levels = self.shape.levels
         if stage := bottleneck_sites(levels).get(site):
-            return next(self.bottlenecks(stage))[1]
+            return self._first_bottleneck(stage)[1]
         if site == f"backbone.p{levels.high}":  # the last backbone site is just before the pool
             return self.inputs[f"{site}.pool"][0]
         if site.startswith("neck.fuse."):  # the resampled input of the stage at that level
@@ -105,7 +106,10 @@ class Layout:
     def bottleneck_middles(self) -> dict[str, int]:
         """The width between the two convs of the first bottleneck at each `inside.*` site."""
         sites = bottleneck_sites(self.shape.levels)
-        return {site: self.groups[next(self.bottlenecks(stage))[0]] for site, stage in sites.items()}
+        return {site: self.groups[self._first_bottleneck(stage)[0]] for site, stage in sites.items()}
+
+    def _first_bottleneck(self, stage: str) -> tuple[str, str]:
+        return next(self.bottlenecks(stage), (f"{stage}.main", f"{stage}.main"))  # pruning may have left none
 
     def position(self, site: str) -> str:
         """Return the earliest site that no layer separates from this one. A block builds the same network at both."""
@@ -118,7 +122,7 @@ class Layout:
     def repeats(self, part: str) -> Iterator[str]:
         """Yield the names of the units that a part repeats: `PART.0`, `PART.1` and so on."""
         names = (f"{part}.{index}" for index in count())
-        return takewhile(lambda name: name in self.groups or f"{name}.middle" in self.groups, names)
+        return takewhile(partial(has_unit, self.groups), names)
 
     def bottlenecks(self, part: str) -> Iterator[tuple[str, str]]:
         """Yield each bottleneck's middle and output group. One with a shortcut outputs the part's `main` group."""
@@ -135,6 +139,7 @@ class ModelSpec:
     postprocess: str  # "module:function" that turns the network's output into detections
     weights_url: str
     layer_kind: str
+    ultralytics_graph: str | None = None  # "module:function" that builds the network as Ultralytics exports it
     channel_groups: Callable[[Shape, int, int | None], dict[str, int]] = field(repr=False)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 LOWEST, HIGHEST = 2, 5
 FACTORS = ("width", "head_width", "depth")
@@ -43,18 +43,17 @@ class Shape:
     width: float = 1.0
     head_width: float = 1.0
     depth: float = 1.0
+    channels: tuple[tuple[str, int], ...] = ()  # what pruning left of the groups that the other fields give
 
-    def to_dict(self) -> dict[str, str | float]:
+    def to_dict(self) -> dict[str, Any]:
         """Return the fields that differ from the stock shape."""
-        changed = {key: value for key, value in vars(self).items() if value != getattr(STOCK, key)}
-        return {key: str(value) if key == "levels" else value for key, value in changed.items()}
+        values = vars(self) | {"levels": str(self.levels), "channels": dict(self.channels)}
+        return {key: values[key] for key, value in vars(self).items() if value != getattr(STOCK, key)}
 
     def __str__(self) -> str:
-        words = (
-            str(value).upper() if key == "levels" else f"{key.replace('_', ' ')} {value:g}"
-            for key, value in self.to_dict().items()
-        )
-        return ", ".join(words)
+        factors = (f"{key.replace('_', ' ')} {value:g}" for key, value in self.to_dict().items() if key in FACTORS)
+        levels = str(self.levels).upper() * (self.levels != STOCK.levels)
+        return ", ".join(filter(None, (levels, *factors, "pruned" * bool(self.channels))))
 
 
 STOCK = Shape()

@@ -54,13 +54,13 @@ def _to_int8(model: onnx.ModelProto, examples: Iterable[np.ndarray]) -> bytes:
 
 
 def _decoding_nodes(model: onnx.ModelProto) -> list[str]:
-    """Return the names of the nodes after the head's last convs. A conv after a softmax is part of the decoding."""
+    """Return the names of the nodes after the head's last convs."""
     producers = {name: node for node in model.graph.node for name in node.output}
     found, waiting = dict[str, None](), [OUTPUT]
     while waiting:
         if (node := producers.get(waiting.pop())) is None or node.name in found:
             continue
-        if node.op_type != "Conv" or producers[node.input[0]].op_type == "Softmax":
+        if node.op_type != "Conv":
             found[node.name] = None
             waiting += node.input if node.op_type != "Shape" else ()
     return list(found)

@@ -43,6 +43,8 @@ class Cost:
     gflops: float
     around_ms: float | None = None  # the time of preprocessing and postprocessing; finalists only
     latency_noise: float | None = None  # half the 95% interval, as a share of the latency; set by `measure_again`
+    unpruned_ms: float | None = None  # for a pruned network, the latency before pruning
+    ultralytics_ms: float | None = None  # for a stock finalist, the latency of Ultralytics' own export
 
     @property
     def fps(self) -> float:

@@ -8,10 +8,12 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import batched
 from pathlib import Path
+from pkgutil import resolve_name
 
 import torch
 
 from nasyolo.blocks.layers import folded
+from nasyolo.families import MODELS
 from nasyolo.families.detector import Detector
 from nasyolo.latency import NOISY, TIE, Cost, Target, TypicalImage
 from nasyolo.latency.deployment import around_ms
@@ -59,7 +61,7 @@ class Meter:
         return around_ms(architecture, self.classes, images)
 
     def remember(self, costs: Iterable[tuple[Architecture, Cost]]) -> None:
-        self._known |= {architecture.deployed_identity: cost for architecture, cost in costs}
+        self._known |= {form.deployed_identity: replace(cost, unpruned_ms=None) for form, cost in costs}
 
     def glance(self, architecture: Architecture) -> float:
         """Return a rough latency in milliseconds."""
@@ -90,6 +92,16 @@ class Meter:
         timing = self._time_beside(list(graphs.values()), reference, 3 * ROUNDS)
         noises = dict(zip(graphs, timing.noises, strict=True))
         return [replace(self._known[key], latency_noise=noises.get(key, 0)) for key in keys], timing
+
+    def ultralytics_slowdown(self, stock: Architecture) -> float | None:
+        """Return the latency of Ultralytics' export of a stock model, over that of ours, if it has such an export."""
+        if not (builder := MODELS[stock.model].ultralytics_graph) or self.runtime.uses_cuda_graphs:
+            return None
+        theirs = _with_noise(resolve_name(builder)(stock.model, self.classes))
+        with self.pause(DeviceId.of(self.runtime.device)):
+            calls = self.runtime.load(theirs, torch.rand(1, 3, *stock.imgsz)), self._load(stock)[0]
+            timing = without_drift(calls[:1], calls[1], 1.0, 3 * ROUNDS, self.runtime.clock)
+        return summarise(timing.rounds[0])[0]
 
     def _time_beside(self, architectures: Sequence[Architecture], reference: Architecture, rounds: int) -> Timing:
         on_cpu, known = self.runtime.device == CPU, self._known[key := reference.deployed_identity]
@@ -129,8 +141,11 @@ class Meter:
 
     def _build_deployed(self, architecture: Architecture) -> Detector:
         width = self.class_widths.get(architecture.model)
-        deployed = folded(build(replace(architecture, repvgg=()), self.classes, class_width=width))
-        # Add noise, or the exporter would merge the zeros and equal tensors that only untrained weights have.
-        for parameter in deployed.parameters():
-            parameter.add_(torch.randn_like(parameter), alpha=0.01)
-        return deployed
+        return _with_noise(folded(build(replace(architecture, repvgg=()), self.classes, class_width=width)))
+
+
+def _with_noise(deployed: Detector) -> Detector:
+    """Without noise, the exporter would merge the zeros and equal tensors that only untrained weights have."""
+    for parameter in deployed.parameters():
+        parameter.add_(torch.randn_like(parameter), alpha=0.01)
+    return deployed

@@ -35,6 +35,9 @@ class RemoteMeter(Meter):
     def measure(self, architectures: Sequence[Architecture], reference: Architecture) -> list[Cost]:
         return self.calibrate(architectures)
 
+    def ultralytics_slowdown(self, stock: Architecture) -> None:
+        """Return None, since a ratio needs both networks in one timing."""
+
 
 class AbsentMeter(RemoteMeter):
     """Times nothing, and knows only the costs that it is told to remember."""

@@ -26,7 +26,7 @@ def _family(model: str) -> type[Detector]:
 
 def bare_network(model: str, classes: int, class_width: int | None = None, shape: Shape = STOCK) -> Detector:
     """Return a network with no blocks. `class_width` applies only when the shape keeps the stock widths."""
-    class_width = class_width if shape.width == shape.head_width == 1 else None
+    class_width = class_width if shape.width == shape.head_width == 1 and not shape.channels else None
     return _family(model)(layout_of(model, shape, classes, class_width), classes)
 
 

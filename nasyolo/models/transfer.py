@@ -30,17 +30,19 @@ def transfer_weights(stock: Detector, network: Detector, trained: Collection[Ten
         rows, columns = ({index: index for index in range(size)} for size in layer.conv.weight.shape[:2])
         if source.conv.weight.shape != layer.conv.weight.shape:
             if layer.outputs:
-                channels = _channels(network, layer.outputs, layer.heads)
-                rows = _match(map(sources.get, channels), _channels(stock, source.outputs, source.heads))
+                channels = channels_in(network, layer.outputs, layer.heads)
+                rows = match_channels(map(sources.get, channels), channels_in(stock, source.outputs, source.heads))
             if layer.inputs and layer.conv.groups == 1:
-                columns = _match(map(sources.get, _channels(network, layer.inputs)), _channels(stock, source.inputs))
+                columns = match_channels(
+                    map(sources.get, channels_in(network, layer.inputs)), channels_in(stock, source.inputs)
+                )
         if rows and columns:
             network.loaded_parameters += _copy(source, layer, rows, columns)
             matches[name] = rows
     return matches
 
 
-def _channels(network: Detector, groups: Sequence[str], heads: int = 1) -> list[Channel]:
+def channels_in(network: Detector, groups: Sequence[str], heads: int = 1) -> list[Channel]:
     """Return the channels of a tensor that concatenates these groups, one attention head after another."""
     sizes = [(name, network.layout.groups[name] // heads) for name in groups]
     return [(name, head * size + index) for head in range(heads) for name, size in sizes for index in range(size)]
@@ -74,7 +76,7 @@ def _importance(network: Detector) -> dict[Channel, float]:
         if layer.inputs and layer.conv.groups == 1:
             effects = gains.sum(0) * arguments[0][0, :, 0, 0]
             shares = effects / (effects.sum() + 1e-12)
-            for channel, share in zip(_channels(network, layer.inputs), shares.tolist(), strict=True):
+            for channel, share in zip(channels_in(network, layer.inputs), shares.tolist(), strict=True):
                 importance[channel] += share
         return output
 
@@ -86,7 +88,7 @@ def _importance(network: Detector) -> dict[Channel, float]:
     return importance
 
 
-def _match(new: Iterable[Channel | None], stock: Iterable[Channel | None]) -> Match:
+def match_channels(new: Iterable[Channel | None], stock: Iterable[Channel | None]) -> Match:
     """Match equal channels. One that is concatenated several times, as in SPPF, is matched in order."""
     positions = grouped((channel, position) for position, channel in enumerate(stock))
     return {position: positions[channel].pop(0) for position, channel in enumerate(new) if positions.get(channel)}

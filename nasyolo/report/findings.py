@@ -40,6 +40,7 @@ def overview(study: Study) -> dict[str, str]:
             "Your model": " ".join(_versus_user_model(study, model, best) for model in study.user_models),
             "Changes": "; ".join(trial_changes(best)),
             "Vs stock": _versus_stock(study, best),
+            "Vs export": _versus_export(study, best),
             "Undecided": " ".join(_undecided(study, *entry) for entry in study.confirmation.promising.items()),
         }
         if not study.is_confirmed(best) and len(study.fitting) > 1:
@@ -67,7 +68,9 @@ def ranked_rows(study: Study) -> list[Row]:
 
 
 def trial_changes(trial: Trial) -> list[str]:
-    phrases = (trial.variant and f"variant {trial.variant}", str(trial.architecture.shape))
+    phrases = [trial.variant and f"variant {trial.variant}", str(trial.architecture.shape)]
+    if trial.architecture.shape.channels and (unpruned_ms := trial.cost.unpruned_ms):
+        phrases[-1] = f"{phrases[-1]} to {trial.cost.latency_ms / unpruned_ms:.0%} of its latency"
     return [*filter(None, phrases), *changes(trial.architecture)]
 
 
@@ -102,6 +105,7 @@ def _answer(study: Study) -> str:
     result = f"{score:.1f} {title(metric)}, {row.cost.latency_ms:.2f} ms. {_verdict(study, row)}"
     # Use the longest name that leaves the answer on one line.
     model, kind = row.architecture.model, "stock" if row.is_stock else "changed"
+    kind = "pruned" if row.architecture.is_pruned else kind
     longest = row.variant if study.is_ablation else f"{kind} {model} at {row.architecture.imgsz} px"
     lines = [f"{subject} ({name}), {result}" for name in (longest, f"{kind} {model}", model) if name]
     return next((line for line in lines if len(line) <= LINE_WIDTH), f"{subject}, {result}")
@@ -138,6 +142,13 @@ def _versus_stock(study: Study, best: Trial) -> str:
         return f"{gain}."
     slower = best.cost.latency_ms / baseline.cost.latency_ms - 1
     return f"{gain}, at {_more_or_less(slower) if _differ(best.cost, baseline.cost) else 'the same'} latency."
+
+
+def _versus_export(study: Study, best: Trial) -> str:
+    """Stock is timed with nasyolo's graph rewrites, so also give the latency of the file that users have today."""
+    if not (best.finalist and study.baseline and (export_ms := study.baseline.cost.ultralytics_ms)):
+        return ""
+    return f"Ultralytics' own export of {study.baseline.headline} takes {export_ms:.2f} ms."
 
 
 def _undecided(study: Study, number: int, prospect: Prospect) -> str:

@@ -9,6 +9,7 @@ from nasyolo.space.describe import describe
 from nasyolo.study import Study, Trial
 from nasyolo.study.rebudget import reference_first
 from nasyolo.study.study import BaselineCosts
+from nasyolo.training.pruning.selection import smallest_table
 from nasyolo.utils.errors import InputError
 
 
@@ -31,7 +32,7 @@ def time_baselines(space: Space, meter: Meter, budget: float) -> BaselineCosts:
     reference, reference_cost = baseline_costs[0]
     if reference_cost.latency_ms <= budget:
         return baseline_costs
-    lean = space.lean_candidates()
+    lean = [form.with_channels(smallest_table(form)) if form.prune else form for form in space.lean_candidates()]
     fastest, cost = min(zip(lean, meter.measure(lean, reference), strict=True), key=lambda pair: pair[1].latency_ms)
     if cost.latency_ms > budget:
         raise InputError(
@@ -49,7 +50,14 @@ def retime_together(study: Study, finalists: Sequence[Trial], meter: Meter) -> S
     typical, new_costs = study.settings.typical, {}
     for trial, cost in zip(finalists, costs, strict=False):
         around_ms = meter.around_ms(trial.architecture, typical) if typical else None
-        new_costs[trial.architecture.deployed_identity] = replace(cost, around_ms=around_ms)
+        # Users who start from weights have that export today.
+        slowdown = meter.ultralytics_slowdown(trial.architecture) if trial.is_stock and study.settings.weights else None
+        new_costs[trial.architecture.deployed_identity] = replace(
+            cost,
+            around_ms=around_ms,
+            unpruned_ms=trial.cost.unpruned_ms,
+            ultralytics_ms=slowdown and slowdown * cost.latency_ms,
+        )
     for trial in study.trials:
         if new_cost := new_costs.get(trial.architecture.deployed_identity):
             study = study.with_trial(trial.number, cost=new_cost, first_ms=trial.first_ms or trial.cost.latency_ms)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from nasyolo.families.shape import STOCK
 from nasyolo.latency import Cost
 from nasyolo.latency.meter import Meter
+from nasyolo.search.pruned_trials import branches
 from nasyolo.search.sampling.choosers import Proposal, stock_proposal
 from nasyolo.space import Architecture, Space
 from nasyolo.study import Study, Trial
@@ -28,8 +29,14 @@ def add_trial(study: Study, proposal: Proposal, cost: Cost, space: Space, *, to_
 
 def add_candidates(study: Study, proposals: Sequence[Proposal], space: Space, meter: Meter) -> Study:
     """Add each proposal, with its stock model as a control. One that is over the budget is never trained."""
-    costs = meter.measure([proposal.architecture for proposal in proposals], study.reference)
-    for proposal, cost in zip(proposals, costs, strict=True):
+    plain = [proposal for proposal in proposals if not proposal.architecture.prune]
+    costs = meter.measure([proposal.architecture for proposal in plain], study.reference)
+    for proposal in (proposal for proposal in proposals if proposal.architecture.prune):
+        study = replace(study, trials=[*study.trials, *branches(study, proposal, space, meter)])
+    for proposal, cost in zip(plain, costs, strict=True):
+        if proposal.architecture.is_pruned:
+            [whole] = meter.measure([proposal.architecture.unpruned()], study.reference)
+            cost = replace(cost, unpruned_ms=whole.latency_ms)
         architecture, fits = proposal.architecture, study.fits(cost)
         if architecture.is_stock or (fits and architecture.shape == STOCK):
             study = _add_stock(study, architecture.stock(), space, meter)

@@ -12,6 +12,7 @@ from nasyolo.search import finalists, trial_tasks
 from nasyolo.search.baselines import retime_together
 from nasyolo.search.candidates import add_baselines, add_candidates
 from nasyolo.search.plan import ConfirmationPlan
+from nasyolo.search.pruned_trials import TableFinder
 from nasyolo.search.runner import Runner
 from nasyolo.search.sampling.proposer import propose
 from nasyolo.search.scheduler import Phase, Scheduler, train_all
@@ -28,6 +29,7 @@ from nasyolo.utils.observer import duration
 MAX_MISSES = 60
 # A trial's checkpoint, or the temporary file of one whose worker was cancelled.
 TRIAL_CHECKPOINT = re.compile(rf"(?:{re.escape(HIDDEN)}\w+-)?trial(\d+)\.safetensors")
+PRUNING_RUN = re.compile(rf"(?:{re.escape(HIDDEN)}\w+-)?(pruning-[0-9a-f]{{8}}\.safetensors)")
 
 
 class SearchDriver:
@@ -36,6 +38,7 @@ class SearchDriver:
         self.sampler, self.observer = sampler, runner.observer
         self._sampling_total, self._sampled = float(TIMING_SECONDS), 1  # a first guess
         self._misses, self._is_exhausted = 0, False
+        self._tables = TableFinder(meter)
         meter.pause = partial(runner.pool.paused_at, deadline=runner.deadline)
 
     def run(self) -> None:
@@ -73,11 +76,15 @@ class SearchDriver:
     def _run_phase(self, activity: str, phase: Phase) -> None:
         while step := phase(self._state()):
             self.runner.seconds_after = step.seconds_after
-            self.runner.start(step.tasks)
+            runs = [task.architecture for task in step.tasks if task.prunes_to]
+            self.runner.start(step.tasks, {run.model: self._tables.prices(self.runner.study, run) for run in runs})
             if step.sample:
                 self._show_progress("timing candidates")
                 self._sample(step.sample)
             self.runner.collect(wait=not step.sample)
+            if (state := self.runner.state()).time_left > 0 and (trial := trial_tasks.next_to_time(state)):
+                self._show_progress("timing pruned networks")
+                self.runner.save(self._tables.settle(state.study, trial))
             self._show_progress(activity)
         self.runner.cancel_all()
 
@@ -86,9 +93,9 @@ class SearchDriver:
         proposals = propose(count, before, space, self.sampler)
         self.runner.save(study := add_candidates(before, proposals, space, self.meter))
         new = study.trials[len(before.trials) :]
-        for trial in (trial for trial in new if trial.state == "over_budget"):
-            name = trial_tasks.name_of(trial)
-            self.observer.notice(f"{name}, {trial.cost.latency_ms:.2f} ms, over the budget, not trained")
+        for trial in (trial for trial in new if trial.state != "pending"):
+            name, reason = trial_tasks.name_of(trial), trial.error or "over the budget"
+            self.observer.notice(f"{name}, {study.expected_ms(trial):.2f} ms, {reason}, not trained")
         fitting = sum(trial.state == "pending" for trial in new)
         self._sampling_total += time.monotonic() - start
         self._sampled += fitting
@@ -152,10 +159,14 @@ class SearchDriver:
         )
 
     def _remove_checkpoints(self, kept: Iterable[Trial]) -> None:
-        """Delete trials' checkpoints. Those of parents stay, for a search that is extended."""
+        """Delete the checkpoints of trials and pruning runs. Those of parents stay, for a search that is extended."""
+        study = self.runner.study
         numbers = {*(trial.number for trial in kept), *self.runner.state().running}
-        for file in list((self.runner.study.folder / CHECKPOINTS).glob("*")):
-            if (match := TRIAL_CHECKPOINT.fullmatch(file.name)) and int(match[1]) not in numbers:
+        needing = [trial for trial in study.trials if trial.number in numbers or trial.state == "pending"]
+        runs = {trial_tasks.pruning_run_file(study, trial.architecture).name for trial in needing if trial.prune}
+        for file in list((study.folder / CHECKPOINTS).glob("*")):
+            trial, run = TRIAL_CHECKPOINT.fullmatch(file.name), PRUNING_RUN.fullmatch(file.name)
+            if (trial and int(trial[1]) not in numbers) or (run and run[1] not in runs):
                 file.unlink()
 
     def _show_progress(self, activity: str) -> None:

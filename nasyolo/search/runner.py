@@ -3,7 +3,7 @@
 import math
 import shutil
 import time
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from nasyolo.executors import Failure, Progress
 from nasyolo.executors.base import Demand, Executor
 from nasyolo.executors.pool import POLL_SECONDS, Submission, WorkerPool
 from nasyolo.families.shape import STOCK
+from nasyolo.search.channel_tables import OVERSHOOT
 from nasyolo.search.failures import Failures
 from nasyolo.search.optuna_trials import export_to_optuna
 from nasyolo.search.task import State, Task
@@ -25,6 +26,8 @@ from nasyolo.study.records import Run
 from nasyolo.study.storage import CHECKPOINTS, Storage, open_storage
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.job import Job, JobResult
+from nasyolo.training.pruning.cost import Prices
+from nasyolo.training.pruning.trainer import Goal
 from nasyolo.utils.files import HIDDEN
 from nasyolo.utils.observer import Observer
 
@@ -98,11 +101,14 @@ class Runner:
             slowdown=self._took / self._expected,
         )
 
-    def start(self, tasks: Sequence[Task]) -> None:
+    def start(self, tasks: Sequence[Task], prices: Mapping[str, Prices] = {}) -> None:
+        """A pruning run needs the `prices` of its model."""
         self.time_model = model = replace(self.time_model, capacity=self._capacity())
         together = [*tasks, *(training.task for training in self._trainings.values())]
         for task in tasks:
             job = self._job(task, {other.architecture.imgsz for other in together})
+            if task.prunes_to:
+                job = replace(job, goal=Goal(OVERSHOOT * task.prunes_to, prices[task.architecture.model]))
             one_step = model.training_seconds(task.cost, job.architecture.recipe.batch / self.inputs.images)
             timeout = TIMEOUT_SECONDS + TIMEOUT_FACTOR * one_step
             submission = Submission(task.key, job, model.capacity.shares(len(together)), timeout)
@@ -157,14 +163,15 @@ class Runner:
         for ended, ended_run in self._failures.add(task, run):
             self.save(ended.record(self.study, ended_run))
             self._ended.add(ended.key)
-        self.observer.notice(f"{task.name}, {task.cost.latency_ms:.2f} ms, {outcome}")
+        down_to = f" down to about {task.prunes_to * task.cost.latency_ms:.2f}" if task.prunes_to else ""
+        self.observer.notice(f"{task.name}, {task.cost.latency_ms:.2f}{down_to} ms, {outcome}")
         advancing = any(other.done for other in self._trainings.values())
         self._failures.raise_if_hopeless(any_running=bool(self._trainings), any_advancing=advancing)
 
     def _describe(self, task: Task, run: Run, result: JobResult) -> str:
         text = f"{self.study.score_of(run):.1f} {self.study.metric_title}"
         text += f" after {run.epochs:g} epochs" * bool(run.epochs)
-        if task.architecture.shape != STOCK and result.loaded_share:
+        if task.architecture.unpruned().shape != STOCK and result.loaded_share:
             source = "its parent" if task.segment and task.segment.inherit else "--weights"
             text += f", with {result.loaded_share:.0%} of its parameters from {source}"
         return text + f", on {result.node}" * bool(result.node)

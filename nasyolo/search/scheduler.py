@@ -93,9 +93,10 @@ class Scheduler:
             if state.slowdown * self.times.model.training_seconds(task.cost, task.epochs_to_run) < left
         ][: max(0, state.idle_workers)]
         can_sample = prefetch.sampling_seconds + prefetch.screening_seconds < left and not state.is_exhausted
-        waiting = len(pending) - len(state.running) - len(tasks)
+        waiting = _trainings(state.study) - len(state.running) - len(tasks)
         sample = min(state.idle_workers - len(tasks), MAX_BATCH) if can_sample and waiting < MAX_WAITING else 0
-        return Step(tasks, max(0, sample), math.inf) if tasks or sample > 0 or state.running else None
+        is_timing = can_sample and trial_tasks.next_to_time(state)
+        return Step(tasks, max(0, sample), math.inf) if tasks or sample > 0 or state.running or is_timing else None
 
     def has_work_left(self, state: State) -> bool:
         study = state.study
@@ -114,7 +115,7 @@ class Scheduler:
 
     def _room(self, state: State, closing_seconds: float) -> int:
         """Return how many more candidates should be pending."""
-        room = self._prefetch(state).shortage(len(state.study.in_state("pending")))
+        room = self._prefetch(state).shortage(_trainings(state.study))
         if not state.study.scored:
             room = max(room, OPENING_TRIALS - state.study.pending_candidates)
         return max(0, min(room, self._max_new(state, closing_seconds)))
@@ -142,6 +143,11 @@ class Scheduler:
         """Return the time that the search would still need if it screened nothing more."""
         lengths = [self.times.segment_seconds(trial.cost)[2] for trial in trial_tasks.promoted(self.plan, state.study)]
         return state.slowdown * self.times.model.wall_seconds(lengths) + self._confirming_seconds(state)
+
+
+def _trainings(study: Study) -> int:
+    """Return how many workers the pending trials can keep busy. Those that wait for one pruning run keep one."""
+    return len({t.architecture.unpruned() if t.architecture.prune else t.number for t in study.in_state("pending")})
 
 
 def _priority(study: Study, trial: Trial) -> tuple[float, bool, float]:

@@ -31,6 +31,7 @@ from nasyolo.utils.hardware import choose_devices, on_threads
 from nasyolo.utils.observer import Observer
 
 PROBED_PIXELS = 500_000
+PRUNED_GROWTH = 3
 
 
 @contextmanager
@@ -91,6 +92,8 @@ def measure_speed(
     """Size the workers for at most so many trainings at once, and time one training step on them."""
     largest_batch = max(inputs.lengths.full_recipe(form.recipe).batch for form in space.stock_forms())
     gflops = max(cost.gflops for _, cost in study.baseline_costs if study.fits(cost))
+    if any(any(variant.prunes) for variant in space.variants):  # it starts from a network that is over the budget
+        gflops = PRUNED_GROWTH * max(gflops, study.reference_cost.gflops)
     demand, probed = Demand(largest_batch * gflops, trainings, workers), space.first().recipe
     batch = batch_size(inputs.lengths.full_recipe(probed), inputs.images)
     if inputs.device.type == "cpu":  # its time grows with the batch, so a few large images tell enough

@@ -22,6 +22,7 @@ class Task:
     epochs: int  # of the whole training, of which a segment is a part
     seed: int
     segment: Segment | None = None
+    prunes_to: float | None = None  # for a pruning run, the least share of the latency that its trials ask for
     record: Callable[[Study, Run], Study]  # returns the study with this task's result in it
 
     @property

@@ -34,7 +34,8 @@ class TimeModel:
     fixed_seconds: float
 
     def training_seconds(self, cost: Cost, epochs: float) -> float:
-        return self.fixed_seconds + (epochs * self.epoch_seconds + self.scoring_seconds) * cost.latency_ms
+        trained_ms = cost.unpruned_ms or cost.latency_ms  # a teacher takes about the time that pruning saves
+        return self.fixed_seconds + epochs * self.epoch_seconds * trained_ms + self.scoring_seconds * cost.latency_ms
 
     def wall_seconds(self, trainings: Sequence[float]) -> float:
         """Return the time for trainings of these lengths, spread over the workers."""

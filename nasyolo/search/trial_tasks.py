@@ -56,15 +56,28 @@ def next_tasks(plan: SearchPlan, state: State, trials: Sequence[Trial]) -> list[
         parent = _parent_checkpoint(state.study, trial.architecture)
         if parent in state.running:
             continue
-        if parent is None or parent in state.checkpoints:
+        if trial.architecture.prune:  # the driver gives it a table once the run has ended
+            if parent and parent not in state.checkpoints and parent not in parents:
+                parents[parent] = _pruning_run(plan, state.study, trial, parent)
+        elif parent is None or parent in state.checkpoints:
             tasks.append(_trial_task(plan, state, trial, parent))
+        elif trial.architecture.is_pruned:  # with a table, it needs no run
+            tasks.append(_trial_task(plan, state, trial, None))
         else:
             parents[parent] = _parent_task(plan, state.study, parent_of(state.study, trial.architecture), parent)
     return [*parents.values(), *tasks]
 
 
+def next_to_time(state: State) -> Trial | None:
+    """Return a trial whose pruning run has ended, and that has no table yet."""
+    waiting = (trial for trial in state.study.in_state("pending") if trial.architecture.prune)
+    ended = {file for file in state.checkpoints if file not in state.running}
+    return next((trial for trial in waiting if pruning_run_file(state.study, trial.architecture) in ended), None)
+
+
 def _trial_task(plan: SearchPlan, state: State, trial: Trial, parent: Path | None) -> Task:
-    rungs = Rungs() if trial.architecture.shape == STOCK else Rungs(credited=RESHAPED_CREDIT)
+    has_parents_shape = trial.architecture.shape == STOCK or trial.architecture.is_pruned
+    rungs = Rungs() if has_parents_shape else Rungs(credited=RESHAPED_CREDIT)
     checkpoint = state.study.folder / CHECKPOINTS / f"trial{trial.number}.safetensors"
     recipe, steps = _length(plan, trial.architecture)
     if trial.is_scored:
@@ -96,6 +109,17 @@ def _parent_task(plan: SearchPlan, study: Study, parent: Architecture, checkpoin
     )
 
 
+def _pruning_run(plan: SearchPlan, study: Study, trial: Trial, file: Path) -> Task:
+    unpruned = trial.architecture.unpruned()
+    waiting = [t for t in study.in_state("pending") if t.architecture.prune and t.architecture.unpruned() == unpruned]
+    return replace(
+        _parent_task(plan, study, unpruned, file),
+        name=f"pruning run: {headline(unpruned).removeprefix('stock ')}",
+        cost=trial.cost,
+        prunes_to=min(map(study.expected_ms, waiting)) / trial.cost.latency_ms,
+    )
+
+
 def _record_trial(trial: Trial, study: Study, run: Run) -> Study:
     if run.error:
         return study.with_trial(trial.number, state="failed", error=run.error)
@@ -108,7 +132,8 @@ def _record_parent(plan: SearchPlan, checkpoint: Path, study: Study, run: Run) -
     """A parent is not a trial. If it fails, the trials that wait for it fail."""
     for trial in [*study.in_state("pending"), *promoted(plan, study)] if run.error else ():
         if _parent_checkpoint(study, trial.architecture) == checkpoint:
-            study = study.with_trial(trial.number, state="failed", error=f"in its stock parent, {run.error}")
+            where = "pruning run" if trial.architecture.is_pruned else "stock parent"
+            study = study.with_trial(trial.number, state="failed", error=f"in its {where}, {run.error}")
     return study
 
 
@@ -117,8 +142,15 @@ def _length(plan: SearchPlan, architecture: Architecture) -> tuple[Recipe, int]:
     return recipe, steps_in(plan.epochs(architecture), recipe, plan.lengths.images)
 
 
+def pruning_run_file(study: Study, architecture: Architecture) -> Path:
+    digest = hashlib.sha256(architecture.unpruned().to_yaml().encode()).hexdigest()[:8]
+    return study.folder / CHECKPOINTS / f"pruning-{digest}.safetensors"
+
+
 def _parent_checkpoint(study: Study, architecture: Architecture) -> Path | None:
     """Return None if a parent's weights would not help: its blocks would disturb them, or it adds a level."""
+    if architecture.is_pruned:
+        return pruning_run_file(study, architecture)
     if not architecture.blocks_start_idle or architecture.shape.levels.low < STOCK.levels.low:
         return None
     recipe = hashlib.sha256(repr(architecture.recipe.to_dict()).encode()).hexdigest()[:8]

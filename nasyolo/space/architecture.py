@@ -1,9 +1,9 @@
 """One candidate: a model, its shape, its input size, its added blocks and its training recipe."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, Final, Literal
 
 import yaml
 
@@ -15,6 +15,9 @@ from nasyolo.space.recipe import USUAL_EPOCHS, Recipe
 from nasyolo.space.size import Size
 
 STARTS = ("identity", "published")
+FIT: Final = "fit"
+# How far to prune: down to the budget, or to this share of the unpruned latency.
+type Prune = Literal["fit"] | float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +26,7 @@ class Architecture:
     imgsz: Size
     rect: bool = False  # whether the short side must still be fitted to the data
     shape: Shape = STOCK
+    prune: Prune | None = None  # a table of channels is yet to be learnt
     attention: tuple[tuple[str, Block], ...] = ()  # in site order
     repvgg: tuple[str, ...] = ()  # in site order
     start: str = STARTS[0]
@@ -45,7 +49,15 @@ class Architecture:
 
     @property
     def is_stock(self) -> bool:
-        return self.shape == STOCK and not self.has_blocks
+        return self.has_stock_shape and not self.has_blocks
+
+    @property
+    def has_stock_shape(self) -> bool:
+        return self.shape == STOCK and not self.prune
+
+    @property
+    def is_pruned(self) -> bool:
+        return bool(self.prune or self.shape.channels)
 
     @property
     def blocks_start_idle(self) -> bool:
@@ -53,7 +65,13 @@ class Architecture:
         return self.start == STARTS[0] and not any(block.replaces for _, block in self.attention)
 
     def stock(self) -> Architecture:
-        return replace(self, shape=STOCK, attention=(), repvgg=())
+        return replace(self, shape=STOCK, prune=None, attention=(), repvgg=())
+
+    def with_channels(self, table: Mapping[str, int]) -> Architecture:
+        return replace(self, shape=replace(self.shape, channels=tuple(table.items())), prune=None)
+
+    def unpruned(self) -> Architecture:
+        return self.with_channels({})
 
     def fitted(self, aspect: float) -> Architecture:
         """Resolve `rect` for images of this width over height."""
@@ -73,18 +91,20 @@ class Architecture:
     def identity(self) -> Hashable:
         """Return a key that is equal for candidates that build the same network and train it the same way."""
         blocks = built_blocks(self.layout, self.attention)
-        return self.layout.form, self.imgsz, self.rect, blocks, self.repvgg, self.start, self.recipe
+        return self.layout.form, self.prune, self.imgsz, self.rect, blocks, self.repvgg, self.start, self.recipe
 
     def to_dict(self) -> dict[str, Any]:
         content = {
             "model": self.model,
             "imgsz": self.imgsz.width if self.imgsz.is_square else str(self.imgsz),
             "rect": self.rect,
-            **self.shape.to_dict(),
+            **{key: value for key, value in self.shape.to_dict().items() if key != "channels"},
+            "prune": self.prune,
             "attention": {site: block.to_dict() for site, block in self.attention},
             "repvgg": dict.fromkeys(self.repvgg, True),
             "start": self.start if self.start != STARTS[0] else None,
             "train": self.recipe.to_dict(),
+            "channels": dict(self.shape.channels),
         }
         return {key: value for key, value in content.items() if value}
 
@@ -98,7 +118,7 @@ class Architecture:
 
 @cache
 def _simplest_shape(model: str, shape: Shape) -> Shape:
-    for factor in FACTORS:
+    for factor in () if shape.channels else FACTORS:  # a table hides what the factors did
         simpler = replace(shape, **{factor: 1.0})  # type: ignore[arg-type]
         if layout_of(model, simpler).form == layout_of(model, shape).form:
             shape = simpler

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import product, starmap
 from typing import Any, Literal
 
 from nasyolo.families import layout_of
 from nasyolo.families.layout import Layout, sites_of, stages_of
 from nasyolo.families.shape import FACTORS, STOCK, Levels, Shape
-from nasyolo.space.architecture import Architecture
+from nasyolo.space.architecture import FIT, Architecture, Prune
 from nasyolo.space.block import Block
 from nasyolo.space.recipe import Recipe
 from nasyolo.space.size import Size
@@ -44,6 +44,8 @@ class Variant:
     rects: tuple[bool, ...]
     levels: tuple[Levels, ...]
     factors: tuple[tuple[float, ...], ...]
+    prunes: tuple[Prune | None, ...]
+    tables: tuple[tuple[tuple[str, int], ...], ...]  # of channels
     recipes: tuple[Recipe, ...]
     starts: tuple[str, ...]
     choices: tuple[SiteChoice, ...]
@@ -53,7 +55,7 @@ class Variant:
 
     @property
     def shapes(self) -> list[Shape]:
-        return [Shape(levels, *picks) for levels in self.levels for picks in product(*self.factors)]
+        return list(starmap(Shape, product(self.levels, *self.factors, self.tables)))
 
     @property
     def inputs(self) -> list[tuple[Size, bool]]:
@@ -87,16 +89,18 @@ class Variant:
         if self.combinations <= FEW_COMBINATIONS:
             return frozenset(architecture.identity for architecture in self)
         forms = frozenset(layout_of(model, shape).form for model, shape in product(self.models, self.shapes))
-        return forms, frozenset(self.inputs), frozenset(self.recipes), frozenset(self.starts), self.choices
+        trainings = frozenset(product(self.prunes, self.recipes, self.starts))
+        return forms, frozenset(self.inputs), trainings, self.choices
 
     def lean_candidates(self, size: Size) -> Iterator[Architecture]:
         """Yield the likely fastest candidates: narrow, shallow, and with blocks only where they are required."""
-        for model, levels in product(self.models, self.levels):
+        hardest = FIT if FIT in self.prunes else min(filter(None, self.prunes), default=None)
+        for model, levels, table in product(self.models, self.levels, self.tables):
             options = [c.options if all(c.options) else (None,) for c in self.choices_by_levels[levels]]
             for turn in range(max(map(len, options), default=1)):
                 blocks = (offered[turn % len(offered)] for offered in options)
-                picks = [model, size, False, *map(min, self.factors), self.recipes[0], self.starts[0], *blocks]
-                yield self._assemble(levels, picks)
+                shape = *map(min, self.factors), table, hardest
+                yield self._assemble(levels, [model, size, False, *shape, self.recipes[0], self.starts[0], *blocks])
 
     def _decisions(self, levels: Levels) -> dict[str, Sequence[Any]]:
         """Return the options of each decision that follows the choice of levels."""
@@ -105,6 +109,8 @@ class Variant:
             "imgsz": self.sizes,
             "rect": self.rects,
             **dict(zip(FACTORS, self.factors, strict=True)),
+            "channels": self.tables,
+            "prune": self.prunes,
             "train": self.recipes,
             "start": self.starts,
             **{f"{choice.kind}.{choice.name}": choice.options for choice in self.choices_by_levels[levels]},
@@ -112,7 +118,7 @@ class Variant:
 
     def _assemble(self, levels: Levels, picks: Sequence[Any]) -> Architecture:
         """Build the architecture from one option of each decision, in the order of `_decisions`."""
-        model, size, rect, width, head_width, depth, recipe, start, *site_picks = picks
+        model, size, rect, width, head_width, depth, table, prune, recipe, start, *site_picks = picks
         chosen: dict[tuple[str, str], Any] = {
             (choice.kind, site): pick
             for choice, pick in zip(self.choices_by_levels[levels], site_picks, strict=True)
@@ -122,7 +128,8 @@ class Variant:
             model=model,
             imgsz=size,
             rect=rect,
-            shape=Shape(levels, width, head_width, depth),
+            shape=Shape(levels, width, head_width, depth, table),
+            prune=prune,
             recipe=recipe,
             start=start,
             attention=tuple((site, block) for site in sites_of(levels) if (block := chosen.get(("attention", site)))),
@@ -158,7 +165,10 @@ class Space:
 
     @property
     def changes_shape(self) -> bool:
-        return any(variant.shapes != [STOCK] for variant in self.variants)
+        return any(variant.shapes != [STOCK] or any(variant.prunes) for variant in self.variants)
+
+    def prunes_in(self, variant: str | None) -> list[Prune]:
+        return [prune for known in self.variants if known.name == variant for prune in known.prunes if prune]
 
     def fitted(self, aspect: float) -> Space:
         return replace(self, variants=tuple(variant.fitted(aspect) for variant in self.variants))
@@ -214,7 +224,7 @@ class Space:
     def _least_reshaped(self, architecture: Architecture) -> Architecture:
         """Use the equal model that keeps the most pretrained weights, such as yolo11n for half of yolo11s."""
         layout = self.layouts[architecture.layout.form]
-        if layout.model == architecture.model:
+        if layout.model == architecture.model or layout.shape.channels or architecture.shape.channels:
             return architecture
         return replace(architecture, model=layout.model, shape=layout.shape)
 

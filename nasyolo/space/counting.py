@@ -41,6 +41,7 @@ def count_candidates(space: Space) -> int:
 def _count(layout: Layout, variants: list[Variant]) -> int:
     parts: list[Sequence[Iterable[Hashable]]] = [
         [variant.inputs for variant in variants],
+        [variant.prunes for variant in variants],
         [variant.recipes for variant in variants],
         [variant.starts for variant in variants],
         *([_outcomes(layout, variant, group) for variant in variants] for group in _groups(layout, variants)),

@@ -27,6 +27,8 @@ REPVGG_PLACES = {
 
 def headline(architecture: Architecture) -> str:
     name = "stock " * architecture.is_stock + architecture.layout.name
+    if prune := architecture.prune:
+        name += f" (to be pruned to {'the budget' if isinstance(prune, str) else f'{prune:.0%}'})"
     return f"{name} at {architecture.imgsz} px" + ", before `rect` is applied" * architecture.rect
 
 

@@ -17,6 +17,7 @@ from nasyolo.space.architecture import STARTS, Architecture
 from nasyolo.space.block import Block
 from nasyolo.space.choices import Space, Variant
 from nasyolo.space.counting import count_candidates
+from nasyolo.space.pruning import read_prune, read_table
 from nasyolo.space.recipe import RECIPE_OPTIONS, Recipe
 from nasyolo.space.sites import SITES, Kind, Rules, match_sites, matching_sites, require_match, site_choices, sites_at
 from nasyolo.space.size import DEFAULT_SIZE, MAX_SIDE, MIN_SIDE, STRIDE, Size
@@ -24,7 +25,8 @@ from nasyolo.utils.errors import InputError, suggest
 from nasyolo.utils.options import Flag, Number, Option
 from nasyolo.utils.yaml_nodes import YamlNode, document_of, parse_document, read_document
 
-VARIANT_KEYS = ("model", "imgsz", "rect", "levels", *FACTORS, "attention", "repvgg", "tied", "start", "train")
+SHAPE_KEYS = ("levels", *FACTORS, "prune", "channels")
+VARIANT_KEYS = ("model", "imgsz", "rect", *SHAPE_KEYS, "attention", "repvgg", "tied", "start", "train")
 TOP_KEYS = (*VARIANT_KEYS, "variants")
 FACTOR = Number(1.0, 0.05, 4)
 MAX_OPTIONS, MAX_FORMS = 1000, 12_000
@@ -135,10 +137,17 @@ def _variant(name: str | None, layers: list[Layer], place: YamlNode) -> Variant:
         rects=options("rect", Flag().read, False),
         levels=levels,
         factors=factors,
+        prunes=options("prune", read_prune, None),
+        tables=((),),
         recipes=_recipes(layers),
         starts=options("start", lambda item: item.one_of(STARTS, "start"), STARTS[0]),
         choices=tuple(choice for kind in SITES for choice in site_choices(kind, rules[kind], ties, levels)),
     )
+    if "channels" in latest:
+        layouts = [layout_of(model, shape) for model in variant.models for shape in variant.shapes]
+        variant = replace(variant, tables=options("channels", lambda item: read_table(item, layouts), ()))
+        if any(variant.tables) and any(variant.prunes):
+            latest["prune"].fail("`prune` learns a table of channels, and `channels` gives one. Keep one of the two.")
     for pattern, blocks in rules["attention"].items():
         _check_widths(pattern, blocks, variant)
     return variant

@@ -6,10 +6,10 @@ from dataclasses import astuple, dataclass
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.families.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
-from nasyolo.families.shape import STOCK
 from nasyolo.space import Architecture
 from nasyolo.space.describe import sites_in_words
 from nasyolo.study.intervals import student_t
+from nasyolo.study.records import Trial
 from nasyolo.study.study import Study
 
 MIN_DOF = 3
@@ -40,7 +40,7 @@ def effects(study: Study) -> list[Effect]:
         return []
     log_latencies = {trial.number: math.log(trial.cost.latency_ms) for trial in study.trials}
     found = []
-    for kind, features, controls in _regressions([t.architecture for t in study.trials], study.baseline.architecture):
+    for kind, features, controls in _regressions(study.trials, study.baseline.architecture):
         latency_slopes = _fit(log_latencies, features, controls)
         for name, slope in _fit(scores, features, controls).items():
             log_slope = latency_slopes.get(name)
@@ -49,8 +49,9 @@ def effects(study: Study) -> list[Effect]:
     return found
 
 
-def _regressions(archs: Sequence[Architecture], baseline: Architecture) -> list[tuple[str, Features, Features]]:
+def _regressions(trials: Sequence[Trial], baseline: Architecture) -> list[tuple[str, Features, Features]]:
     """Return each kind of effect with its features and its controls, since the sampler's choices are correlated."""
+    archs = [trial.architecture for trial in trials]
     used = [[block.name for _, block in arch.attention] for arch in archs]
     blocks: Features = {kind.title: [names.count(name) for names in used] for name, kind in BLOCKS.items()}
     blocks["RepVGG"] = [bool(arch.repvgg) for arch in archs]
@@ -61,7 +62,7 @@ def _regressions(archs: Sequence[Architecture], baseline: Architecture) -> list[
     sites: Features = {**merge_sites(attention, "", "*"), **merge_sites(repvgg, "RepVGG ", "*")}
     # Models and recipes are only controls: their trials share one parent, whose luck an interval would miss.
     parents = _one_hot([f"{arch.model} {arch.recipe}" for arch in archs], f"{baseline.model} {baseline.recipe}")
-    if all(arch.shape == STOCK for arch in archs):
+    if all(arch.has_stock_shape for arch in archs):
         stock = _one_hot([repr(arch.stock()) for arch in archs], repr(baseline.stock()))
         sizes = sorted((arch.imgsz for arch in archs if arch.imgsz != baseline.imgsz), key=lambda size: size.pixels)
         by_size: Features = {f"{size} px": [arch.imgsz == size for arch in archs] for size in dict.fromkeys(sizes)}
@@ -73,6 +74,9 @@ def _regressions(archs: Sequence[Architecture], baseline: Architecture) -> list[
         "per halved width": [-math.log2(arch.shape.width) for arch in archs],
         "per halved head": [-math.log2(arch.shape.head_width) for arch in archs],
         "per halved depth": [-math.log2(arch.shape.depth) for arch in archs],
+        "per halving by pruning": [
+            math.log2((t.cost.unpruned_ms or t.cost.latency_ms) / t.cost.latency_ms) for t in trials
+        ],
     }
     controls = shapes | parents
     return [("shape", shapes, parents | blocks), ("block", blocks, controls), ("site", sites, controls)]

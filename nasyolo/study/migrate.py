@@ -24,6 +24,11 @@ MISSING_SETTINGS: dict[str, Any] = {
 }
 
 
+def is_needed(version: int) -> bool:
+    """Format 6 lacks only fields that have defaults."""
+    return version < 6
+
+
 def upgrade_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     settings = MISSING_SETTINGS | manifest["settings"]
     settings["baseline_spread"] = settings.pop("survey_unsteadiness")

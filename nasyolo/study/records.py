@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from nasyolo.latency import Cost, Target, TypicalImage
 from nasyolo.space import Architecture
+from nasyolo.space.architecture import Prune
 from nasyolo.space.describe import describe, headline
 
 TIMING = "latency device, runtime, precision or threads"
@@ -84,6 +85,7 @@ class Trial:
     finalist: bool = False  # also true of the stock baselines in the final
     runs: tuple[Run, ...] = ()  # on fresh seeds
     tuned: bool = False  # it trains with a variant's own recipe
+    prune: Prune | None = None  # what the space asked for, if the architecture's table was learnt
 
     @property
     def is_stock(self) -> bool:

@@ -23,7 +23,7 @@ from nasyolo.study.study import Study
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import HIDDEN, atomic_write, locked, read_text, remove_temporary_files, write_text
 
-FORMAT = 6
+FORMAT = 7
 MANIFEST, JOURNAL, SPACE, CHECKPOINTS = "study.json", "trials.jsonl", "space.yaml", ".checkpoints"
 # Exists until the manifest does. It tells our first files from a user's files with the same names.
 CREATING = f"{HIDDEN}creating"
@@ -38,7 +38,7 @@ def load_study(folder: Path, *, with_trials: bool = True) -> Study:
         if (version := manifest["format"]) > FORMAT:
             raise InputError(f"{folder} has study format {version}, but this nasyolo reads {FORMAT}. Upgrade it.")
         read_changes = _read_journal
-        if version < FORMAT:
+        if migrate.is_needed(version):
             manifest, read_changes = migrate.upgrade_manifest(manifest), migrate.read_changes
         return _decode(folder, manifest, read_changes(folder) if with_trials else None)
     except (ValueError, LookupError, TypeError, FileNotFoundError, sqlite3.DatabaseError) as error:

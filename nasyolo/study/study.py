@@ -10,6 +10,7 @@ from typing import Any
 from nasyolo.inference.metrics import every_score, title
 from nasyolo.latency import Cost
 from nasyolo.space import Architecture
+from nasyolo.space.architecture import FIT, Prune
 from nasyolo.study.confirmation import Confirmation
 from nasyolo.study.records import Finals, Run, Settings, Trial, UserModel
 from nasyolo.study.rows import Row, gather_rows
@@ -26,7 +27,21 @@ STANDINGS = {
 
 STATUSES = {"running": "is still running", "interrupted": "was stopped before its end"}
 
+# What `prune: fit` keeps of a network that fits the budget as it is.
+FITTING_SHARE = 0.8
+
 BaselineCosts = Sequence[tuple[Architecture, Cost]]
+
+
+def prune_limit_ms(prune: Prune, unpruned_ms: float, budget_ms: float) -> float:
+    if prune == FIT:
+        return budget_ms if unpruned_ms > budget_ms else FITTING_SHARE * unpruned_ms
+    return prune * unpruned_ms
+
+
+def _count_candidates(trials: Sequence[Trial]) -> int:
+    """Stock models do not count, and the branches of one pruning run count once."""
+    return len({t.architecture.unpruned() if t.prune else t.number for t in trials if not t.architecture.is_stock})
 
 
 @dataclass(frozen=True)
@@ -60,7 +75,8 @@ class Study:
     @property
     def costs(self) -> BaselineCosts:
         """Every architecture that has been timed, with its cost."""
-        return [*self.baseline_costs, *((trial.architecture, trial.cost) for trial in self.trials)]
+        timed = ((t.architecture.unpruned() if t.architecture.prune else t.architecture, t.cost) for t in self.trials)
+        return [*self.baseline_costs, *timed]
 
     @property
     def budget_ms(self) -> float:
@@ -95,12 +111,20 @@ class Study:
 
     @property
     def pending_candidates(self) -> int:
-        return sum(not trial.architecture.is_stock for trial in self.in_state("pending"))
+        return _count_candidates(self.in_state("pending"))
 
     @cached_property
     def candidates(self) -> int:
         """The number of trials that count towards `--trials`."""
-        return sum(trial.state != "over_budget" and not trial.architecture.is_stock for trial in self.trials)
+        return _count_candidates([trial for trial in self.trials if trial.state != "over_budget"])
+
+    def limit_ms(self, prune: Prune, unpruned_ms: float) -> float:
+        return prune_limit_ms(prune, unpruned_ms, self.budget_ms)
+
+    def expected_ms(self, trial: Trial) -> float:
+        """Return the trial's latency, or the limit that it is yet to be pruned to."""
+        prune, ms = trial.architecture.prune, trial.cost.latency_ms
+        return self.limit_ms(prune, ms) if prune else ms
 
     def fits(self, cost: Cost) -> bool:
         return cost.latency_ms <= self.budget_ms

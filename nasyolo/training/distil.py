@@ -8,12 +8,14 @@ import hashlib
 import math
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
 from nasyolo.blocks.layers import folded
+from nasyolo.families.detector import Detector
 from nasyolo.models.folder import TrainedModel
 from nasyolo.space import Architecture
 from nasyolo.space.size import STRIDE, Size
@@ -24,12 +26,12 @@ from nasyolo.utils.hardware import move_model
 GAIN = 4.0
 RIDGE = 0.01
 MAX_UPSCALE = 2
-PARENT = "parent"
+PARENT, NO_TEACHER = "parent", "none"
 
 
 def find_teacher(word: str | None, student: Architecture) -> TrainedModel | Architecture | None:
     """Return the teacher that `--teacher` names. An Architecture is a teacher that must be trained first."""
-    if word is None or word.lower() == "none":
+    if word is None or word.lower() == NO_TEACHER:
         return None
     if word.lower() == PARENT:
         return student.stock()
@@ -46,6 +48,8 @@ def teacher_identity(teacher: TrainedModel | Architecture | None) -> str | None:
 
 
 class Teacher:
+    is_capturable = False  # its solver waits for the device
+
     def __init__(self, model: TrainedModel, size: Size, device: torch.device) -> None:
         self.network = move_model(folded(model.network), device)
         # Resize the student's images, so that the teacher sees objects at the scale that it was trained at.
@@ -53,8 +57,28 @@ class Teacher:
         self.size = [STRIDE * max(1, round(side * scale / STRIDE)) for side in size]
 
     @torch.no_grad()
-    def features(self, images: Tensor) -> dict[int, Tensor]:
+    def __call__(self, images: Tensor) -> Any:
         return self.network.features(interpolate(images, self.size, mode="bilinear"))
+
+    def add_loss(self, loss: Tensor, features: Mapping[int, Tensor], maps: list[Tensor], lesson: Any) -> Tensor:
+        """Add to the detection loss, given the student's features and maps, and what calling the teacher gave."""
+        return with_distillation(loss, features, lesson)
+
+
+class SelfTeacher(Teacher):
+    """A pruned network's earlier self. It has the same cells and classes, so its predictions are soft labels."""
+
+    is_capturable = True
+
+    def __init__(self, network: Detector, device: torch.device) -> None:
+        self.network = move_model(folded(network), device)
+
+    @torch.no_grad()
+    def __call__(self, images: Tensor) -> Any:
+        return self.network.maps(images)
+
+    def add_loss(self, loss: Tensor, features: Mapping[int, Tensor], maps: list[Tensor], lesson: Any) -> Tensor:
+        return loss + self.network.imitation_loss(maps, lesson)
 
 
 def with_distillation(loss: Tensor, student: Mapping[int, Tensor], teacher: Mapping[int, Tensor]) -> Tensor:

@@ -4,9 +4,10 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch.optim.swa_utils import update_bn
@@ -21,6 +22,7 @@ from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
 from nasyolo.space import Architecture
 from nasyolo.training.distil import Teacher
 from nasyolo.training.length import batch_size, steps_in
+from nasyolo.training.pruning.trainer import Goal, PruningTrainer, nearest_snapshot, ready_to_prune
 from nasyolo.training.ranks import Rank
 from nasyolo.training.resume import ResumeCheckpoint
 from nasyolo.training.schedule import Cosine, Schedule, Segment
@@ -47,6 +49,8 @@ class Job:
     device: torch.device
     segment: Segment | None = None  # a part of the training, in place of the whole
     teacher: TrainedModel | None = None
+    distils: bool = True  # whether a network that is pruned without a `teacher` learns from its unpruned self
+    goal: Goal | None = None  # makes it a pruning run, of an unpruned architecture
     checkpoint: ResumeCheckpoint | None = None
     rank: Rank = Rank(0, 1)
     precision: str = "fp32"  # for scoring
@@ -62,6 +66,10 @@ class Job:
 
     def epochs_in(self, steps: int) -> int:
         return steps * self.epochs // self.whole_steps
+
+    @property
+    def prunes(self) -> bool:
+        return bool(self.goal or self.architecture.shape.channels)
 
     @property
     def schedule(self) -> Schedule:
@@ -85,6 +93,11 @@ def starting_network(job: Job) -> Detector:
     segment, classes = job.segment, job.data.classes
     examples = partial(_draw_examples, job)
     torch.manual_seed(job.seed)
+    if job.prunes and segment and (file := segment.resume or segment.inherit):
+        return nearest_snapshot(load_tensors(file), job.architecture, len(classes))
+    if job.prunes:
+        unpruned = replace(job, architecture=job.architecture.unpruned(), goal=None)
+        return ready_to_prune(starting_network(unpruned), job.architecture)
     if segment and segment.resume:
         return restore(job.architecture, len(classes), load_tensors(segment.resume))
     if segment and segment.inherit:
@@ -107,15 +120,12 @@ def fit(job: Job, on_progress: OnProgress | None = None) -> Detector:
 
 def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = None) -> Detector:
     recipe, images, schedule = job.architecture.recipe, job.data.train.held_on(job.device), job.schedule
-    teacher = Teacher(job.teacher, job.architecture.imgsz, job.device) if job.teacher else None
     size, rank = batch_size(recipe, len(images)), job.rank
-    trainer = Trainer(
-        network, schedule, job.device, pretrained=job.weights is not None, teacher=teacher, share=rank.share_of(size)
-    )
     # Every candidate sees the same batches, and a later segment does not repeat those of an earlier one.
     batches = Batches(
         images, recipe, size, (job.seed, schedule.first), job.device, rank.part_of(size), job.data.classes
     )
+    trainer = _trainer(network, job, rank.share_of(size))
     if job.checkpoint:
         job.checkpoint.restore(trainer, batches)
     losses, epoch_losses, reported, phase = [], list[float](), time.monotonic(), None
@@ -124,7 +134,7 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
         now = taken * job.epochs * 10 // job.whole_steps / 10, schedule.mixing(taken)
         if now != phase:
             phase = now
-            network.enter_phase(now[0], mixing=now[1])
+            trainer.enter_phase(now[0], mixing=now[1])
         losses.append(trainer.step(*batches.draw(mixing=now[1])))
         ends_epoch = job.epochs_in(trainer.taken) > job.epochs_in(taken)
         checkpoint = job.checkpoint if rank.number == 0 and ends_epoch else None
@@ -138,14 +148,27 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
             epoch_losses += [loss] * len(losses) if job.checkpoint else []
             losses, reported = [], time.monotonic()
         if job.segment and job.segment.save and trainer.taken == job.segment.fork:
-            save_tensors(trainer.weights(), job.segment.save)
+            save_tensors(trainer.result(), job.segment.save)
         if checkpoint:
             checkpoint.losses.append((trainer.taken, statistics.fmean(epoch_losses)))
             checkpoint.save(trainer, batches)
             epoch_losses = []
-    network.enter_phase(math.inf, mixing=False)
+    trainer.enter_phase(math.inf, mixing=False)
     network = trainer.finish()
     return recalibrate(network, job, on_progress) if job.segment else network
+
+
+def _trainer(network: Detector, job: Job, share: float) -> Trainer:
+    teacher = Teacher(job.teacher, job.architecture.imgsz, job.device) if job.teacher else None
+    options: dict[str, Any] = {"pretrained": job.weights is not None, "teacher": teacher, "share": share}
+    if not job.prunes:
+        return Trainer(network, job.schedule, job.device, **options)
+    trainer = PruningTrainer(
+        job.architecture, job.goal, network, job.schedule, job.device, distils=job.distils, **options
+    )
+    if job.segment and (file := job.segment.resume or job.segment.inherit):
+        trainer.inherit(load_tensors(file))
+    return trainer
 
 
 def recalibrate(network: Detector, job: Job, on_progress: OnProgress | None = None) -> Detector:

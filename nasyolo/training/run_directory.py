@@ -79,7 +79,7 @@ class RunDirectory:
 
     @property
     def _checkpoints(self) -> list[Path]:
-        return [file for role in ("model", "teacher") if (file := self.checkpoint(role).file).exists()]
+        return [file for role in ("model", "teacher", "table") if (file := self.checkpoint(role).file).exists()]
 
     @property
     def _is_foreign(self) -> bool:

@@ -11,6 +11,13 @@ FINAL_RATE = 0.02
 RESTART_STEPS = 5
 # The weight average looks back over this share of the steps taken so far; further in a segment, whose decay is short.
 AVERAGE_SPAN, LATER_AVERAGE_SPAN = 0.04, 0.3
+# Pruning starts and ends at these shares of a whole training. Before it the network adapts, and after it recovers.
+PRUNING_SHARES = 0.25, 0.6
+
+
+def _pruning_steps(whole: int) -> range:
+    first, last = (round(share * whole) for share in PRUNING_SHARES)
+    return range(first, max(first + 1, last))
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,10 @@ class Cosine:
     @property
     def average_span(self) -> float | None:
         return AVERAGE_SPAN if self.recipe.ema else None
+
+    @property
+    def pruning(self) -> range:
+        return _pruning_steps(self.last)
 
     def rate(self, taken: int) -> float:
         rising = min(1.0, (taken + 1) / max(1.0, self.recipe.warmup * self.last))
@@ -50,6 +61,13 @@ class Segment:
     def average_span(self) -> float:
         """EMA is always on, because at a constant rate the last weights alone score lower and vary more."""
         return LATER_AVERAGE_SPAN if self.first else AVERAGE_SPAN
+
+    @property
+    def pruning(self) -> range:
+        """An inherited network is pruned almost far enough, and loses the rest in the first half up to the fork."""
+        if self.inherit or self.resume:
+            return range(self.first, self.first + max(1, (self.fork - self.first) // 2))
+        return _pruning_steps(self.whole)
 
     def rate(self, taken: int) -> float:
         warmup = RESTART_STEPS if self.first else max(1.0, self.recipe.warmup * self.whole)

@@ -1,13 +1,14 @@
 """Takes optimisation steps, and keeps the learning rate and the weight average up to date."""
 
 import warnings
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.distributed import get_world_size
 
 from nasyolo.families.detector import Detector, Targets
-from nasyolo.training.distil import Teacher, with_distillation
+from nasyolo.training.distil import Teacher
 from nasyolo.training.graphed import MIN_BOXES, Gradients, Graphed
 from nasyolo.training.schedule import Schedule
 from nasyolo.utils.errors import RunError
@@ -32,9 +33,10 @@ class Losses(nn.Module):
         # A CUDA graph must cast the weights again in each replay, so autocast must not cache them.
         with torch.autocast(images.device.type, self.dtype, enabled=self.dtype != torch.float32, cache_enabled=False):
             features = self.network.features(images)
-            maps, teacher_features = self.network.head(features), self.teacher and self.teacher.features(images)
+            maps, lesson = self.network.head(features), self.teacher and self.teacher(images)
         loss = self.network.loss(maps, targets)
-        return with_distillation(loss, features, teacher_features) if teacher_features else loss, loss.detach()
+        whole = self.teacher.add_loss(loss, features, maps, lesson) if self.teacher else loss
+        return whole, loss.detach()
 
 
 class Trainer:
@@ -49,15 +51,20 @@ class Trainer:
         share: float = 1,
     ) -> None:
         """`share` is this process's part of each batch. If it is under 1, a process group trains on the rest."""
-        recipe, steps = schedule.recipe, schedule.last - schedule.first
-        self.network = move_model(network, device).train()
         self.schedule, self.device, self.taken = schedule, device, schedule.first
+        self.teacher, self._share, self._phase = teacher, share, (0.0, False)
         self.dtype = training_dtype(device)
         self.scaler = torch.amp.GradScaler(device.type, FIRST_SCALE, enabled=self.dtype == torch.float16)
-        self.rate, decay = recipe.rates(pretrained)
+        self.rate, self._decay = schedule.recipe.rates(pretrained)
+        self._attach(network)
+
+    def _attach(self, network: Detector) -> None:
+        schedule, device, teacher, share = self.schedule, self.device, self.teacher, self._share
+        recipe, steps = schedule.recipe, schedule.last - schedule.first
+        self.network = move_model(network, device).train()
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         groups = [
-            {"params": [p for p in self.parameters if p.ndim > 1], "weight_decay": decay},
+            {"params": [p for p in self.parameters if p.ndim > 1], "weight_decay": self._decay},
             {"params": [p for p in self.parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self.optimizer = (
@@ -80,7 +87,7 @@ class Trainer:
             warnings.filterwarnings("ignore", "Grad strides do not match")
             # A block may leave parameters unused for a while, as Triplet does in its warm-up.
             self._losses = nn.parallel.DistributedDataParallel(self._losses, find_unused_parameters=True)
-        elif device.type == "cuda" and not teacher:  # distillation's solver waits for the device
+        elif device.type == "cuda" and (not teacher or teacher.is_capturable):
             self._gradients = Graphed(self._backward, lambda: network.phase, device)
         self.unfuse = lambda: None
         if device.type == "cpu" and torch.get_num_threads() <= MAX_FUSED_THREADS:
@@ -148,22 +155,48 @@ class Trainer:
                 case "scaler", name:
                     scaler[name] = value.item()
                 case "optimizer", index, name:
-                    parameter = self.parameters[int(index)]
-                    # Fused optimisers need each moment in the memory layout of its parameter.
-                    moment = value.to(self.device) if name == "step" else torch.empty_like(parameter).copy_(value)
-                    self.optimizer.state[parameter][name] = moment
+                    self._set_moment(self.parameters[int(index)], name, value)
         if scaler:
             self.scaler.load_state_dict(scaler)
+
+    def _set_moment(self, parameter: Tensor, kind: str, value: Tensor) -> None:
+        # Fused optimisers need each moment in the memory layout of its parameter.
+        moment = value.to(self.device) if kind == "step" else torch.empty_like(parameter).copy_(value)
+        self.optimizer.state[parameter][kind] = moment
 
     def _weight_state(self) -> dict[str, Tensor]:
         average = {f"average.{i}": tensor for i, tensor in enumerate(self._average) if self._average is not self._live}
         return {f"network.{name}": tensor for name, tensor in self.network.state_dict().items()} | average
 
+    def result(self) -> dict[str, Tensor]:
+        """Return what a later segment starts from."""
+        return self.weights()
+
+    def enter_phase(self, epoch: float, *, mixing: bool) -> None:
+        self._phase = epoch, mixing
+        self.network.enter_phase(epoch, mixing=mixing)
+
+    def change_network(self, network: Detector, cut: Callable[[str, Tensor], Tensor] = lambda _, same: same) -> None:
+        """Go on with this network and the present teacher. `cut` fits the moments and the average to it."""
+        averages = self.weights()
+        moments = {name: self.optimizer.state.get(parameter, {}) for name, parameter in self.network.named_parameters()}
+        self._release()
+        self._attach(network)
+        self.enter_phase(self._phase[0], mixing=self._phase[1])
+        for name, average in self.weights().items() if self.schedule.average_span else ():
+            average.copy_(cut(name, averages[name]))
+        for name, parameter in network.named_parameters():
+            for kind, moment in moments[name].items():
+                self._set_moment(parameter, kind, cut(name, moment))
+
     def finish(self) -> Detector:
         """Return the network with the averaged weights, ready for inference."""
         self.network.load_state_dict(self.weights())
+        self._release()
+        return self.network.eval()
+
+    def _release(self) -> None:
         self.optimizer.zero_grad()
-        del self._gradients  # breaks a reference cycle that would keep the GPU's memory in use
+        del self._gradients, self._losses  # breaks a reference cycle that would keep the GPU's memory in use
         torch.cuda.empty_cache()  # gives the CUDA graph's memory back to other workers
         self.unfuse()
-        return self.network.eval()

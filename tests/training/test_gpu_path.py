@@ -165,7 +165,7 @@ def test_a_gpus_own_steps_run_on_the_meta_device(shapes, monkeypatch, model):
     forward, network = torch_model.torch_forward(folded(build(spec, 3)), meta, "fp16"), build(spec, 3).to(meta)
     with HostTensors() as host:
         features = network.features(pixels)
-        with_distillation(network.loss(network.head(features), targets), features, teacher.features(pixels)).backward()
+        with_distillation(network.loss(network.head(features), targets), features, teacher(pixels)).backward()
         output = forward(pixels)
     assert not host.found
     assert (output.shape, output.dtype) == ((4, 7, 84), torch.float32)

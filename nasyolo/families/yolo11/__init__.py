@@ -68,6 +68,7 @@ MODELS = {
         postprocess="nasyolo.families.nms:non_max_suppression",
         weights_url=f"https://github.com/ultralytics/assets/releases/download/v8.3.0/{name}.pt",
         layer_kind="yolo11",
+        ultralytics_graph="nasyolo.families.yolo11.upstream:as_exported",
         channel_groups=partial(channel_groups, scale),
     )
     for name, scale in SCALES.items()

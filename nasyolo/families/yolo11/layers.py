@@ -1,8 +1,12 @@
 """The parts of YOLO11, with the attribute names of Ultralytics' checkpoints and a width for every group."""
 
+import copy
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
+from nasyolo.blocks.layers import folded
 from nasyolo.families.layers import Bottleneck, Conv, named_sequence
 from nasyolo.families.layout import Layout
 
@@ -16,20 +20,50 @@ def _bottleneck(layout: Layout, middle: str, main: str) -> Bottleneck:
     return Bottleneck(cv1=Conv(layout, main, middle, 3), cv2=Conv(layout, middle, main, 3), shortcut=True)
 
 
+def _concatenated(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+
+
 class C3k(nn.Module):
     def __init__(self, layout: Layout, inputs: str, name: str) -> None:
         super().__init__()
         main, skip = f"{name}.main", f"{name}.skip"
-        self.cv1, self.cv2 = Conv(layout, inputs, main), Conv(layout, inputs, skip)
+        self.cv1, self.cv2 = Conv(layout, inputs, main), Conv(layout, inputs, skip) if layout.groups[skip] else None
         self.cv3 = Conv(layout, [main, skip], name)
         _skip_draws(20 * layout.groups[main] ** 2)
         self.m = nn.Sequential(*(_bottleneck(layout, *groups) for groups in layout.bottlenecks(name)))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.cv3(torch.cat((self.m(self.cv1(x)), self.cv2(x)), 1))
+        main = self.m(self.cv1(x))
+        return self.cv3(torch.cat((main, self.cv2(x)), 1) if self.cv2 else main)
 
 
-class C3k2(nn.Module):
+class Halved(nn.Module):
+    """A part whose first conv gives two halves: one that skips its units, and one that enters them."""
+
+    cv1: Any
+    m: Any
+    halves: tuple[int, int]
+
+    def split(self, x: Tensor) -> list[Tensor]:
+        """Return both halves, or one tensor if there is nothing to keep apart."""
+        if isinstance(self.cv1, nn.ModuleList):
+            return [half(x) for half in self.cv1]
+        return list(self.cv1(x).split(self.halves, 1)) if self.halves[0] and self.m else [self.cv1(x)]
+
+    def fold(self) -> None:
+        """Give each half a conv of its own. A runtime must leave its fast memory layout to split a tensor."""
+        if isinstance(self.cv1, nn.ModuleList) or not (self.halves[0] and self.m):
+            return
+        whole, self.cv1 = folded(self.cv1), nn.ModuleList()
+        for rows in (slice(self.halves[0]), slice(self.halves[0], None)):
+            half = copy.deepcopy(whole)
+            half.conv.weight.data, half.conv.bias.data = half.conv.weight[rows].clone(), half.conv.bias[rows].clone()
+            half.conv.out_channels = len(half.conv.bias)
+            self.cv1.append(half)
+
+
+class C3k2(Halved):
     """Splits its input in two, runs one half through a chain of units, and concatenates all that they output."""
 
     def __init__(self, layout: Layout, name: str) -> None:
@@ -46,12 +80,10 @@ class C3k2(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.cv1(x)
-        # `chunk` exports to the same ONNX nodes as Ultralytics' layer, and `split` does not.
-        outputs = list(x.chunk(2, 1) if self.halves[0] == self.halves[1] else x.split(self.halves, 1))
+        outputs = self.split(x)
         for unit in self.m:
             outputs.append(unit(outputs[-1]))
-        return self.cv2(torch.cat(outputs, 1))
+        return self.cv2(_concatenated(outputs))
 
 
 class Attention(nn.Module):
@@ -74,12 +106,14 @@ class Attention(nn.Module):
 
 
 def _psa_block(layout: Layout, main: str, name: str) -> nn.Module:
-    attention, middle = Attention(layout, main, name), f"{name}.middle"
-    convs = {"0": Conv(layout, main, middle), "1": Conv(layout, middle, main, act=False)}
-    return named_sequence(attn=attention, ffn=Bottleneck(**convs, shortcut=True))
+    layers: dict[str, nn.Module] = {"attn": Attention(layout, main, name)} if layout.groups[f"{name}.value"] else {}
+    if layout.groups[middle := f"{name}.middle"]:
+        convs = {"0": Conv(layout, main, middle), "1": Conv(layout, middle, main, act=False)}
+        layers["ffn"] = Bottleneck(**convs, shortcut=True)
+    return named_sequence(**layers)
 
 
-class C2PSA(nn.Module):
+class C2PSA(Halved):
     def __init__(self, layout: Layout, name: str) -> None:
         super().__init__()
         skip, main = f"{name}.skip", f"{name}.main"
@@ -88,5 +122,5 @@ class C2PSA(nn.Module):
         self.m = nn.Sequential(*(_psa_block(layout, main, unit) for unit in layout.repeats(name)))
 
     def forward(self, x: Tensor) -> Tensor:
-        skip, main = self.cv1(x).split(self.halves, 1)
-        return self.cv2(torch.cat((skip, self.m(main)), 1))
+        *skip, main = self.split(x)
+        return self.cv2(_concatenated([*skip, self.m(main)]))

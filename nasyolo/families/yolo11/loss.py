@@ -37,6 +37,16 @@ def detection_loss(
     return total / quality.sum().clamp(min=1) * len(logits)
 
 
+def imitation_loss(sides: Tensor, logits: Tensor, teacher_sides: Tensor, teacher_logits: Tensor) -> Tensor:
+    """Return the class loss on the teacher's scores, and the box loss on its distributions where it is confident."""
+    scores = teacher_logits.sigmoid()
+    confidence, bins = scores.amax(2), teacher_sides.unflatten(2, (4, BINS)).softmax(3)
+    class_loss = binary_cross_entropy_with_logits(logits, scores, reduction="sum")
+    dfl_loss = -(bins * sides.unflatten(2, (4, BINS)).log_softmax(3)).sum(3).mean(2)
+    total = CLASS_GAIN * class_loss + DFL_GAIN * (dfl_loss * confidence).sum()
+    return total / confidence.sum().clamp(min=1) * len(logits)
+
+
 def _boxes(sides: Tensor, centres: Tensor) -> Tensor:
     distances = sides.unflatten(-1, (4, BINS)).softmax(-1) @ torch.arange(BINS, device=sides.device, dtype=sides.dtype)
     return torch.cat((centres - distances[..., :2], centres + distances[..., 2:]), -1)

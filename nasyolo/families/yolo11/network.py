@@ -13,7 +13,7 @@ from nasyolo.families.layout import Layout, stages_of
 from nasyolo.families.shape import HIGHEST
 from nasyolo.families.yolo11 import PSA
 from nasyolo.families.yolo11.layers import C2PSA, C3k2
-from nasyolo.families.yolo11.loss import BINS, detection_loss
+from nasyolo.families.yolo11.loss import BINS, detection_loss, imitation_loss
 
 
 class Yolo11(Detector):
@@ -35,6 +35,7 @@ class Yolo11(Detector):
     }
     sums_loss = True
     class_predictor = "class_branches.{}.2"
+    bins_to_box: Tensor
 
     def __init__(self, layout: Layout, classes: int) -> None:
         super().__init__(layout, classes)
@@ -59,9 +60,12 @@ class Yolo11(Detector):
             self.pool = sppf  # under another name, so that it does not load P5's weights
         self.box_branches = self.per_level(partial(branch, "reg", partial(Conv, layout, kernel=3), 4 * BINS))
         self.class_branches = self.per_level(partial(branch, "cls", separable, classes))
-        # Each side of a box is a distribution over bins; this fixed conv takes its mean.
+        # Each side of a box is a distribution over bins. Checkpoints hold this fixed conv, which takes its mean.
         self.bins = nn.Conv2d(BINS, 1, 1, bias=False).requires_grad_(False)
         self.bins.weight.data = torch.arange(BINS, dtype=torch.float32).view(1, BINS, 1, 1)
+        # One product takes the means of left, top, right and bottom, and turns them into a centre and a size.
+        to_box = torch.tensor([[-0.5, 0, 1, 0], [0, -0.5, 0, 1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]])
+        self.register_buffer("bins_to_box", torch.kron(to_box, self.bins.weight.view(BINS, 1)), persistent=False)
 
     def backbone(self, images: Tensor) -> dict[int, Tensor]:
         last = self.levels.high
@@ -79,19 +83,26 @@ class Yolo11(Detector):
         return boxes + scores
 
     def decode(self, maps: list[Tensor]) -> Tensor:
-        flat, levels = [level.flatten(2) for level in maps], len(self.strides)
-        sides, logits = torch.cat(flat[:levels], 2), torch.cat(flat[levels:], 2)
+        levels = len(self.strides)
+        # Runtimes are several times faster at a softmax over the last axis.
+        sides = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps[:levels]], 1)
+        logits = torch.cat([level.flatten(2) for level in maps[levels:]], 2)
         corners, strides = (tensor.T.to(sides.dtype) for tensor in self.cells(maps[:levels]))
-        distances = self.bins(sides.view(sides.shape[0], 4, BINS, -1).transpose(1, 2).softmax(1))[:, 0]
-        before, after = distances[:, :2], distances[:, 2:]
-        boxes = torch.cat((corners + 0.5 + (after - before) / 2, before + after), 1) * strides
+        chances = sides.unflatten(2, (4, BINS)).softmax(3).flatten(2)
+        offsets = (chances @ self.bins_to_box).transpose(1, 2)
+        boxes = (offsets + torch.cat((corners + 0.5, torch.zeros_like(corners)))) * strides
         return torch.cat((boxes, logits.sigmoid()), 1)
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
+        corners, strides = self.cells(maps[: len(self.strides)])
+        return detection_loss(*self._by_cell(maps), corners + 0.5, strides, self.strides[:2][-1], targets)
+
+    def imitation_loss(self, maps: list[Tensor], teacher_maps: list[Tensor]) -> Tensor:
+        return imitation_loss(*self._by_cell(maps), *self._by_cell(teacher_maps))
+
+    def _by_cell(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
         rows, levels = [level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], len(self.strides)
-        sides, logits = torch.cat(rows[:levels], 1).float(), torch.cat(rows[levels:], 1).float()
-        corners, strides = self.cells(maps[:levels])
-        return detection_loss(sides, logits, corners + 0.5, strides, self.strides[:2][-1], targets)
+        return torch.cat(rows[:levels], 1).float(), torch.cat(rows[levels:], 1).float()
 
     @torch.no_grad()
     def set_priors(self, height: int, width: int) -> None:

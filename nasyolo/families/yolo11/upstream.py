@@ -18,6 +18,7 @@ with (
         os.environ, YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=_settings
     ),
 ):
+    from ultralytics.nn.tasks import DetectionModel
     from ultralytics.utils.loss import DFLoss
     from ultralytics.utils.metrics import bbox_iou
 
@@ -25,4 +26,13 @@ torch.save, Image.open = _unpatched
 torch.set_num_threads(_threads[0])
 cv2.setNumThreads(_threads[1])
 
-__all__ = ["DFLoss", "bbox_iou"]
+__all__ = ["DFLoss", "as_exported", "bbox_iou"]
+
+
+def as_exported(model: str, classes: int) -> torch.nn.Module:
+    """Return Ultralytics' own untrained network, set up as its exporter does for ONNX."""
+    network = DetectionModel(f"{model}.yaml", nc=classes, verbose=False).eval().fuse(verbose=False)
+    for module in network.modules():
+        module.forward = getattr(module, "forward_split", module.forward)
+    network.model[-1].export, network.model[-1].format = True, "onnx"
+    return network.requires_grad_(False)

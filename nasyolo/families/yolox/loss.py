@@ -39,3 +39,12 @@ def detection_loss(
     counted = (is_object > 0) | ~in_ignored_region((corners + 0.5) * strides, targets)
     objectness = cross_entropy(raw[..., 4], is_object, reduction="none") * counted
     return ((losses * positive).sum() + objectness.sum()) / positive.sum().clamp(min=1)
+
+
+def imitation_loss(raw: Tensor, teacher: Tensor) -> Tensor:
+    """Return the objectness loss on the teacher's scores, and the class and box losses where it sees an object."""
+    is_object = teacher[..., 4].sigmoid()
+    classes = cross_entropy(raw[..., 5:], teacher[..., 5:].sigmoid(), reduction="none").sum(2)
+    losses = classes + (raw[..., :4] - teacher[..., :4]).abs().sum(2)
+    objectness = cross_entropy(raw[..., 4], is_object, reduction="sum")
+    return ((losses * is_object).sum() + objectness) / is_object.sum().clamp(min=1)

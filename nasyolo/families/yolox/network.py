@@ -13,7 +13,7 @@ from nasyolo.families.layers import Bottleneck, Conv, Groups, Predictor, Pyramid
 from nasyolo.families.layout import Layout, stages_of
 from nasyolo.families.shape import HIGHEST
 from nasyolo.families.yolox import SCALES
-from nasyolo.families.yolox.loss import detection_loss
+from nasyolo.families.yolox.loss import detection_loss, imitation_loss
 
 HEAD_MODULES = ("stems", "cls_convs", "reg_convs", "cls_preds", "reg_preds", "obj_preds")
 PRIOR = 0.01
@@ -24,6 +24,10 @@ def conv3x3(layout: Layout, inputs: Groups, outputs: str, stride: int = 1) -> nn
     if not SCALES[layout.model].depthwise:
         return Conv(layout, inputs, outputs, 3, stride)
     return named_sequence(dconv=Conv(layout, inputs, inputs, 3, stride), pconv=Conv(layout, inputs, outputs))
+
+
+def _by_cell(maps: list[Tensor]) -> Tensor:
+    return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], 1).float()
 
 
 class Focus(nn.Module):
@@ -58,14 +62,16 @@ class CSPLayer(nn.Module):
         super().__init__()
         main, skip, bottlenecks = f"{name}.main", f"{name}.skip", list(layout.bottlenecks(name))
         chain = [main, *(output for _, output in bottlenecks)]
-        self.conv1, self.conv2 = Conv(layout, layout.inputs[name], main), Conv(layout, layout.inputs[name], skip)
+        self.conv1 = Conv(layout, layout.inputs[name], main)
+        self.conv2 = Conv(layout, layout.inputs[name], skip) if layout.groups[skip] else None
         self.conv3, self.m = Conv(layout, [chain[-1], skip], name), nn.Sequential()
         for inputs, (middle, output) in zip(chain, bottlenecks, strict=False):
             conv1, conv2 = Conv(layout, inputs, middle), conv3x3(layout, middle, output)
             self.m.append(Bottleneck(conv1=conv1, conv2=conv2, shortcut=inputs == output))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.conv3(torch.cat((self.m(self.conv1(x)), self.conv2(x)), 1))
+        main = self.m(self.conv1(x))
+        return self.conv3(torch.cat((main, self.conv2(x)), 1) if self.conv2 else main)
 
 
 class Yolox(Detector):
@@ -144,9 +150,11 @@ class Yolox(Detector):
         return torch.cat((boxes, raw[:, 4:5].sigmoid() * raw[:, 5:].sigmoid()), 1)
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
-        raw = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], 1).float()
         grids = [(stride, *level.shape[2:]) for stride, level in zip(self.strides, maps, strict=True)]
-        return detection_loss(raw, *self.cells(maps), grids, targets, with_l1=not self.mixing)
+        return detection_loss(_by_cell(maps), *self.cells(maps), grids, targets, with_l1=not self.mixing)
+
+    def imitation_loss(self, maps: list[Tensor], teacher_maps: list[Tensor]) -> Tensor:
+        return imitation_loss(_by_cell(maps), _by_cell(teacher_maps))
 
     @torch.no_grad()
     def set_priors(self, height: int, width: int) -> None:

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from nasyolo.report.columns import sort_value, text_rows
 from nasyolo.report.findings import method, next_command, overview, warnings
+from nasyolo.report.html.channels import channel_bars
 from nasyolo.report.html.diagram import diagram
 from nasyolo.report.html.front import front
 from nasyolo.report.html.markup import Markup, tag
@@ -45,7 +46,10 @@ def _parts(study: Study) -> Iterator[Markup]:
     finalists = (trial for trial in study.trials if study.is_confirmed(trial) or trial is study.best)
     if changed := [trial for trial in finalists if not trial.architecture.is_stock]:
         yield tag("h2", "Blocks of the finalists")
-        yield from map(diagram, sorted(changed, key=study.score, reverse=True))
+        for trial in sorted(changed, key=study.score, reverse=True):
+            yield diagram(trial)
+            if trial.architecture.shape.channels:
+                yield channel_bars(trial.architecture)
     yield from map(_section, all_trials(study))
     yield from (tag("h2", "Method"), _facts(method(study)), tag("p", "Click a column's title to sort its table."))
 

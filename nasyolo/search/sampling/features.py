@@ -6,9 +6,11 @@ from functools import lru_cache
 
 from nasyolo.search.sampling.gaussian_process import Features, encode
 from nasyolo.space import Architecture
+from nasyolo.space.architecture import Prune
 
 # A block moves a score far less than doubling the input or the width does.
 BLOCK_WEIGHT, DETAIL_WEIGHT = 0.25, 0.1
+PRUNED_WEIGHT = 0.5
 
 
 def shape_features(architecture: Architecture) -> dict[str, float]:
@@ -20,11 +22,14 @@ def shape_features(architecture: Architecture) -> dict[str, float]:
 
 
 @lru_cache(maxsize=10_000)
-def features(architecture: Architecture) -> Features:
+def features(architecture: Architecture, prune: Prune | None = None) -> Features:
+    """`prune` is what the space asked for. An architecture that has got its table no longer says that."""
     attention = architecture.attention
     recipe = {f"train.{key}": _number_or_word(key, value) for key, value in architecture.recipe.to_dict().items()}
     return {
         **shape_features(architecture),
+        **({"pruned": PRUNED_WEIGHT} if architecture.is_pruned else {}),
+        **(encode({"kept": prune}) if isinstance(prune, float) else {}),
         **encode(recipe | {"start": architecture.start}),
         **encode({site: block.name for site, block in attention}, BLOCK_WEIGHT),
         **encode({f"{site} as": str(block) for site, block in attention}, DETAIL_WEIGHT),

@@ -22,8 +22,8 @@ TIMING_NOISE = 0.02
 def predict_latencies(
     measured: Iterable[tuple[Architecture, float]], wanted: Sequence[Architecture]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the predicted milliseconds, and the deviations of their logarithms."""
-    known = dict(measured)
+    """Return the predicted milliseconds, and the deviations of their logarithms. Pruning is left out."""
+    known = {form: ms for form, ms in measured if not form.is_pruned}
     everything = [*known, *wanted]
     points, guesses = coordinates(list(map(_features, everything))), np.array(list(map(_guess, everything)))
     errors = np.log(list(known.values())) - guesses[: len(known)]

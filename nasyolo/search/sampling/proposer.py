@@ -2,20 +2,21 @@
 
 import random
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 import optuna
 from optuna.samplers import GPSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from nasyolo.families.shape import STOCK
 from nasyolo.search.optuna_trials import DIRECTIONS, to_optuna
 from nasyolo.search.plan import feasible_sizes
-from nasyolo.search.sampling.choosers import Proposal, from_optuna, mutate, sample, sparse
+from nasyolo.search.sampling.choosers import Proposal, from_optuna, mutate, sample, sparse, stock_proposal
 from nasyolo.search.sampling.features import features
 from nasyolo.search.sampling.front_sampler import Candidate, FrontSampler
 from nasyolo.search.sampling.latency_model import predict_latencies
 from nasyolo.space import Size, Space
+from nasyolo.space.architecture import FIT
 from nasyolo.study import Study
 
 OPTUNA_SAMPLERS = {"tpe": TPESampler, "gp": GPSampler, "random": RandomSampler}
@@ -28,6 +29,9 @@ MAX_LISTED = 50_000
 FLOOR_SHARE = 0.5
 # A candidate that is predicted to miss the budget by this many deviations is left out of the pool.
 HOPELESS = 2.5
+# `fit` is tried last on networks of which it would keep less than this share of the latency.
+MIN_FITTED_SHARE = 1 / 3
+OPENING_RUNS = 3
 
 
 def propose(count: int, study: Study, space: Space, sampler: str) -> list[Proposal]:
@@ -41,17 +45,27 @@ def propose(count: int, study: Study, space: Space, sampler: str) -> list[Propos
         scratch.add_trials(_with_failures_as_worst([to_optuna(study, trial, space) for trial in study.trials]))
         asked = (sample(space, from_optuna(scratch.ask())) for _ in range(count * OPTUNA_ATTEMPTS))
         return list(islice(_unseen(study, chain(asked, at_random, listed)), count))
-    timed = (Proposal(form) for form, _ in study.baseline_costs if not form.is_stock)
-    new = list(_unseen(study, chain(at_random, _mutations(study, space, rng, sizes), timed)))
+    timed = (Proposal(form) for form, _ in study.baseline_costs if not (form.is_stock or form.is_pruned))
+    new = list(_unseen(study, chain(_plain_pruning(space), at_random, _mutations(study, space, rng, sizes), timed)))
     if len(new) < count:
         new = list(_unseen(study, chain(new, listed)))
+    new = _openings(study, new) or new
     return _most_promising(min(count, len(new)), study, new, rng.getrandbits(32)) if new else []
+
+
+def _openings(study: Study, proposals: Sequence[Proposal]) -> list[Proposal]:
+    """With pretrained weights, start by pruning the plain stock models, which keeps the most of what they know."""
+    runs = {trial.architecture.unpruned() for trial in study.trials if trial.prune and trial.state != "over_budget"}
+    if not study.settings.weights or len(runs) >= OPENING_RUNS:
+        return []
+    plain = [p for p in proposals if p.architecture.prune and p.architecture.unpruned().is_stock]
+    return [p for p, candidate in _may_fit(study, plain, 1) if candidate.cost <= study.budget_ms] if plain else []
 
 
 def _most_promising(count: int, study: Study, proposals: Sequence[Proposal], seed: int) -> list[Proposal]:
     pool, budget = _may_fit(study, proposals, count), study.budget_ms
     earlier = {
-        t.number: Candidate({}, features(t.architecture), t.cost.latency_ms, failed=t.state == "failed")
+        t.number: Candidate({}, features(t.architecture, t.prune), study.expected_ms(t), failed=t.state == "failed")
         for t in study.trials
     }
     sampler = FrontSampler([candidate for _, candidate in pool], FLOOR_SHARE * budget, budget, seed, earlier)
@@ -69,12 +83,22 @@ def _usable_sizes(study: Study, space: Space) -> set[Size]:
 def _unseen(study: Study, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
     """Skip repeats. Also skip the stock shape at sizes where it is too slow, since blocks only add time."""
     seen: set[Hashable] = {trial.architecture.identity for trial in study.trials}
+    seen |= {replace(t.architecture.unpruned(), prune=t.prune).identity for t in study.trials if t.prune}
     feasible = feasible_sizes(study)
     for proposal in proposals:
         form = proposal.architecture
-        if (form.shape != STOCK or (form.model, form.imgsz) in feasible) and (identity := form.identity) not in seen:
+        if (not form.has_stock_shape or (form.model, form.imgsz) in feasible) and (
+            identity := form.identity
+        ) not in seen:
             seen.add(identity)
             yield proposal
+
+
+def _plain_pruning(space: Space) -> Iterator[Proposal]:
+    """Yield each stock model as a pruned candidate, if the space has that. Few random candidates have no block."""
+    prunes = dict.fromkeys(prune for variant in space.variants for prune in variant.prunes if prune)
+    proposals = (stock_proposal(space, replace(form, prune=prune)) for prune in prunes for form in space.stock_forms())
+    return (proposal for proposal in proposals if proposal.params)
 
 
 def _mutations(study: Study, space: Space, rng: random.Random, sizes: set[Size]) -> Iterator[Proposal]:
@@ -89,10 +113,21 @@ def _may_fit(study: Study, proposals: Sequence[Proposal], least: int) -> list[tu
     latencies, deviations = predict_latencies(
         ((form, cost.latency_ms) for form, cost in study.costs), [proposal.architecture for proposal in proposals]
     )
+    for index, proposal in enumerate(proposals):
+        if prune := proposal.architecture.prune:
+            limit = study.limit_ms(prune, latencies[index])
+            # `fit` meets the budget whatever the prediction, but a network that must lose too much is taken last.
+            latencies[index] = max(limit, MIN_FITTED_SHARE * latencies[index]) if prune == FIT else limit
+            deviations[index] *= prune != FIT
     lower_bounds = latencies / (1 + deviations) ** HOPELESS
     limit = max(study.budget_ms, sorted(lower_bounds)[:least][-1])
     return [
-        (proposal, Candidate(proposal.params, features(proposal.architecture), latency, deviation))
+        (
+            proposal,
+            Candidate(
+                proposal.params, features(proposal.architecture, proposal.architecture.prune), latency, deviation
+            ),
+        )
         for proposal, latency, deviation, bound in zip(proposals, latencies, deviations, lower_bounds, strict=True)
         if bound <= limit
     ]

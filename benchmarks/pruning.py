@@ -1,0 +1,153 @@
+"""Compares YOLO11n, pruned to half the latency of Ultralytics' export, with stock and with Torch-Pruning.
+
+Each training is kept in the table, and is not run again. Without --weights, it only prints the table.
+"""
+
+import json
+import math
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import click
+import pruning_peer
+from front_data import prepared
+from pools import local_workers, outcomes
+
+from nasyolo.commands.train_table import TableSearch
+from nasyolo.data import read_dataset
+from nasyolo.data.cache import CachedImages, TrainingData
+from nasyolo.families.channels import prunable
+from nasyolo.latency.meter import Meter
+from nasyolo.latency.runtimes.base import runtime_for
+from nasyolo.space import Architecture, Size, read_architecture
+from nasyolo.space.size import STRIDE
+from nasyolo.study.intervals import Estimate
+from nasyolo.training import TrainingOptions
+from nasyolo.training.inputs import Inputs
+from nasyolo.training.job import Job, JobResult, OnProgress, fit, score
+from nasyolo.utils.hardware import CPU, choose_device, on_threads, training_label
+from nasyolo.utils.observer import Observer
+
+# For each row: the network, and its steps as a multiple of --steps.
+ROWS = {
+    "stock": ("stock", 1),
+    "pruned": ("pruned", 1),
+    "stock, smaller input": ("small", 1),
+    "stock, half as long again": ("stock", 1.5),
+    "stock, with the teacher": ("taught", 1),
+    "pruned, no teacher": ("pruned", 1),
+    "pruned, three times as long": ("pruned", 3),
+    "stock, smaller input, three times as long": ("small", 3),
+    **{f"Torch-Pruning, {recipe}": ("pruned", 1) for recipe in pruning_peer.RECIPES},
+}
+
+
+@dataclass(frozen=True)
+class Bench:
+    inputs: Inputs
+    stock: Architecture
+    folder: Path  # of its table
+    scratch: Path
+
+    def job(self, architecture: Architecture, steps: float, seed: int) -> Job:
+        data = TrainingData.decoded(self.inputs.dataset, architecture.imgsz, self.scratch)
+        epochs = math.ceil(steps * architecture.recipe.batch / self.inputs.images)
+        return self.inputs.job(architecture, data, epochs, seed)
+
+    def networks(self, speedup: float) -> dict[str, Architecture]:
+        """Learn the table as `train` does, and find the smallest stock input that is no faster than the result."""
+        if not (self.folder / "latency.json").exists():
+            meter, stock = Meter(runtime_for(CPU), len(self.inputs.dataset.classes), Observer()), self.stock
+            [whole], slowdown = meter.calibrate([stock]), meter.ultralytics_slowdown(stock)
+            search = TableSearch(stock, meter, whole.latency_ms, whole.latency_ms * slowdown / speedup)
+            fit(run := search.run(self.inputs, self.job(stock, 1, 0).data, file := self.scratch / "run.safetensors"))
+            pruned = search.choose(run.goal, file, Observer())
+            sides = range(2 * STRIDE, max(stock.imgsz) + 1, STRIDE)
+            smaller = [replace(stock, imgsz=Size(side, side)) for side in sides]
+            (ours, *costs), _ = meter.measure_again([pruned, *smaller], stock)
+            small, cost = next(p for p in zip(smaller, costs, strict=True) if not p[1].is_faster_than(ours))
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for name, architecture in {"pruned": pruned, "small": small}.items():
+                (self.folder / f"{name}.yaml").write_text(architecture.to_yaml())
+            latency = {"stock": whole.latency_ms, "pruned": ours.latency_ms, "small": cost.latency_ms}
+            latency |= {"taught": whole.latency_ms, "export": slowdown * whole.latency_ms, "on": str(meter.target)}
+            (self.folder / "latency.json").write_text(json.dumps(latency, indent=2) + "\n")
+        learnt = {name: read_architecture(self.folder / f"{name}.yaml") for name in ("pruned", "small")}
+        # With a table that removes nothing, stock trains exactly as a pruned network does.
+        return learnt | {"stock": self.stock, "taught": self.stock.with_channels(prunable(self.stock.layout.groups))}
+
+    def train(self, rows: list[str], steps: int, seeds: int, speedup: float, workers: int | None) -> None:
+        networks, done = self.networks(speedup), {(run["row"], run["seed"]) for run in _runs(self.folder)}
+        wanted = [(row, seed) for seed in range(1, seeds + 1) for row in rows if (row, seed) not in done]
+        jobs = [(row, self.job(networks[ROWS[row][0]], steps * ROWS[row][1], seed)) for row, seed in wanted]
+        with local_workers(partial(_scored, self.inputs.dataset.source), workers) as pool:
+            for index, result in outcomes(pool, jobs):
+                row, job = jobs[index]
+                run = {"row": row, "seed": job.seed, "steps": job.steps, "seconds": round(result.seconds)}
+                with (self.folder / "runs.jsonl").open("a") as table:
+                    print(json.dumps(run | result.metrics | {"on": training_label(job.device)}), file=table)
+
+
+def _scored(data: Path, work: tuple[str, Job], on_progress: OnProgress) -> JobResult:
+    (row, job), start, extra = work, time.process_time(), {}
+    if row.startswith("Torch-Pruning"):
+        network, extra["latency_share"] = pruning_peer.fit(job, row.partition(", ")[2], on_progress)
+    else:
+        network = fit(replace(job, distils="no teacher" not in row), on_progress)
+    seconds, size = time.process_time() - start, job.architecture.imgsz
+    test = CachedImages(read_dataset(data).splits["test"], size, job.data.val.file.with_name(f"test-{size}.rgb"))
+    scores = {"val": score(network, job), "test": score(network, replace(job, data=replace(job.data, val=test)))}
+    return JobResult({split: round(metrics["map"], 3) for split, metrics in scores.items()} | extra, seconds)
+
+
+def _runs(folder: Path) -> list[dict]:
+    file = folder / "runs.jsonl"
+    return list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
+
+
+def _print(folder: Path) -> None:
+    latency, runs = json.loads((folder / "latency.json").read_text()), _runs(folder)
+    stock = {run["seed"]: run["test"] for run in runs if run["row"] == "stock"}
+    print(f"{folder.name}: Ultralytics' export takes {latency['export']:.2f} ms on {latency['on']}")
+    print(f"{'':<42}{'seeds':>6}{'speed-up':>9}{'val':>7}{'test':>7}  test - stock")
+    for row, (network, _) in ROWS.items():
+        if own := [run for run in runs if run["row"] == row]:
+            val, test = (Estimate([run[split] for run in own]).mean for split in ("val", "test"))
+            ms = latency[network] * Estimate([run.get("latency_share", 1) for run in own]).mean
+            gain = Estimate([run["test"] - stock[run["seed"]] for run in own if run["seed"] in stock] or [math.nan])
+            interval = " [{:+.1f}, {:+.1f}]".format(*gain.interval) if gain.interval else ""
+            print(
+                f"{row:<42}{len(own):6}{latency['export'] / ms:9.2f}{val:7.1f}{test:7.1f}  {gain.mean:+.1f}{interval}"
+            )
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1)
+@click.option("--data", type=Path, help="The folder that holds the datasets with these names.")
+@click.option("--weights", help="A pretrained YOLO11n.")
+@click.option("--imgsz", default=192, show_default=True)
+@click.option("--steps", default=1200, show_default=True)
+@click.option("--seeds", default=3, show_default=True)
+@click.option("--speedup", default=2.0, show_default=True, help="Over Ultralytics' export.")
+@click.option("--row", "rows", multiple=True, type=click.Choice(list(ROWS)), help="[default: all]")
+@click.option("--device", default="cpu", show_default=True, help="To train on. Latency is the CPU's.")
+@click.option("--workers", type=int)
+@click.option("--tables", type=Path, default=Path(__file__).with_name("pruning_tables"))
+def main(names, data, weights, imgsz, steps, seeds, speedup, rows, device, workers, tables) -> None:
+    for name in names or sorted(folder.name for folder in tables.iterdir()):
+        with tempfile.TemporaryDirectory() as scratch, on_threads(1):
+            if weights:
+                options = TrainingOptions(data=prepared(name, data, Path(scratch)), weights=[weights])
+                inputs = Inputs.resolve(options, ["yolo11n"], choose_device(device), Observer())
+                stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz))
+                Bench(inputs, stock, tables / name, Path(scratch)).train(rows or ROWS, steps, seeds, speedup, workers)
+        _print(tables / name)
+
+
+if __name__ == "__main__":
+    import pruning  # workers do not run the main script, so they must find its functions in a module
+
+    pruning.main()

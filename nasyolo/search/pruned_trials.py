@@ -1,0 +1,71 @@
+"""The trials of one pruning run. Each waits for the run, and then gets the table that meets its latency."""
+
+from dataclasses import replace
+
+from nasyolo.latency.meter import Meter
+from nasyolo.search.channel_tables import fit_prices, table_within, timer_of
+from nasyolo.search.sampling.choosers import Proposal
+from nasyolo.search.trial_tasks import pruning_run_file
+from nasyolo.space import Architecture, Space
+from nasyolo.space.architecture import FIT, Prune
+from nasyolo.space.pruning import MIN_SHARE
+from nasyolo.study import Study, Trial
+from nasyolo.training.pruning.cost import Prices
+from nasyolo.training.pruning.selection import smallest_table
+
+# `fit` also branches off at these shares of the budget, since a faster network may be no worse.
+FASTER_BRANCHES = (0.8, 0.64)
+
+
+def branches(study: Study, proposal: Proposal, space: Space, meter: Meter) -> list[Trial]:
+    """Return a trial for each size that the space asks of the proposal's unpruned network."""
+    unpruned = proposal.architecture.unpruned()
+    smallest = unpruned.with_channels(smallest_table(unpruned))
+    whole, least = meter.measure([unpruned, smallest], study.reference)
+    prunes = space.prunes_in(proposal.variant)
+    if FIT in prunes:
+        fitted = study.limit_ms(FIT, whole.latency_ms) / whole.latency_ms
+        shares = (round(fitted * share, 2) for share in FASTER_BRANCHES)
+        prunes += [share for share in shares if share > max(MIN_SHARE, least.latency_ms / whole.latency_ms)]
+    known = {trial.prune for trial in study.trials if trial.architecture.unpruned().identity == unpruned.identity}
+
+    def branch(number: int, prune: Prune) -> Trial:
+        trial = Trial(
+            number=number,
+            state="pending",
+            architecture=replace(unpruned, prune=prune),
+            variant=space.label(proposal.variant),
+            tuned=proposal.variant is not None and space.is_tuned(unpruned.recipe),
+            params=proposal.params | {key: str(prune) for key in proposal.params if key.endswith("prune")},
+            cost=replace(whole, unpruned_ms=whole.latency_ms),
+            seed=study.settings.seed,
+            prune=prune,
+        )
+        if not study.fits(least):
+            return replace(trial, state="over_budget", architecture=smallest, cost=least)
+        if (limit := study.limit_ms(prune, whole.latency_ms)) < least.latency_ms:
+            return replace(trial, state="failed", error=f"its smallest network takes {least.latency_ms:.2f} ms")
+        return trial if limit <= study.budget_ms else replace(trial, state="over_budget")
+
+    new = [prune for prune in dict.fromkeys(prunes) if prune not in known]
+    return [branch(number, prune) for number, prune in enumerate(new, len(study.trials))]
+
+
+class TableFinder:
+    def __init__(self, meter: Meter) -> None:
+        self._meter, self._prices = meter, dict[str, Prices]()
+
+    def prices(self, study: Study, unpruned: Architecture) -> Prices:
+        if unpruned.model not in self._prices:
+            self._prices[unpruned.model] = fit_prices(unpruned, timer_of(self._meter, study.reference))
+        return self._prices[unpruned.model]
+
+    def settle(self, study: Study, trial: Trial) -> Study:
+        """Make the trial an ordinary architecture, with its table and its measured cost."""
+        unpruned, timer = trial.architecture.unpruned(), timer_of(self._meter, study.reference)
+        run, prices = pruning_run_file(study, unpruned), self.prices(study, unpruned)
+        architecture = unpruned.with_channels(table_within(study.expected_ms(trial), unpruned, run, prices, timer))
+        [measured] = self._meter.measure([architecture], study.reference)
+        cost = replace(measured, unpruned_ms=trial.cost.unpruned_ms)
+        state = "pending" if study.fits(cost) else "over_budget"
+        return study.with_trial(trial.number, architecture=architecture, cost=cost, state=state)

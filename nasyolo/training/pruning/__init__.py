@@ -1,0 +1,1 @@
+"""Structured pruning during fine-tuning. `trainer.PruningTrainer` is the entry."""
