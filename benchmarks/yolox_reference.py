@@ -57,5 +57,8 @@ class Reference(Detector):
         with torch.autocast("cpu", maps[0].dtype, enabled=maps[0].dtype != torch.float32):
             return self.network.head(maps, reference_labels(targets))[0]
 
+    def imitation_loss(self, maps, teacher_maps):
+        raise NotImplementedError("the reference has no such loss")
+
     def set_priors(self, height, width):
         """The reference has already set its biases."""

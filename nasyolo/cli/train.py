@@ -22,7 +22,7 @@ from nasyolo.training import TrainingOptions
     "--teacher",
     metavar="parent|MODEL|none",
     help="Distil from a model folder or a .pt file, or from the stock parent, which is then trained first. "
-    "[default: for a pruned model, itself before pruning]",
+    "[default: for a pruned model, --weights if they are fine-tuned for this data]",
 )
 @json_option
 @training_options

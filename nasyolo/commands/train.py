@@ -22,7 +22,7 @@ from nasyolo.models.folder import TrainedModel
 from nasyolo.space import Architecture
 from nasyolo.space.describe import describe, headline
 from nasyolo.training import TrainingOptions
-from nasyolo.training.distil import NO_TEACHER, find_teacher, teacher_identity
+from nasyolo.training.distil import NO_TEACHER, can_teach, find_teacher, teacher_identity
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.job import Job, OnProgress, fit, fit_network, score, starting_network
 from nasyolo.training.length import batch_size
@@ -130,7 +130,9 @@ class FullTraining:
             return f"{headline(self.teacher)}, trained first and for as long"
         if self.teacher:
             return headline(self.teacher.architecture)
-        return "itself, before pruning" if self.distils and self.source.architecture.is_pruned else None
+        student = self.source.architecture
+        weights = self.inputs.weights.get(student.model) if self.distils and student.is_pruned else None
+        return weights.name if weights and can_teach(weights, student, self.inputs.dataset.classes) else None
 
     def _with_table(self, data: TrainingData, observer: Observer) -> Architecture:
         architecture, file = self.source.architecture, self.directory.checkpoint("table").file

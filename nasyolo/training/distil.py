@@ -6,7 +6,7 @@ channels to the other's. So the teacher may have any family, shape, input size a
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from torch.nn.functional import interpolate
 
 from nasyolo.blocks.layers import folded
 from nasyolo.families.detector import Detector
+from nasyolo.families.shape import STOCK
+from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.folder import TrainedModel
 from nasyolo.space import Architecture
 from nasyolo.space.size import STRIDE, Size
@@ -26,6 +28,8 @@ from nasyolo.utils.hardware import move_model
 GAIN = 4.0
 RIDGE = 0.01
 MAX_UPSCALE = 2
+# A model teaches its pruned self only near the input size that it was trained at.
+MAX_SIZE_RATIO = 1.25
 PARENT, NO_TEACHER = "parent", "none"
 
 
@@ -47,6 +51,15 @@ def teacher_identity(teacher: TrainedModel | Architecture | None) -> str | None:
     return hashlib.sha256(b"".join(values)).hexdigest()
 
 
+def can_teach(weights: Path, student: Architecture, classes: Sequence[str]) -> bool:
+    """Return whether a pruned network's starting weights already do its task. A weaker teacher would hold it back."""
+    checkpoint = read_checkpoint(weights)
+    if not checkpoint.size or checkpoint.other_activation or student.shape.levels != STOCK.levels:
+        return False
+    sides = max(checkpoint.size), max(student.imgsz)
+    return set(checkpoint.classes) == set(classes) and max(sides) <= MAX_SIZE_RATIO * min(sides)
+
+
 class Teacher:
     is_capturable = False  # its solver waits for the device
 
@@ -66,7 +79,7 @@ class Teacher:
 
 
 class SelfTeacher(Teacher):
-    """A pruned network's earlier self. It has the same cells and classes, so its predictions are soft labels."""
+    """The model that a pruned network starts from. With the same cells and classes, it gives soft labels."""
 
     is_capturable = True
 

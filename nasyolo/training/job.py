@@ -20,7 +20,7 @@ from nasyolo.models.build import build, build_from, class_width_in, restore
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
 from nasyolo.space import Architecture
-from nasyolo.training.distil import Teacher
+from nasyolo.training.distil import SelfTeacher, Teacher, can_teach
 from nasyolo.training.length import batch_size, steps_in
 from nasyolo.training.pruning.trainer import Goal, PruningTrainer, nearest_snapshot, ready_to_prune
 from nasyolo.training.ranks import Rank
@@ -49,7 +49,7 @@ class Job:
     device: torch.device
     segment: Segment | None = None  # a part of the training, in place of the whole
     teacher: TrainedModel | None = None
-    distils: bool = True  # whether a network that is pruned without a `teacher` learns from its unpruned self
+    distils: bool = True  # whether a network that is pruned without a `teacher` may learn from its `weights`
     goal: Goal | None = None  # makes it a pruning run, of an unpruned architecture
     checkpoint: ResumeCheckpoint | None = None
     rank: Rank = Rank(0, 1)
@@ -159,16 +159,19 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
 
 
 def _trainer(network: Detector, job: Job, share: float) -> Trainer:
-    teacher = Teacher(job.teacher, job.architecture.imgsz, job.device) if job.teacher else None
-    options: dict[str, Any] = {"pretrained": job.weights is not None, "teacher": teacher, "share": share}
-    if not job.prunes:
-        return Trainer(network, job.schedule, job.device, **options)
-    trainer = PruningTrainer(
-        job.architecture, job.goal, network, job.schedule, job.device, distils=job.distils, **options
-    )
-    if job.segment and (file := job.segment.resume or job.segment.inherit):
-        trainer.inherit(load_tensors(file))
-    return trainer
+    options: dict[str, Any] = {"pretrained": job.weights is not None, "teacher": _teacher(job), "share": share}
+    if job.prunes:
+        return PruningTrainer(job.architecture, job.goal, network, job.schedule, job.device, **options)
+    return Trainer(network, job.schedule, job.device, **options)
+
+
+def _teacher(job: Job) -> Teacher | None:
+    architecture, classes = job.architecture, job.data.classes
+    if job.teacher:
+        return Teacher(job.teacher, architecture.imgsz, job.device)
+    if job.prunes and job.distils and job.weights and can_teach(job.weights, architecture, classes):
+        return SelfTeacher(build_from(read_checkpoint(job.weights), architecture.stock(), classes), job.device)
+    return None
 
 
 def recalibrate(network: Detector, job: Job, on_progress: OnProgress | None = None) -> Detector:

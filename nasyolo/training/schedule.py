@@ -12,7 +12,7 @@ RESTART_STEPS = 5
 # The weight average looks back over this share of the steps taken so far; further in a segment, whose decay is short.
 AVERAGE_SPAN, LATER_AVERAGE_SPAN = 0.04, 0.3
 # Pruning starts and ends at these shares of a whole training. Before it the network adapts, and after it recovers.
-PRUNING_SHARES = 0.25, 0.6
+PRUNING_SHARES = 0.1, 0.5
 
 
 def _pruning_steps(whole: int) -> range:

@@ -177,7 +177,7 @@ class Trainer:
         self.network.enter_phase(epoch, mixing=mixing)
 
     def change_network(self, network: Detector, cut: Callable[[str, Tensor], Tensor] = lambda _, same: same) -> None:
-        """Go on with this network and the present teacher. `cut` fits the moments and the average to it."""
+        """Go on with this network. `cut` fits the moments and the average to it."""
         averages = self.weights()
         moments = {name: self.optimizer.state.get(parameter, {}) for name, parameter in self.network.named_parameters()}
         self._release()

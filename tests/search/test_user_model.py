@@ -18,7 +18,8 @@ from nasyolo.models.counts import parameters
 from nasyolo.models.folder import TrainedModel
 from nasyolo.search.rungs import Rungs
 from nasyolo.training import TrainingOptions
-from nasyolo.training.job import Job, JobResult, fit
+from nasyolo.training.job import Job, JobResult, _teacher, fit
+from nasyolo.utils.hardware import CPU
 
 SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, se]}"
 NAMES = ["triangle", "disc", "square"]
@@ -101,3 +102,25 @@ def test_weights_that_cannot_run_unchanged_get_no_row(search, report, names, act
     torch.save({"model": model}, "mine.pt")
     assert reason in search(space=SPACE, weights="mine.pt").stderr
     assert not report()["your_models"]
+
+
+@pytest.mark.parametrize(
+    ("names", "imgsz", "change", "distils", "teaches"),
+    [
+        (NAMES, 64, "channels: {backbone.p3: 32}", True, True),
+        (NAMES, 64, "channels: {backbone.p3: 32}", False, False),
+        (NAMES, 64, "", True, False),
+        (NAMES, 64, "levels: p3-p4\nchannels: {backbone.p3: 32}", True, False),
+        (NAMES, 640, "channels: {backbone.p3: 32}", True, False),
+        (["disc", "square", "star"], 64, "channels: {backbone.p3: 32}", True, False),
+    ],
+)
+def test_it_teaches_its_pruned_self_only_at_its_own_task(shapes, names, imgsz, change, distils, teaches):
+    theirs, spec = fine_tuned(names, imgsz, from_coco=False), architecture(f"model: yolo11n\nimgsz: 64\n{change}")
+    data = TrainingData.decoded(read_dataset(shapes), spec.imgsz, Path("cache"))
+    job = Job(architecture=spec, data=data, weights=Path("mine.pt"), seed=0, device=CPU, distils=distils)
+    teacher = _teacher(job)
+    assert bool(teacher) == teaches
+    if teaches:
+        image, rows = torch.rand(1, 3, 64, 64), [*range(4), *(4 + names.index(name) for name in data.classes)]
+        assert_same_output(teacher.network.decode(teacher(image)), theirs(image)[0][:, rows])

@@ -22,7 +22,8 @@ def test_an_earlier_study_reports_all_that_it_did(report, version, kind):
     stored = STORED / f"study-{version}" / kind
     then, now = json.loads(stored.with_suffix(".json").read_text()), report(shutil.copytree(stored, kind))
     then.pop("effects", None)  # not stored, but estimated anew by each release
-    for old, new in [*zip(then.pop("trials"), now["trials"], strict=True), (then, now)]:
+    entries = [pair for key in ("trials", "your_models") for pair in zip(then.pop(key, []), now[key], strict=True)]
+    for old, new in [*entries, (then, now)]:
         assert old == {key: new[key] for key in old}
 
 

@@ -75,6 +75,16 @@ def test_prices_are_fitted_to_the_device(device_prices):
     np.testing.assert_allclose(CostModel(spec, prices).predict(unseen), device.predict(unseen), rtol=0.12)
 
 
+@pytest.mark.parametrize("model", ["yolo11n", "yolox-nano"])
+def test_the_imitation_loss_is_least_at_the_teachers_predictions(model):
+    network = build(architecture(f"model: {model}\nwidth: 0.25"), 3)
+    lesson = [torch.randn_like(level) for level in network.maps(torch.rand(2, 3, 64, 64))]
+    maps = [level.clone().requires_grad_() for level in lesson]
+    (least := network.imitation_loss(maps, lesson)).backward()
+    assert max(level.grad.abs().max() for level in maps) < 1e-6
+    assert network.imitation_loss([level + torch.randn_like(level) for level in lesson], lesson) > 1.1 * least
+
+
 class Killed(Exception):
     pass
 
@@ -108,7 +118,6 @@ def test_train_gives_the_network_of_the_table_and_it_detects(nasyolo, shapes, de
     options = "--data", shapes, "--weights", "none", "--epochs", 30, "--device", device
     metrics = json.loads(nasyolo("train", file, *options, "--json").stdout)
     assert metrics["map"] > 30
-    assert metrics["teacher"] == "itself, before pruning"
     weights = load_tensors(Path(metrics["folder"], "model.safetensors"))
     assert weights["stages.p3.body.cv2.conv.weight"].shape == (32, 32, 1, 1)
     assert not [name for name in weights if name.startswith("stages.p4.body.m.")]

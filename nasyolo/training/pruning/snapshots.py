@@ -1,4 +1,4 @@
-"""Stores networks of several widths as one dict of tensors. The first is the unpruned one, which teaches the others."""
+"""Stores networks of several widths as one dict of tensors, the widest first."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

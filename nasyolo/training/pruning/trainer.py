@@ -1,4 +1,4 @@
-"""Narrows a network in rounds while it trains. The network as it was before the first round teaches it."""
+"""Narrows a network in rounds while it trains."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +13,6 @@ from nasyolo.families.channels import prunable, with_channels
 from nasyolo.families.detector import Detector, Targets
 from nasyolo.models.cut import Cut
 from nasyolo.space import Architecture
-from nasyolo.training.distil import SelfTeacher
 from nasyolo.training.pruning.cost import USUAL_PRICES, CostModel, Prices
 from nasyolo.training.pruning.saliency import MEMORY_STEPS, Saliency
 from nasyolo.training.pruning.selection import removals
@@ -47,12 +46,10 @@ class PruningTrainer(Trainer):
         network: Detector,
         schedule: Schedule,
         device: torch.device,
-        *,
-        distils: bool,
         **options: Any,
     ) -> None:
         super().__init__(network, schedule, device, **options)
-        self.architecture, self._goal, self._distils = architecture, goal, distils
+        self.architecture, self._goal = architecture, goal
         self._steps, self._saliency = schedule.pruning, Saliency(network)
         self._cost = CostModel(architecture, goal.prices if goal else USUAL_PRICES)
         self._table = layout_of(architecture.model, architecture.shape, network.classes).groups
@@ -61,12 +58,8 @@ class PruningTrainer(Trainer):
         self._rounds = {self._steps.start + math.ceil(len(self._steps) * n / rounds) for n in range(1, rounds + 1)}
 
     def step(self, images: Tensor, targets: Targets) -> Tensor:
-        if not self._snapshots and self.taken >= self._steps.start:
+        if self._goal and self.taken == self._steps.start:
             self._snapshots.append(self._snapshot())
-        if self._snapshots and self._distils and not self.teacher:
-            unpruned = self._snapshots[0].network(self.architecture, self.network.classes)
-            self.teacher = SelfTeacher(unpruned, self.device)
-            self.change_network(self.network)
         loss = super().step(images, targets)
         if self._steps.start - MEMORY_STEPS < self.taken <= self._steps.stop:
             self._saliency.update()
@@ -77,8 +70,8 @@ class PruningTrainer(Trainer):
     def _prune(self) -> None:
         """Remove what is due. The schedule is quadratic: fast while there is much to spare, and then gentle."""
         cost, saliency, widths = self._cost, self._saliency.by_group(), self.network.layout.groups
-        whole, last, now, end = cost.predict([self._snapshots[0].table, self._snapshots[-1].table, widths, self._table])
-        if self._goal and now <= SNAPSHOT_SHARE * last:
+        whole, now, end = cost.predict([self._path[0], widths, self._table])
+        if self._snapshots and now <= SNAPSHOT_SHARE * cost.predict([self._snapshots[-1].table])[0]:
             self._snapshots.append(self._snapshot())
         end, left = self._goal.share * whole if self._goal else end, (self._steps.stop - self.taken) / len(self._steps)
         aim, kept = end + (whole - end) * left**2 if left or self._goal else 0, None
@@ -97,10 +90,10 @@ class PruningTrainer(Trainer):
 
     def state(self) -> dict[str, Tensor]:
         now = Snapshot(prunable(self.network.layout.groups), {})
-        return super().state() | pack([*self._snapshots[:1], now]) | {SALIENCY: self._saliency.values}
+        return super().state() | pack([now]) | {SALIENCY: self._saliency.values}
 
     def restore(self, state: dict[str, Tensor], taken: int) -> None:
-        *self._snapshots, now = unpack(state, self.architecture)
+        [now] = unpack(state, self.architecture)
         leading = {group: range(width) for group, width in with_channels(self.network.layout.groups, now.table).items()}
         cut = Cut(self.network, self.architecture.with_channels(now.table), leading)  # for its shapes alone
         self.change_network(cut.network, cut)
@@ -112,10 +105,6 @@ class PruningTrainer(Trainer):
         """Return the snapshots up to now. With a goal, add the tables so far and those that would come next."""
         rest = removals(self.architecture, self._saliency.by_group(), self._cost, {}) if self._goal else ()
         return pack([*self._snapshots, self._snapshot()], [*self._path, *(prunable(widths) for _, widths in rest)])
-
-    def inherit(self, result: Mapping[str, Tensor]) -> None:
-        """Take over the unpruned network of an earlier training's `result`."""
-        self._snapshots = unpack(result, self.architecture)[:1]
 
 
 def ready_to_prune(network: Detector, architecture: Architecture) -> Detector:
