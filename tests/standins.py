@@ -23,7 +23,7 @@ from nasyolo.space import Recipe, parse_space
 from nasyolo.training import trainer
 from nasyolo.training.job import JobResult
 from nasyolo.training.pruning.selection import smallest_table
-from nasyolo.training.pruning.snapshots import pack
+from nasyolo.training.pruning.snapshots import Snapshot, pack
 from nasyolo.training.schedule import Cosine
 from nasyolo.utils.files import write_text
 from nasyolo.utils.hardware import CPU
@@ -92,7 +92,9 @@ class InlinePool(WorkerPool):
                 recipe = replace(job.architecture.recipe, epochs=None)  # as it stands in the space
                 self.trained.append(replace(job.architecture, recipe=recipe))
             if job.goal:
-                save_tensors(pack([], pruning_path(job.architecture)), job.segment.save)
+                path = pruning_path(job.architecture)
+                snapshots = [Snapshot(path[n], {}, n * job.steps // len(path)) for n in range(0, len(path), 4)]
+                save_tensors(pack(snapshots, path), job.segment.save)
             if (
                 isinstance(result := self.outcome(job), JobResult)
                 and job.segment

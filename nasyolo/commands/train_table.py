@@ -63,7 +63,7 @@ class TableSearch:
         job = inputs.job(self.unpruned, data, inputs.lengths.proxy_epochs(self.unpruned.recipe), inputs.seed)
         prices = fit_prices(self.unpruned, timer_of(self.meter, self.unpruned))
         goal = Goal(OVERSHOOT * self.limit_ms / self.unpruned_ms, prices)
-        return replace(job, goal=goal, segment=Rungs().parent(job.architecture.recipe, job.whole_steps, file))
+        return replace(job, goal=goal, segment=Rungs().pruning_run(job.architecture.recipe, job.whole_steps, file))
 
     def choose(self, goal: Goal, file: Path, observer: Observer) -> Architecture:
         """Choose a table from the finished run, and leave only that in its file."""

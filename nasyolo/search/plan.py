@@ -28,6 +28,7 @@ class SearchPlan:
     trials: float  # infinite when only --time ends the search
     space_size: int
     changes_shape: bool
+    prunes: bool
     stock: list[Architecture]  # at the sizes where something fits the budget
     lengths: Lengths
     proxy_epochs: int | None
@@ -45,6 +46,7 @@ class SearchPlan:
             trials=usual_trials if options.trials is None else options.trials,
             space_size=count_candidates(space),
             changes_shape=space.changes_shape,
+            prunes=any(any(variant.prunes) for variant in space.variants),
             stock=[form for form in space.stock_forms() if (form.model, form.imgsz) in sizes],
             lengths=lengths,
             proxy_epochs=options.proxy_epochs,

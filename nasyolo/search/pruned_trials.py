@@ -3,18 +3,21 @@
 from dataclasses import replace
 
 from nasyolo.latency.meter import Meter
+from nasyolo.models.folder import load_tensors
 from nasyolo.search.channel_tables import fit_prices, table_within, timer_of
 from nasyolo.search.sampling.choosers import Proposal
 from nasyolo.search.trial_tasks import pruning_run_file
 from nasyolo.space import Architecture, Space
 from nasyolo.space.architecture import FIT, Prune
-from nasyolo.space.pruning import MIN_SHARE
 from nasyolo.study import Study, Trial
 from nasyolo.training.pruning.cost import Prices
 from nasyolo.training.pruning.selection import smallest_table
+from nasyolo.training.pruning.snapshots import nearest_snapshot
 
-# `fit` also branches off at these shares of the budget, since a faster network may be no worse.
-FASTER_BRANCHES = (0.8, 0.64)
+# `fit` also branches off at this share of the budget, since a faster network may be no worse.
+FASTER_BRANCH = 0.75
+# Below this share of the unpruned latency, a smaller input is the better way to be faster.
+MIN_FASTER_SHARE = 0.4
 
 
 def branches(study: Study, proposal: Proposal, space: Space, meter: Meter) -> list[Trial]:
@@ -24,9 +27,8 @@ def branches(study: Study, proposal: Proposal, space: Space, meter: Meter) -> li
     whole, least = meter.measure([unpruned, smallest], study.reference)
     prunes = space.prunes_in(proposal.variant)
     if FIT in prunes:
-        fitted = study.limit_ms(FIT, whole.latency_ms) / whole.latency_ms
-        shares = (round(fitted * share, 2) for share in FASTER_BRANCHES)
-        prunes += [share for share in shares if share > max(MIN_SHARE, least.latency_ms / whole.latency_ms)]
+        share = round(FASTER_BRANCH * study.limit_ms(FIT, whole.latency_ms) / whole.latency_ms, 2)
+        prunes += [share] * (share > max(MIN_FASTER_SHARE, least.latency_ms / whole.latency_ms))
     known = {trial.prune for trial in study.trials if trial.architecture.unpruned().identity == unpruned.identity}
 
     def branch(number: int, prune: Prune) -> Trial:
@@ -68,4 +70,5 @@ class TableFinder:
         [measured] = self._meter.measure([architecture], study.reference)
         cost = replace(measured, unpruned_ms=trial.cost.unpruned_ms)
         state = "pending" if study.fits(cost) else "over_budget"
-        return study.with_trial(trial.number, architecture=architecture, cost=cost, state=state)
+        step = nearest_snapshot(load_tensors(run), architecture).steps
+        return study.with_trial(trial.number, architecture=architecture, cost=cost, state=state, branch_step=step)

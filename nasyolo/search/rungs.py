@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nasyolo.latency import TIE
 from nasyolo.space import Recipe
-from nasyolo.training.schedule import Segment
+from nasyolo.training.schedule import PRUNING_SHARES, Segment
 
 PROMOTED_SHARE = 1 / 3
 # Another shape loses part of what the parent learnt. With full credit, narrow ones score far below their worth.
@@ -28,6 +28,13 @@ class Rungs:
     def parent(self, recipe: Recipe, whole: int, save: Path) -> Segment:
         end = max(1, round(self.inherited * whole))
         return Segment(recipe=recipe, first=0, fork=end, last=end, whole=whole, save=save)
+
+    def pruning_run(self, recipe: Recipe, whole: int, save: Path) -> Segment:
+        return replace(self, inherited=PRUNING_SHARES[1]).parent(recipe, whole, save)
+
+    def branching_at(self, step: int, whole: int) -> Rungs:
+        """A branch of a pruning run trains all the steps after its snapshot, or early ones would score too low."""
+        return replace(self, credited=min(1, step / max(1, round(self.inherited * whole))))
 
     def screening(self, recipe: Recipe, whole: int, parent: Path | None, save: Path | None) -> Segment:
         """Return the segment up to the first rung. Without a parent, it trains the parent's share too."""

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nasyolo.executors.base import Capacity
@@ -18,6 +18,8 @@ BUILD_SECONDS, SCORING_SHARE = 0.3, 0.7
 QUANTISING_SECONDS = 4
 # Sampling, exporting and timing, for each candidate that is trained or timed again.
 TIMING_SECONDS = 2
+# A typical pruning run: its branches, the timings that each needs to find its table, and its latency before over after.
+BRANCHES, BRANCH_TIMINGS, PRUNED_FROM = 2, 2, 1.7
 # Inferences of a finalist and of the reference beside it, when it is timed again.
 RETIMING_CALLS = 330
 # The share of the time that confirmation usually gets at most, and the share that it gets if it must.
@@ -34,7 +36,7 @@ class TimeModel:
     fixed_seconds: float
 
     def training_seconds(self, cost: Cost, epochs: float) -> float:
-        trained_ms = cost.unpruned_ms or cost.latency_ms  # a teacher takes about the time that pruning saves
+        trained_ms = (cost.latency_ms + (cost.unpruned_ms or cost.latency_ms)) / 2  # pruning saves less in training
         return self.fixed_seconds + epochs * self.epoch_seconds * trained_ms + self.scoring_seconds * cost.latency_ms
 
     def wall_seconds(self, trainings: Sequence[float]) -> float:
@@ -54,6 +56,11 @@ class SearchTimes:
     model: TimeModel
     typical: Cost  # stands for candidates that have not been sampled yet
 
+    @classmethod
+    def of(cls, plan: SearchPlan, model: TimeModel, reference: Cost) -> SearchTimes:
+        unpruned_ms = PRUNED_FROM * reference.latency_ms if plan.prunes else None
+        return cls(plan, model, replace(reference, unpruned_ms=unpruned_ms))
+
     def segment_seconds(self, cost: Cost) -> tuple[float, float, float]:
         """Return the times of a parent's training, a screening and a promotion."""
         rungs, epochs = Rungs(), self.plan.epochs(self.plan.stock[0])
@@ -68,6 +75,8 @@ class SearchTimes:
     @cached_property
     def screening_seconds(self) -> float:
         parent, screening, _ = self.segment_seconds(self.typical)
+        if self.plan.prunes:
+            return parent + BRANCHES * (screening + parent / 2)
         # Most other shapes train part of the parent's share themselves, and those with P2 all of it.
         return screening + parent * (1 - RESHAPED_CREDIT / 2) * self.plan.changes_shape
 
@@ -75,7 +84,9 @@ class SearchTimes:
     def candidate_seconds(self) -> float:
         """The wall time that one more candidate adds, on average."""
         promotion = self.segment_seconds(self.typical)[2]
-        return TIMING_SECONDS + (self.screening_seconds + PROMOTED_SHARE * promotion) / self.model.capacity.workers
+        trials, timings = (BRANCHES, BRANCH_TIMINGS) if self.plan.prunes else (1, 1)
+        training = self.screening_seconds + trials * PROMOTED_SHARE * promotion
+        return trials * timings * TIMING_SECONDS + training / self.model.capacity.workers
 
     def confirmation_seconds(self, confirmation: ConfirmationPlan, study: Study, *, typical: bool = False) -> float:
         """Return the time to confirm the finalists that the study would name now, or else typical ones."""

@@ -51,21 +51,23 @@ def _promising(study: Study, least: int, share: float) -> list[Trial]:
 
 def next_tasks(plan: SearchPlan, state: State, trials: Sequence[Trial]) -> list[Task]:
     """Return the tasks that can start now, and take these trials to their next rung. Missing parents come first."""
-    parents, tasks = dict[Path, Task](), []
+    parents, runs, tasks = dict[Path, Task](), dict[Path, Task](), []
     for trial in (trial for trial in trials if trial.number not in state.running):
         parent = _parent_checkpoint(state.study, trial.architecture)
         if parent in state.running:
             continue
         if trial.architecture.prune:  # the driver gives it a table once the run has ended
-            if parent and parent not in state.checkpoints and parent not in parents:
-                parents[parent] = _pruning_run(plan, state.study, trial, parent)
+            if parent and parent not in state.checkpoints and parent not in runs:
+                runs[parent] = _pruning_run(plan, state.study, trial, parent)
         elif parent is None or parent in state.checkpoints:
             tasks.append(_trial_task(plan, state, trial, parent))
         elif trial.architecture.is_pruned:  # with a table, it needs no run
             tasks.append(_trial_task(plan, state, trial, None))
         else:
             parents[parent] = _parent_task(plan, state.study, parent_of(state.study, trial.architecture), parent)
-    return [*parents.values(), *tasks]
+    # A pruning run waits for an idle worker. In the queue, it would hold up the branches of the runs before it.
+    idle = max(state.idle_workers - len(parents) - len(tasks), not (state.running or parents or tasks))
+    return [*parents.values(), *tasks, *list(runs.values())[:idle]]
 
 
 def next_to_time(state: State) -> Trial | None:
@@ -76,10 +78,11 @@ def next_to_time(state: State) -> Trial | None:
 
 
 def _trial_task(plan: SearchPlan, state: State, trial: Trial, parent: Path | None) -> Task:
-    has_parents_shape = trial.architecture.shape == STOCK or trial.architecture.is_pruned
-    rungs = Rungs() if has_parents_shape else Rungs(credited=RESHAPED_CREDIT)
     checkpoint = state.study.folder / CHECKPOINTS / f"trial{trial.number}.safetensors"
     recipe, steps = _length(plan, trial.architecture)
+    rungs = Rungs() if trial.architecture.shape == STOCK else Rungs(credited=RESHAPED_CREDIT)
+    if trial.architecture.is_pruned:
+        rungs = rungs.branching_at(trial.branch_step, steps)
     if trial.is_scored:
         segment = rungs.promotion(recipe, steps, parent, checkpoint if checkpoint in state.checkpoints else None)
     else:
@@ -116,6 +119,7 @@ def _pruning_run(plan: SearchPlan, study: Study, trial: Trial, file: Path) -> Ta
         _parent_task(plan, study, unpruned, file),
         name=f"pruning run: {headline(unpruned).removeprefix('stock ')}",
         cost=trial.cost,
+        segment=Rungs().pruning_run(*_length(plan, unpruned), file),
         prunes_to=min(map(study.expected_ms, waiting)) / trial.cost.latency_ms,
     )
 

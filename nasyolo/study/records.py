@@ -86,6 +86,7 @@ class Trial:
     runs: tuple[Run, ...] = ()  # on fresh seeds
     tuned: bool = False  # it trains with a variant's own recipe
     prune: Prune | None = None  # what the space asked for, if the architecture's table was learnt
+    branch_step: int = 0  # the step of its pruning run that it goes on from
 
     @property
     def is_stock(self) -> bool:

@@ -22,7 +22,8 @@ from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
 from nasyolo.space import Architecture
 from nasyolo.training.distil import SelfTeacher, Teacher, can_teach
 from nasyolo.training.length import batch_size, steps_in
-from nasyolo.training.pruning.trainer import Goal, PruningTrainer, nearest_snapshot, ready_to_prune
+from nasyolo.training.pruning.snapshots import nearest_snapshot
+from nasyolo.training.pruning.trainer import Goal, PruningTrainer, ready_to_prune
 from nasyolo.training.ranks import Rank
 from nasyolo.training.resume import ResumeCheckpoint
 from nasyolo.training.schedule import Cosine, Schedule, Segment
@@ -94,7 +95,7 @@ def starting_network(job: Job) -> Detector:
     examples = partial(_draw_examples, job)
     torch.manual_seed(job.seed)
     if job.prunes and segment and (file := segment.resume or segment.inherit):
-        return nearest_snapshot(load_tensors(file), job.architecture, len(classes))
+        return nearest_snapshot(load_tensors(file), job.architecture).network(job.architecture, len(classes))
     if job.prunes:
         unpruned = replace(job, architecture=job.architecture.unpruned(), goal=None)
         return ready_to_prune(starting_network(unpruned), job.architecture)

@@ -47,6 +47,9 @@ def test_one_run_gives_every_size(search, report):
     assert all(0.88 * asked <= share <= asked for share, asked in zip(shares, [0.8, 0.7, 0.6, 0.5, 0.4], strict=True))
     branches = [job for job in InlinePool.jobs if job.architecture.is_pruned and not job.segment.resume]
     assert [job.segment.inherit for job in branches] == [run.segment.save] * 5
+    # Each goes on from the step of its own snapshot, so all are scored after the same number of steps.
+    firsts, lasts = zip(*((job.segment.first, job.segment.last) for job in branches), strict=True)
+    assert (list(firsts), len(set(firsts)), len(set(lasts))) == (sorted(firsts), 5, 1)
 
 
 @pytest.mark.parametrize("after", [1, 2, 3])
@@ -55,7 +58,7 @@ def test_an_interrupted_search_repeats_no_run(search, report, monkeypatch, after
     search(space=SPACE, status=130)
     monkeypatch.setattr(InlinePool, "interrupt_after", None)
     search(space=SPACE)
-    assert (len(runs()), len(pruned(report)), report()["pending"]) == (2, 6, 0)
+    assert (len(runs()), len(pruned(report)), report()["pending"]) == (2, 4, 0)
 
 
 def test_a_budget_below_the_smallest_network_names_its_latency(search, trained):
@@ -85,8 +88,8 @@ def test_a_failed_run_fails_its_own_trials_only(search, report, monkeypatch):
 
     monkeypatch.setattr(InlinePool, "outcome", failing)
     search(space=SPACE)
-    assert [trial["error"] for trial in report()["trials"] if trial["error"]] == ["in its pruning run, it diverged"] * 3
-    assert len(pruned(report)) == 3
+    assert [trial["error"] for trial in report()["trials"] if trial["error"]] == ["in its pruning run, it diverged"] * 2
+    assert len(pruned(report)) == 2
 
 
 def test_an_ablation_takes_tables_and_no_prune(nasyolo, shapes, trained):

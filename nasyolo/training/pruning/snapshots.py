@@ -19,10 +19,12 @@ PATH = "pruning.path"
 class Snapshot:
     table: Widths
     weights: Mapping[str, Tensor]
+    steps: int  # that it has been trained for
 
     @classmethod
-    def of(cls, network: Detector, weights: Mapping[str, Tensor]) -> Snapshot:
-        return cls(prunable(network.layout.groups), {name: t.to("cpu", copy=True) for name, t in weights.items()})
+    def of(cls, network: Detector, weights: Mapping[str, Tensor], steps: int) -> Snapshot:
+        copies = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
+        return cls(prunable(network.layout.groups), copies, steps)
 
     def network(self, architecture: Architecture, classes: int) -> Detector:
         return restore(architecture.with_channels(self.table), classes, self.weights)
@@ -32,15 +34,27 @@ def pack(snapshots: Sequence[Snapshot], path: Sequence[Widths] = ()) -> dict[str
     tensors = {PATH: torch.tensor([list(table.values()) for table in path])}
     for number, snapshot in enumerate(snapshots):
         tensors[f"pruning.table.{number}"] = torch.tensor(list(snapshot.table.values()))
+        tensors[f"pruning.steps.{number}"] = torch.tensor(snapshot.steps)
         tensors |= {f"pruning.{number}.{name}": tensor for name, tensor in snapshot.weights.items()}
     return tensors
 
 
 def unpack(tensors: Mapping[str, Tensor], architecture: Architecture) -> list[Snapshot]:
     return [
-        Snapshot(_table(tensors[f"pruning.table.{number}"], architecture), _under(f"pruning.{number}.", tensors))
+        Snapshot(
+            _table(tensors[f"pruning.table.{number}"], architecture),
+            _under(f"pruning.{number}.", tensors),
+            int(tensors[f"pruning.steps.{number}"]),
+        )
         for number in takewhile(lambda number: f"pruning.table.{number}" in tensors, count())
     ]
+
+
+def nearest_snapshot(tensors: Mapping[str, Tensor], architecture: Architecture) -> Snapshot:
+    """Return the narrowest stored network that still has all the channels of the architecture's table."""
+    widest, *others = unpack(tensors, architecture)
+    table = {**widest.table, **dict(architecture.shape.channels)}
+    return next((s for s in reversed(others) if all(s.table[name] >= table[name] for name in table)), widest)
 
 
 def path_in(tensors: Mapping[str, Tensor], architecture: Architecture) -> list[dict[str, int]]:

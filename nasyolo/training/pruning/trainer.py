@@ -1,7 +1,6 @@
 """Narrows a network in rounds while it trains."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,10 +85,10 @@ class PruningTrainer(Trainer):
             self._saliency = Saliency(cut.network, {group: saliency[group][kept[group]] for group in kept})
 
     def _snapshot(self) -> Snapshot:
-        return Snapshot.of(self.network, self.weights())
+        return Snapshot.of(self.network, self.weights(), self.taken)
 
     def state(self) -> dict[str, Tensor]:
-        now = Snapshot(prunable(self.network.layout.groups), {})
+        now = Snapshot(prunable(self.network.layout.groups), {}, self.taken)
         return super().state() | pack([now]) | {SALIENCY: self._saliency.values}
 
     def restore(self, state: dict[str, Tensor], taken: int) -> None:
@@ -117,10 +116,3 @@ def ready_to_prune(network: Detector, architecture: Architecture) -> Detector:
             )
     everything = {group: range(width) for group, width in groups.items()}
     return Cut(network, architecture.with_channels(prunable(groups)), everything).network
-
-
-def nearest_snapshot(tensors: Mapping[str, Tensor], architecture: Architecture, classes: int) -> Detector:
-    """Return the narrowest stored network that still has all the channels of the architecture's table."""
-    table, snapshots = layout_of(architecture.model, architecture.shape, classes).groups, unpack(tensors, architecture)
-    wide_enough = (s for s in reversed(snapshots) if all(width >= table[name] for name, width in s.table.items()))
-    return next(wide_enough, snapshots[0]).network(architecture, classes)
