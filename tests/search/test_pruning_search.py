@@ -108,3 +108,8 @@ def test_a_real_search_delivers_the_network_that_it_reported(nasyolo, shapes, re
     metrics = json.loads(nasyolo("train", "best", "--epochs", 1, "--json").stdout)
     delivered = read_architecture(Path(metrics["folder"], "architecture.yaml"))
     assert latency(delivered) == report()["trials"][report()["best"]]["latency_ms"]
+
+
+def test_networks_that_are_too_slow_are_pruned_before_those_that_fit(search):
+    search("--trials", 3, space="model: yolo11n\nimgsz: [64, 96, 128, 160]\nlevels: [p3-p5, p3-p4]\nprune: fit")
+    assert [latency(run.architecture) > 3 for run in runs()] == [True] * 3

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
+import numpy as np
 import optuna
 from optuna.samplers import GPSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
@@ -113,13 +114,16 @@ def _may_fit(study: Study, proposals: Sequence[Proposal], least: int) -> list[tu
     latencies, deviations = predict_latencies(
         ((form, cost.latency_ms) for form, cost in study.costs), [proposal.architecture for proposal in proposals]
     )
+    is_fit, shares = np.array([p.architecture.prune == FIT for p in proposals]), study.budget_ms / latencies
+    # A pruning run is costly. It is best spent on a network that is too slow as it is, while there is one.
+    is_put_off = is_fit & (shares >= 1) & ((is_fit & (shares >= MIN_FITTED_SHARE) & (shares < 1)).sum() >= least)
     for index, proposal in enumerate(proposals):
         if prune := proposal.architecture.prune:
             limit = study.limit_ms(prune, latencies[index])
             # `fit` meets the budget whatever the prediction, but a network that must lose too much is taken last.
             latencies[index] = max(limit, MIN_FITTED_SHARE * latencies[index]) if prune == FIT else limit
             deviations[index] *= prune != FIT
-    lower_bounds = latencies / (1 + deviations) ** HOPELESS
+    lower_bounds = np.where(is_put_off, np.inf, latencies / (1 + deviations) ** HOPELESS)
     limit = max(study.budget_ms, sorted(lower_bounds)[:least][-1])
     return [
         (
