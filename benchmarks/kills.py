@@ -1,4 +1,4 @@
-"""Five short real searches, each stopped in ten places and then finished. Each place meets each of five faults once.
+"""Five short real searches, each stopped in eleven places and then finished. Each place meets each of five faults once.
 
 After every stop, no process may be left, and all that the study held or had announced must be there unchanged. Linux.
 """

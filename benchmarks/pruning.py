@@ -9,6 +9,7 @@ import tempfile
 import time
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import click
@@ -19,7 +20,6 @@ from pools import local_workers, outcomes
 from nasyolo.commands.train_table import TableSearch
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import CachedImages, TrainingData
-from nasyolo.families.channels import prunable
 from nasyolo.latency.meter import Meter
 from nasyolo.latency.runtimes.base import runtime_for
 from nasyolo.space import Architecture, Size, read_architecture
@@ -37,8 +37,6 @@ ROWS = {
     "pruned": ("pruned", 1),
     "stock, smaller input": ("small", 1),
     "stock, half as long again": ("stock", 1.5),
-    "stock, with the teacher": ("taught", 1),
-    "pruned, no teacher": ("pruned", 1),
     "pruned, three times as long": ("pruned", 3),
     "stock, smaller input, three times as long": ("small", 3),
     **{f"Torch-Pruning, {recipe}": ("pruned", 1) for recipe in pruning_peer.RECIPES},
@@ -57,27 +55,43 @@ class Bench:
         epochs = math.ceil(steps * architecture.recipe.batch / self.inputs.images)
         return self.inputs.job(architecture, data, epochs, seed)
 
+    def learn_table(self, meter: Meter, speedup: float) -> None:
+        """Learn it as `train` does."""
+        [whole], slowdown = meter.calibrate([stock := self.stock]), meter.ultralytics_slowdown(stock)
+        search = TableSearch(stock, meter, whole.latency_ms, whole.latency_ms * slowdown / speedup)
+        fit(run := search.run(self.inputs, self.job(stock, 1, 0).data, file := self.scratch / "run.safetensors"))
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "pruned.yaml").write_text(search.choose(run.goal, file, Observer()).to_yaml())
+
+    def time_all(self, meter: Meter) -> None:
+        """Also find the smallest stock input, square or not, that is no faster than the pruned network."""
+        squares = [Size(side, side) for side in range(2 * STRIDE, max(self.stock.imgsz) + 1, STRIDE)]
+        sizes = dict.fromkeys([*squares, *(size.fitted(self.inputs.aspect) for size in squares)])
+        stock, smaller = self.stock, [replace(self.stock, imgsz=size) for size in sizes]
+        meter.calibrate([stock])
+        costs, _ = meter.measure_again([stock, read_architecture(self.folder / "pruned.yaml"), *smaller], stock)
+        whole, ours, *others = (cost.latency_ms for cost in costs)
+        small_ms, small = min(
+            (pair for pair in zip(others, smaller, strict=True) if pair[0] >= ours), key=itemgetter(0)
+        )
+        (self.folder / "small.yaml").write_text(small.to_yaml())
+        latency = {
+            "stock": whole,
+            "pruned": ours,
+            "small": small_ms,
+            "export": whole * meter.ultralytics_slowdown(stock),
+        }
+        (self.folder / "latency.json").write_text(json.dumps(latency | {"on": str(meter.target)}, indent=2) + "\n")
+
     def networks(self, speedup: float) -> dict[str, Architecture]:
-        """Learn the table as `train` does, and find the smallest stock input that is no faster than the result."""
-        if not (self.folder / "latency.json").exists():
-            meter, stock = Meter(runtime_for(CPU), len(self.inputs.dataset.classes), Observer()), self.stock
-            [whole], slowdown = meter.calibrate([stock]), meter.ultralytics_slowdown(stock)
-            search = TableSearch(stock, meter, whole.latency_ms, whole.latency_ms * slowdown / speedup)
-            fit(run := search.run(self.inputs, self.job(stock, 1, 0).data, file := self.scratch / "run.safetensors"))
-            pruned = search.choose(run.goal, file, Observer())
-            sides = range(2 * STRIDE, max(stock.imgsz) + 1, STRIDE)
-            smaller = [replace(stock, imgsz=Size(side, side)) for side in sides]
-            (ours, *costs), _ = meter.measure_again([pruned, *smaller], stock)
-            small, cost = next(p for p in zip(smaller, costs, strict=True) if not p[1].is_faster_than(ours))
-            self.folder.mkdir(parents=True, exist_ok=True)
-            for name, architecture in {"pruned": pruned, "small": small}.items():
-                (self.folder / f"{name}.yaml").write_text(architecture.to_yaml())
-            latency = {"stock": whole.latency_ms, "pruned": ours.latency_ms, "small": cost.latency_ms}
-            latency |= {"taught": whole.latency_ms, "export": slowdown * whole.latency_ms, "on": str(meter.target)}
-            (self.folder / "latency.json").write_text(json.dumps(latency, indent=2) + "\n")
+        for name, step in {
+            "pruned.yaml": partial(self.learn_table, speedup=speedup),
+            "latency.json": self.time_all,
+        }.items():
+            if not (self.folder / name).exists():
+                step(Meter(runtime_for(CPU), len(self.inputs.dataset.classes), Observer()))
         learnt = {name: read_architecture(self.folder / f"{name}.yaml") for name in ("pruned", "small")}
-        # With a table that removes nothing, stock trains exactly as a pruned network does.
-        return learnt | {"stock": self.stock, "taught": self.stock.with_channels(prunable(self.stock.layout.groups))}
+        return learnt | {"stock": self.stock}
 
     def train(self, rows: list[str], steps: int, seeds: int, speedup: float, workers: int | None) -> None:
         networks, done = self.networks(speedup), {(run["row"], run["seed"]) for run in _runs(self.folder)}
@@ -96,7 +110,7 @@ def _scored(data: Path, work: tuple[str, Job], on_progress: OnProgress) -> JobRe
     if row.startswith("Torch-Pruning"):
         network, extra["latency_share"] = pruning_peer.fit(job, row.partition(", ")[2], on_progress)
     else:
-        network = fit(replace(job, distils="no teacher" not in row), on_progress)
+        network = fit(job, on_progress)
     seconds, size = time.process_time() - start, job.architecture.imgsz
     test = CachedImages(read_dataset(data).splits["test"], size, job.data.val.file.with_name(f"test-{size}.rgb"))
     scores = {"val": score(network, job), "test": score(network, replace(job, data=replace(job.data, val=test)))}
@@ -128,7 +142,7 @@ def _print(folder: Path) -> None:
 @click.argument("names", nargs=-1)
 @click.option("--data", type=Path, help="The folder that holds the datasets with these names.")
 @click.option("--weights", help="A pretrained YOLO11n.")
-@click.option("--imgsz", default=192, show_default=True)
+@click.option("--imgsz", default=160, show_default=True)
 @click.option("--steps", default=1200, show_default=True)
 @click.option("--seeds", default=3, show_default=True)
 @click.option("--speedup", default=2.0, show_default=True, help="Over Ultralytics' export.")

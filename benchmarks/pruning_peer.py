@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from itertools import pairwise
 
 import torch
 from torch import nn
@@ -18,7 +19,8 @@ from nasyolo.training.trainer import Trainer
 from nasyolo.utils.hardware import CPU
 
 RECIPES = [f"{importance} {scope}" for importance in ("taylor", "magnitude") for scope in ("global", "uniform")]
-GRADIENT_BATCHES, BISECTIONS, SLACK = 16, 6, 1.05
+RECIPES += ["taylor global iterative"]
+GRADIENT_BATCHES, BISECTIONS, SLACK, ITERATIONS = 16, 6, 1.05, 4
 
 
 def fit(job: Job, recipe: str, on_progress: OnProgress) -> tuple[nn.Module, float]:
@@ -35,22 +37,34 @@ def fit(job: Job, recipe: str, on_progress: OnProgress) -> tuple[nn.Module, floa
             on_progress(taken, 0)
         return trainer.finish()
 
-    network = _with_halves_apart(train(network, range(schedule.pruning.start)))
-    for _ in range(GRADIENT_BATCHES):
-        images, targets = batches.draw(mixing=True)
-        network.loss(network.maps(images), targets).backward()
     runtime, image = runtime_for(CPU), torch.rand(1, 3, *stock.imgsz)
     ours = runtime.load(folded(_random_weights(build(job.architecture, network.classes))), image)
-    low, high, chosen = 0.0, 0.9, None
-    for _ in range(BISECTIONS):
-        pruned = _pruned(network, recipe, ratio := (low + high) / 2, image)
-        timing = without_drift([runtime.load(folded(pruned), image)], ours, 1.0, ROUNDS, runtime.clock)
-        if (share := summarise(timing.rounds[0])[0]) <= SLACK:
-            high, chosen = ratio, (pruned, share)
-        else:
-            low = ratio
-    assert chosen, "Torch-Pruning did not reach the latency"
-    return train(chosen[0], range(schedule.pruning.start, schedule.last)), chosen[1]
+
+    def share_of(network: nn.Module) -> float:
+        timing = without_drift([runtime.load(folded(network).cpu(), image)], ours, 1.0, ROUNDS, runtime.clock)
+        return summarise(timing.rounds[0])[0]
+
+    def prune(network: nn.Module, limit: float) -> tuple[nn.Module, float]:
+        for _ in range(GRADIENT_BATCHES):
+            images, targets = batches.draw(mixing=True)
+            network.loss(network.maps(images), targets).backward()
+        low, high, chosen = 0.0, 0.9, None
+        for _ in range(BISECTIONS):
+            pruned = _pruned(network, recipe, ratio := (low + high) / 2, image)
+            if (share := share_of(pruned)) <= SLACK * limit:
+                high, chosen = ratio, (pruned, share)
+            else:
+                low = ratio
+        assert chosen, "Torch-Pruning did not reach the latency"
+        return chosen
+
+    network = _with_halves_apart(train(network, range(schedule.pruning.start)))
+    count, whole = ITERATIONS if recipe.endswith("iterative") else 1, share_of(network)
+    starts = [schedule.pruning[len(schedule.pruning) * number // count] for number in range(count)]
+    for number, steps in enumerate(pairwise([*starts, schedule.last]), 1):
+        network, share = prune(network, whole ** (1 - number / count))
+        network = train(network, range(*steps))
+    return network, share
 
 
 def _random_weights(network: nn.Module) -> nn.Module:
@@ -74,7 +88,7 @@ def _with_halves_apart(network: nn.Module) -> nn.Module:
 def _pruned(network: nn.Module, recipe: str, ratio: float, image: torch.Tensor) -> nn.Module:
     import torch_pruning as tp
 
-    pruned, (importance, scope) = copy.deepcopy(network).cpu(), recipe.split()
+    pruned, (importance, scope, *_) = copy.deepcopy(network).cpu(), recipe.split()
     for new, old in zip(pruned.parameters(), network.parameters(), strict=True):
         new.grad = None if old.grad is None else old.grad.to("cpu", copy=True)
     fixed = [module for module in pruned.modules() if isinstance(module, Predictor)]

@@ -1,0 +1,77 @@
+# Trial 5: yolo11n (pruned) at 128 px
+# 32.0 mAP after 200 epochs
+# The mean of 2 fresh seeds; against stock: better
+# 2.13 ms on CPU (AMD EPYC), onnxruntime, fp32, 1 thread
+model: yolo11n
+imgsz: 128
+channels:
+  backbone.stem: 16
+  backbone.p2.down: 16
+  backbone.p2.skip: 16
+  backbone.p2.main: 16
+  backbone.p2: 16
+  backbone.p2.0.middle: 8
+  backbone.p3.down: 16
+  backbone.p3.skip: 16
+  backbone.p3.main: 16
+  backbone.p3: 16
+  backbone.p3.0.middle: 16
+  backbone.p4.down: 16
+  backbone.p4.skip: 16
+  backbone.p4.main: 16
+  backbone.p4: 16
+  backbone.p4.0.skip: 16
+  backbone.p4.0.main: 16
+  backbone.p4.0: 16
+  backbone.p4.0.0.middle: 16
+  backbone.p4.0.1.middle: 16
+  backbone.p5.down: 16
+  backbone.p5.skip: 16
+  backbone.p5.main: 16
+  backbone.p5: 16
+  backbone.p5.0.skip: 16
+  backbone.p5.0.main: 16
+  backbone.p5.0: 16
+  backbone.p5.0.0.middle: 16
+  backbone.p5.0.1.middle: 16
+  neck.stage.td4.skip: 16
+  neck.stage.td4.main: 16
+  neck.stage.td4: 16
+  neck.stage.td4.0.middle: 16
+  neck.stage.td3.skip: 16
+  neck.stage.td3.main: 16
+  neck.stage.td3: 16
+  neck.stage.td3.0.middle: 16
+  neck.stage.bu4.down: 16
+  neck.stage.bu4.skip: 16
+  neck.stage.bu4.main: 16
+  neck.stage.bu4: 16
+  neck.stage.bu4.0.middle: 16
+  neck.stage.bu5.down: 16
+  neck.stage.bu5.skip: 16
+  neck.stage.bu5.main: 16
+  neck.stage.bu5: 16
+  neck.stage.bu5.0.skip: 16
+  neck.stage.bu5.0.main: 16
+  neck.stage.bu5.0: 16
+  neck.stage.bu5.0.0.middle: 16
+  neck.stage.bu5.0.1.middle: 16
+  backbone.p5.pool.middle: 128
+  backbone.p5.pool: 256
+  backbone.p5.psa.skip: 128
+  backbone.p5.psa.main: 128
+  backbone.p5.psa: 256
+  backbone.p5.psa.0.value: 128
+  backbone.p5.psa.0.middle: 256
+  head.reg.p3.middle: 64
+  head.reg.p3: 64
+  head.cls.p3.middle: 64
+  head.cls.p3: 64
+  head.reg.p4.middle: 64
+  head.reg.p4: 64
+  head.cls.p4.middle: 64
+  head.cls.p4: 64
+  head.reg.p5.middle: 64
+  head.reg.p5: 64
+  head.cls.p5.middle: 64
+  head.cls.p5: 64

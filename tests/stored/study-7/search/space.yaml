@@ -1,0 +1,3 @@
+model: yolo11n
+imgsz: [96, 128]
+prune: [none, fit]
