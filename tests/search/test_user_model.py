@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -124,3 +125,12 @@ def test_it_teaches_its_pruned_self_only_at_its_own_task(shapes, names, imgsz, c
     if teaches:
         image, rows = torch.rand(1, 3, 64, 64), [*range(4), *(4 + names.index(name) for name in data.classes)]
         assert_same_output(teacher.network.decode(teacher(image)), theirs(image)[0][:, rows])
+
+
+def test_train_names_it_as_the_teacher_and_learns_otherwise_without_it(nasyolo, shapes):
+    fine_tuned(NAMES, 64, from_coco=False)
+    file = write("a.yaml", "model: yolo11n\nimgsz: 64\nwidth: 0.25\nchannels: {backbone.p3: 16}")
+    options = "--data", shapes, "--weights", "mine.pt", "--epochs", 1, "--device", "cpu", "--json"
+    runs = [json.loads(nasyolo("train", file, *options, *more).stdout) for more in ([], ["--teacher", "none"])]
+    assert [run["teacher"] for run in runs] == ["mine.pt", None]
+    assert len({Path(run["folder"], "model.safetensors").read_bytes() for run in runs}) == 2
