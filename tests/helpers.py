@@ -69,7 +69,8 @@ def assert_ultralytics_agrees(file, images):
 
     model, peer = load_model(file), YOLO(str(file))
     for image in images:
-        [result], [rows] = peer.predict(str(image), conf=0.3, verbose=False), model.detect([read_rgb(image)], 0.3)
+        [result] = peer.predict(str(image), conf=0.3, iou=0.7, verbose=False)
+        [rows] = model.detect([read_rgb(image)], 0.3)
         assert list(result.names.values()) == list(model.classes)
         assert len(rows)
         torch.testing.assert_close(result.boxes.data, torch.from_numpy(rows), atol=0.05, rtol=0)

@@ -25,20 +25,22 @@ def branches(study: Study, proposal: Proposal, space: Space, meter: Meter) -> li
     unpruned = proposal.architecture.unpruned()
     smallest = unpruned.with_channels(smallest_table(unpruned))
     whole, least = meter.measure([unpruned, smallest], study.reference)
-    prunes = space.prunes_in(proposal.variant)
+    asked = space.prunes_in(proposal.variant)
+    prunes = [*asked]
     if FIT in prunes:
         share = round(FASTER_BRANCH * study.limit_ms(FIT, whole.latency_ms) / whole.latency_ms, 2)
         prunes += [share] * (share > max(MIN_FASTER_SHARE, least.latency_ms / whole.latency_ms))
     known = {trial.prune for trial in study.trials if trial.architecture.unpruned().identity == unpruned.identity}
 
     def branch(number: int, prune: Prune) -> Trial:
+        choice = str(prune if prune in asked else FIT)  # Optuna takes only the space's own options
         trial = Trial(
             number=number,
             state="pending",
             architecture=replace(unpruned, prune=prune),
             variant=space.label(proposal.variant),
             tuned=proposal.variant is not None and space.is_tuned(unpruned.recipe),
-            params=proposal.params | {key: str(prune) for key in proposal.params if key.endswith("prune")},
+            params=proposal.params | {key: choice for key in proposal.params if key.endswith("prune")},
             cost=replace(whole, unpruned_ms=whole.latency_ms),
             seed=study.settings.seed,
             prune=prune,
