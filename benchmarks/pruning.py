@@ -37,6 +37,7 @@ ROWS = {
     "pruned": ("pruned", 1),
     "stock, smaller input": ("small", 1),
     "stock, half as long again": ("stock", 1.5),
+    "stock, three times as long": ("stock", 3),
     "pruned, three times as long": ("pruned", 3),
     "stock, smaller input, three times as long": ("small", 3),
     **{f"Torch-Pruning, {recipe}": ("pruned", 1) for recipe in pruning_peer.RECIPES},
