@@ -32,7 +32,7 @@ def ablate(options: StudyOptions, seeds: int, baseline: str | None, observer: Ob
         inputs, space = read_inputs(options, space, executor, observer)
         rows, wanted = _rows(space, str(options.space)), range(inputs.seed, inputs.seed + seeds)
         epochs = {row.architecture: inputs.lengths.full_epochs(row.architecture.recipe) for row in rows}
-        study, _ = find_study(options, inputs, executor, partial(_time_rows, list(epochs)), observer)
+        study, _ = find_study(options, space, inputs, executor, partial(_time_rows, list(epochs)), observer)
         study = replace(study, settings=replace(study.settings, baseline=_baseline_row(space, rows, baseline)))
         demand, time_model = measure_speed(study, space, inputs, executor, len(rows) * seeds, options.workers)
         tasks = _tasks(_add_missing_trials(study, rows, wanted, space), epochs, wanted)
@@ -93,7 +93,7 @@ def _record(number: int, study: Study, run: Run) -> Study:
 
 
 def _rows(space: Space, source: str) -> list[Proposal]:
-    if any(any(variant.prunes) for variant in space.variants):
+    if space.prunes:
         raise InputError(
             f"{source} has `prune`, which gives another network on every seed, so a row would have no one latency. "
             "Run `nasyolo search` on it, and put the `channels` that it learns in the ablation."

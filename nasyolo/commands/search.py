@@ -22,7 +22,7 @@ def search(options: SearchOptions, observer: Observer, *, dry_run: bool = False)
     with open_executor(options.ray, options.training.device, observer) as executor:
         inputs, space = read_inputs(options, space, executor, observer)
         study, meter = find_study(
-            options, inputs, executor, lambda meter: time_baselines(space, meter, options.budget_ms), observer
+            options, space, inputs, executor, lambda meter: time_baselines(space, meter, options.budget_ms), observer
         )
         plan = SearchPlan.of(options, space, study, inputs.lengths)
         trainings = max(plan.trials + len(plan.stock), 2 * plan.seeds)

@@ -44,7 +44,7 @@ class FullTraining:
     directory: RunDirectory
     devices: Sequence[torch.device]
     teacher: TrainedModel | Architecture | None = None
-    distils: bool = True  # false after `--teacher none`
+    distils: bool = False  # whether --weights may teach it
 
     @classmethod
     def prepare(
@@ -63,7 +63,8 @@ class FullTraining:
         batch = batch_size(inputs.lengths.full_recipe(architecture.recipe), inputs.images)
         devices = devices_for(batch, devices, observer, named=len(device_words(options.device)) > 1)
         taught_by = find_teacher(teacher, architecture)
-        distils = (teacher or "").lower() != NO_TEACHER or not architecture.is_pruned
+        may_distil = architecture.is_pruned or bool(source.study and source.study.settings.distils)
+        is_refused = may_distil and (teacher or "").lower() == NO_TEACHER
         identity = {
             "architecture": architecture.to_yaml(),
             "data": inputs.dataset.fingerprint,
@@ -71,10 +72,11 @@ class FullTraining:
             "--epochs": inputs.lengths.full_epochs(architecture.recipe),
             "--batch": inputs.lengths.full_recipe(architecture.recipe).batch,
             "--seed": inputs.seed,
-            "--teacher": teacher_identity(taught_by) if distils else NO_TEACHER,
+            "--teacher": NO_TEACHER if is_refused else teacher_identity(taught_by),
         }
         inputs.dataset.refuse_writing_in(out or MODELS / source.name, "--out")
         directory = RunDirectory.find(out, MODELS / source.name, identity)
+        distils = may_distil and not is_refused
         return cls(replace(source, architecture=architecture), inputs, directory, devices, taught_by, distils)
 
     def describe(self) -> dict[str, str]:
@@ -131,7 +133,7 @@ class FullTraining:
         if self.teacher:
             return headline(self.teacher.architecture)
         student = self.source.architecture
-        weights = self.inputs.weights.get(student.model) if self.distils and student.is_pruned else None
+        weights = self.inputs.weights.get(student.model) if self.distils else None
         return weights.name if weights and can_teach(weights, student, self.inputs.dataset.classes) else None
 
     def _with_table(self, data: TrainingData, observer: Observer) -> Architecture:

@@ -46,7 +46,7 @@ class SearchPlan:
             trials=usual_trials if options.trials is None else options.trials,
             space_size=count_candidates(space),
             changes_shape=space.changes_shape,
-            prunes=any(any(variant.prunes) for variant in space.variants),
+            prunes=space.prunes,
             stock=[form for form in space.stock_forms() if (form.model, form.imgsz) in sizes],
             lengths=lengths,
             proxy_epochs=options.proxy_epochs,

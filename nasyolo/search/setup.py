@@ -62,13 +62,14 @@ def read_inputs(options: StudyOptions, space: Space, executor: Executor, observe
 
 def find_study(
     options: StudyOptions,
+    space: Space,
     inputs: Inputs,
     executor: Executor,
     time_baselines: Callable[[Meter], BaselineCosts],
     observer: Observer,
 ) -> tuple[Study, Meter]:
     """Return the study to resume or a new, unsaved one, and the meter that times its models."""
-    settings, meter = _settings_and_meter(options, inputs, executor, observer)
+    settings, meter = _settings_and_meter(options, space, inputs, executor, observer)
     folder = folder_for(options.study, f"{options.space.stem}-{inputs.data_name}", read_space(options.space), settings)
     inputs.dataset.refuse_writing_in(folder, "--study")
     if is_locked(folder):  # checked now, because measuring anything would disturb the other run's timings
@@ -92,7 +93,7 @@ def measure_speed(
     """Size the workers for at most so many trainings at once, and time one training step on them."""
     largest_batch = max(inputs.lengths.full_recipe(form.recipe).batch for form in space.stock_forms())
     gflops = max(cost.gflops for _, cost in study.baseline_costs if study.fits(cost))
-    if any(any(variant.prunes) for variant in space.variants):  # it starts from a network that is over the budget
+    if space.prunes:  # it starts from a network that is over the budget
         gflops = PRUNED_GROWTH * max(gflops, study.reference_cost.gflops)
     demand, probed = Demand(largest_batch * gflops, trainings, workers), space.first().recipe
     batch = batch_size(inputs.lengths.full_recipe(probed), inputs.images)
@@ -110,7 +111,7 @@ def measure_speed(
 
 
 def _settings_and_meter(
-    options: StudyOptions, inputs: Inputs, executor: Executor, observer: Observer
+    options: StudyOptions, space: Space, inputs: Inputs, executor: Executor, observer: Observer
 ) -> tuple[Settings, Meter]:
     dataset, timing, classes = inputs.dataset, options.timing, len(inputs.dataset.classes)
     checkpoints = {model: read_checkpoint(file) for model, file in inputs.weights.items()}
@@ -119,6 +120,7 @@ def _settings_and_meter(
         meter = meter_like(timing.target, timing.chip, executor.timing_device(None), classes, observer, widths)
     else:
         meter = meter_for(timing, executor.timing_device(timing), classes, observer, widths)
+    has_pruned = space.prunes or any(any(variant.tables) for variant in space.variants)
     return Settings(
         data=str(dataset.source),
         data_name=inputs.data_name,
@@ -127,6 +129,7 @@ def _settings_and_meter(
         val_boxes=dataset.val_boxes,
         held_out=dataset.held_out,
         leaked_images=len(dataset.findings.flaws[LEAKS["val"]]),
+        distils=has_pruned and any(set(weights.classes) == set(dataset.classes) for weights in checkpoints.values()),
         handling=_handling(dataset),
         scored_in=timing.scored_in if isinstance(timing, Settings) else meter.target.precision,
         demo=inputs.demo,

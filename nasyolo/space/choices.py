@@ -165,7 +165,11 @@ class Space:
 
     @property
     def changes_shape(self) -> bool:
-        return any(variant.shapes != [STOCK] or any(variant.prunes) for variant in self.variants)
+        return self.prunes or any(variant.shapes != [STOCK] for variant in self.variants)
+
+    @property
+    def prunes(self) -> bool:
+        return any(any(variant.prunes) for variant in self.variants)
 
     def prunes_in(self, variant: str | None) -> list[Prune]:
         return [prune for known in self.variants if known.name == variant for prune in known.prunes if prune]

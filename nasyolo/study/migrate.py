@@ -25,7 +25,7 @@ MISSING_SETTINGS: dict[str, Any] = {
 
 
 def is_needed(version: int) -> bool:
-    """Format 6 lacks only fields that have defaults."""
+    """Later formats lack only fields that have defaults."""
     return version < 6
 
 

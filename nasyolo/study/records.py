@@ -1,7 +1,7 @@
 """The values that a study stores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal
 
 from nasyolo.latency import Cost, Target, TypicalImage
@@ -12,9 +12,9 @@ from nasyolo.space.describe import describe, headline
 TIMING = "latency device, runtime, precision or threads"
 
 
-def _must_match(label: str) -> Any:
+def _must_match(label: str, default: object = MISSING) -> Any:
     """Mark a setting that may not change when a study resumes. The error message calls it `label`."""
-    return field(metadata={"label": label})
+    return field(default=default, metadata={"label": label})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,8 @@ class Settings:
     data_fingerprint: str = _must_match("data")
     weights_digests: dict[str, str] = _must_match("--weights")
     narrows_weights: bool = _must_match("how --weights are loaded")  # their class branch is wider than the data needs
+    # Where some trials are pruned and so learn from --weights, all do.
+    distils: bool = _must_match("which trials learn from --weights", False)
     handling: list[str] = _must_match("how such data is read and scored")  # special treatment that the data needs
     scored_in: str = _must_match("the precision of its scores")
     budget_ms: float | None = _must_match("--budget-ms")  # an ablation has none

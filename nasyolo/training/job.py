@@ -50,7 +50,7 @@ class Job:
     device: torch.device
     segment: Segment | None = None  # a part of the training, in place of the whole
     teacher: TrainedModel | None = None
-    distils: bool = True  # whether a network that is pruned without a `teacher` may learn from its `weights`
+    distils: bool | None = None  # whether its `weights` may teach it, without a `teacher`; by default if it prunes
     goal: Goal | None = None  # makes it a pruning run, of an unpruned architecture
     checkpoint: ResumeCheckpoint | None = None
     rank: Rank = Rank(0, 1)
@@ -170,7 +170,8 @@ def _teacher(job: Job) -> Teacher | None:
     architecture, classes = job.architecture, job.data.classes
     if job.teacher:
         return Teacher(job.teacher, architecture.imgsz, job.device)
-    if job.prunes and job.distils and job.weights and can_teach(job.weights, architecture, classes):
+    distils = job.prunes if job.distils is None else job.distils
+    if distils and job.weights and can_teach(job.weights, architecture, classes):
         return SelfTeacher(build_from(read_checkpoint(job.weights), architecture.stock(), classes), job.device)
     return None
 

@@ -108,9 +108,10 @@ def test_weights_that_cannot_run_unchanged_get_no_row(search, report, names, act
 @pytest.mark.parametrize(
     ("names", "imgsz", "change", "distils", "teaches"),
     [
-        (NAMES, 64, "channels: {backbone.p3: 32}", True, True),
+        (NAMES, 64, "channels: {backbone.p3: 32}", None, True),
         (NAMES, 64, "channels: {backbone.p3: 32}", False, False),
-        (NAMES, 64, "", True, False),
+        (NAMES, 64, "", None, False),
+        (NAMES, 64, "", True, True),
         (NAMES, 64, "levels: p3-p4\nchannels: {backbone.p3: 32}", True, False),
         (NAMES, 640, "channels: {backbone.p3: 32}", True, False),
         (["disc", "square", "star"], 64, "channels: {backbone.p3: 32}", True, False),
@@ -134,3 +135,13 @@ def test_train_names_it_as_the_teacher_and_learns_otherwise_without_it(nasyolo, 
     runs = [json.loads(nasyolo("train", file, *options, *more).stdout) for more in ([], ["--teacher", "none"])]
     assert [run["teacher"] for run in runs] == ["mine.pt", None]
     assert len({Path(run["folder"], "model.safetensors").read_bytes() for run in runs}) == 2
+
+
+@pytest.mark.parametrize("tables", [True, False])
+def test_stock_has_the_teacher_that_its_pruned_rivals_have(search, nasyolo, tables):
+    fine_tuned(NAMES, 64, from_coco=False)
+    search("--confirm", 2, space=SPACE + "\nchannels: [none, {backbone.p3: 32}]" * tables, weights="mine.pt")
+    stock = [job for job in InlinePool.jobs if job.architecture.is_stock and job.steps]
+    assert {bool(_teacher(job)) for job in (stock[0], stock[-1])} == {tables}
+    delivered = json.loads(nasyolo("train", 0, "--epochs", 1, "--json").stdout)
+    assert delivered["teacher"] == ("mine.pt" if tables else None)

@@ -1,0 +1,2 @@
+model: yolo11n
+imgsz: 128
