@@ -98,7 +98,7 @@ class Bench:
         networks, done = self.networks(speedup), {(run["row"], run["seed"]) for run in _runs(self.folder)}
         wanted = [(row, seed) for seed in range(1, seeds + 1) for row in rows if (row, seed) not in done]
         jobs = [(row, self.job(networks[ROWS[row][0]], steps * ROWS[row][1], seed)) for row, seed in wanted]
-        with local_workers(partial(_scored, self.inputs.dataset.source), workers) as pool:
+        with local_workers(partial(scored, self.inputs.dataset.source), workers) as pool:
             for index, result in outcomes(pool, jobs):
                 row, job = jobs[index]
                 run = {"row": row, "seed": job.seed, "steps": job.steps, "seconds": round(result.seconds)}
@@ -106,7 +106,7 @@ class Bench:
                     print(json.dumps(run | result.metrics | {"on": training_label(job.device)}), file=table)
 
 
-def _scored(data: Path, work: tuple[str, Job], on_progress: OnProgress) -> JobResult:
+def scored(data: Path, work: tuple[str, Job], on_progress: OnProgress) -> JobResult:
     (row, job), start, extra = work, time.process_time(), {}
     if row.startswith("Torch-Pruning"):
         network, extra["latency_share"] = pruning_peer.fit(job, row.partition(", ")[2], on_progress)

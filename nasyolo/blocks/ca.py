@@ -13,7 +13,7 @@ class Coordinate(Gated):
         hidden = hidden_width(channels, reduction, minimum=8)
         self.shared = ConvNorm(channels, hidden, act=nn.Hardswish(), bias=True)
         self.for_rows, self.for_columns = nn.Conv2d(hidden, channels, 1), nn.Conv2d(hidden, channels, 1)
-        self.init_gates(self.for_rows, self.for_columns)
+        self.init_gates("for_rows", "for_columns")
 
     def forward(self, x: Tensor) -> Tensor:
         profiles = self.shared(torch.cat((x.mean(3), x.mean(2)), 2).unsqueeze(3))

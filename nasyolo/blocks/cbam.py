@@ -7,11 +7,13 @@ from nasyolo.blocks.layers import ChannelMLP, Gated
 
 
 class CBAM(Gated):
+    input_size = 2.0  # it pools maxima
+
     def __init__(self, channels: int, *, published: bool, reduction: int, kernel: int) -> None:
         super().__init__(published)
         self.mlp = ChannelMLP(channels, reduction)
         self.spatial = nn.Conv2d(2, 1, kernel, padding=kernel // 2)
-        self.init_gates(self.mlp.excite, self.spatial)
+        self.init_gates("mlp.excite", "spatial")
 
     def forward(self, x: Tensor) -> Tensor:
         x = x * self.gate(self.mlp(x.mean((2, 3), keepdim=True)) + self.mlp(x.amax((2, 3), keepdim=True)))

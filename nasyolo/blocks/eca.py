@@ -11,7 +11,7 @@ class EfficientChannel(Gated):
         super().__init__(published)
         kernel = kernel or eca_kernel(channels)
         self.across_channels = nn.Conv1d(1, 1, kernel, padding=kernel // 2, bias=False)
-        self.init_gates(self.across_channels)
+        self.init_gates("across_channels")
 
     def forward(self, x: Tensor) -> Tensor:
         logits = self.across_channels(x.mean((2, 3)).unsqueeze(1))

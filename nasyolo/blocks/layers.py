@@ -1,11 +1,15 @@
 """The layers that blocks share, and the folding of BatchNorm for deployment."""
 
 import copy
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from nasyolo.blocks.kind import hidden_width
+
+# Of a gate's logits, under the calibrated start.
+GATE_DEVIATION = 0.4
 
 
 def batch_norm(channels: int) -> nn.BatchNorm2d:
@@ -41,14 +45,25 @@ class ConvNorm(nn.Module):
 class Gated(nn.Module):
     """A published gate is σ of a random layer. To start as the identity, a gate is 2σ of a layer set to zero."""
 
+    input_size = 0.5  # the usual magnitude of what a gate's last layer reads
+
     def __init__(self, published: bool) -> None:
         super().__init__()
         self.published = published
 
-    def init_gates(self, *last_layers: nn.Module) -> None:
-        if not self.published:
-            for layer in last_layers:
-                zero_(layer)
+    def init_gates(self, *last_layers: str) -> None:
+        self._last_layers = last_layers
+        for name in () if self.published else last_layers:
+            zero_(self.get_submodule(name))
+
+    def calibrate(self) -> None:
+        """Let the gates vary around 1. A constant gate hides what the block sees, so later layers cannot learn it."""
+        layer: Any
+        for layer in map(self.get_submodule, self._last_layers):
+            if layer.weight.ndim == 1:  # the scale of a norm in Triplet, whose gates are averaged
+                nn.init.ones_(layer.weight)
+            else:
+                nn.init.normal_(layer.weight, std=GATE_DEVIATION / (layer.weight[0].numel() ** 0.5 * self.input_size))
 
     def gate(self, logits: Tensor) -> Tensor:
         return logits.sigmoid() if self.published else 2 * logits.sigmoid()

@@ -8,6 +8,9 @@ from torch.nn.functional import conv2d, pad
 
 from nasyolo.blocks.kind import dilated_taps
 
+# Under the calibrated start, this moves the gate about as far from 1 as those of the other blocks.
+MIX_GAIN = 0.6
+
 
 class LargeKernel(nn.Module):
     def __init__(self, channels: int, *, published: bool, kernel: int, dilation: int) -> None:
@@ -21,6 +24,9 @@ class LargeKernel(nn.Module):
         if not published:
             for parameter, start in zip(self.mix.parameters(), (0, 1), strict=True):
                 nn.init.constant_(parameter, start)
+
+    def calibrate(self) -> None:
+        nn.init.normal_(self.mix.weight, std=MIX_GAIN / self.mix.in_channels**0.5)
 
     def forward(self, x: Tensor) -> Tensor:
         local = self.pad(self.local(x))

@@ -21,7 +21,7 @@ class PlaneGate(Gated):
         if norm == "layer":
             # One scale and shift for the whole plane works at any input size.
             self.unit.bn = nn.GroupNorm(1, 1, eps=1e-3)
-        self.init_gates(self.unit.bn)
+        self.init_gates("unit.bn")
 
     def weights(self, x: Tensor) -> Tensor:
         plane = torch.stack((x.amax(self.axis), x.mean(self.axis)), 1)

@@ -26,6 +26,7 @@ from nasyolo.training import TrainingOptions
 @click.argument("study", type=PATH, required=False)
 @click.option("--budget-ms", type=milliseconds, metavar="MS", help="A tighter budget, for which the study is copied.")
 @click.option("--seeds", type=click.IntRange(MIN_SEEDS, 1000), default=SEEDS, metavar="N", help="[default: 3]")
+@click.option("--epochs", type=click.IntRange(1), metavar="N", help="Of each run.  [default: as before]")
 @data_option
 @weights_option
 @devices_option
@@ -35,6 +36,7 @@ def confirm(
     study: Path | None,
     budget_ms: float | None,
     seeds: int,
+    epochs: int | None,
     data: Path | None,
     weights: tuple[str, ...],
     device: str | None,
@@ -52,5 +54,5 @@ def confirm(
 
     training = TrainingOptions(data=data, weights=weights, device=device)
     with Display() as display:
-        result = confirm(source, budget_ms, seeds, training, workers, ray, display)
+        result = confirm(source, budget_ms, seeds, epochs, training, workers, ray, display)
     print_report(result)

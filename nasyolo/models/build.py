@@ -67,15 +67,19 @@ def add_blocks(network: Detector, architecture: Architecture) -> Detector:
         # The space was checked without the data, and a head may widen with the number of classes.
         if problem := block.misfit(network.layout, site):
             raise InputError(f"With {network.classes} classes, {problem}")
-        network.attach(site, partial(_make_block, block, published), replacing=block.replaces)
+        network.attach(site, partial(_make_block, block, architecture.start), replacing=block.replaces)
     return network
 
 
-def _make_block(block: Block, published: bool, inputs: int, outputs: int) -> nn.Module:
+def _make_block(block: Block, start: str, inputs: int, outputs: int) -> nn.Module:
     options = dict(block.options)
     if "replace" in options:
         options["replace"] = outputs if block.replaces else None
-    return resolve_name(BLOCKS[block.name].implementation)(inputs, published=published, **options)
+    module = resolve_name(BLOCKS[block.name].implementation)(inputs, published=start == "published", **options)
+    for part in list(module.modules()) if start == "calibrated" else ():
+        if callable(calibrate := getattr(part, "calibrate", None)):
+            calibrate()
+    return module
 
 
 def build_from(
@@ -101,7 +105,9 @@ def build_from(
 def restore(architecture: Architecture, classes: int, state: Mapping[str, Tensor]) -> Detector:
     """Build a network from the complete state dict of the same architecture."""
     network = build(architecture, classes, class_width=class_width_in(architecture.model, state))
-    network.load_state_dict(state)
+    # Up to model format 2, SE had no statistics. Fresh ones change nothing.
+    fresh = {name: tensor for name, tensor in network.state_dict().items() if ".standardise." in name}
+    network.load_state_dict({**fresh, **state})
     return network
 
 

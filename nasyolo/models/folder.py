@@ -22,7 +22,7 @@ from nasyolo.space import Architecture, Size, read_architecture
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import atomic_write, write_text
 
-FORMAT = 2
+FORMAT = 3
 
 
 def save_tensors(tensors: Mapping[str, Tensor], file: Path, metadata: dict[str, str] | None = None) -> None:

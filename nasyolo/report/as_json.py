@@ -12,6 +12,7 @@ from nasyolo.study.effects import effects
 from nasyolo.study.intervals import Estimate
 from nasyolo.study.records import Run, Trial, UserModel
 from nasyolo.study.rows import Row
+from nasyolo.study.settling import unsettled
 
 
 def render(study: Study, console: Console) -> None:
@@ -35,6 +36,7 @@ def summary(study: Study) -> dict[str, Any]:
         "scored_in": settings.scored_in,
         "best": best.number if best else None,
         "best_basis": study.basis if best else None,
+        "not_settled": asdict(doubt) if (doubt := unsettled(study)) else None,
         "confirm_command": study_command(study, "confirm") if best and not study.is_confirmed(best) else None,
         "baseline": baseline.number if (baseline := study.baseline_row or study.baseline) else None,
         "pending": len(study.in_state("pending")),

@@ -4,6 +4,7 @@ from contextlib import suppress
 from statistics import fmean
 
 from nasyolo import __version__
+from nasyolo.blocks import BLOCKS
 from nasyolo.inference.metrics import few_boxes, title
 from nasyolo.latency import NOISY, TIE, Cost
 from nasyolo.space.describe import changes, headline
@@ -14,8 +15,10 @@ from nasyolo.study.intervals import MAX_SEEDS
 from nasyolo.study.locate import latest_study
 from nasyolo.study.records import UserModel
 from nasyolo.study.rows import Row
+from nasyolo.study.settling import unsettled
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import command_line, display_path
+from nasyolo.utils.observer import duration
 
 LINE_WIDTH = 80
 MIN_USEFUL_SCORE = 5  # below it, a margin of one point means nothing
@@ -41,6 +44,7 @@ def overview(study: Study) -> dict[str, str]:
             "Changes": "; ".join(trial_changes(best)),
             "Vs stock": _versus_stock(study, best),
             "Vs export": _versus_export(study, best),
+            "Not settled": _not_settled(study),
             "Undecided": " ".join(_undecided(study, *entry) for entry in study.confirmation.promising.items()),
         }
         if not study.is_confirmed(best) and len(study.fitting) > 1:
@@ -122,7 +126,25 @@ def _verdict(study: Study, row: Row) -> str:
         return "Not confirmed."
     if all(trial.is_stock for trial in study.scored):
         return "Only stock was trained."
-    return VERDICTS["stock" if row.is_stock else study.basis]
+    verdict = VERDICTS["stock" if row.is_stock else study.basis]
+    if unsettled(study):
+        return "Not settled." if row.is_stock else verdict.removesuffix(".") + " so far."
+    return verdict
+
+
+def _not_settled(study: Study) -> str:
+    if not (doubt := unsettled(study)):
+        return ""
+    sentences = [f"Trial {number} was still gaining on the best." for number in doubt.rising]
+    if doubt.epochs:
+        command = f"{study_command(study, 'confirm')} --epochs {doubt.epochs}"
+        sentences.append(f"{study.finals.epochs} epochs are too few to rank by: run `{command}`.")
+    if doubt.untried:
+        names = ", ".join(BLOCKS[name].title if name in BLOCKS else name for name in doubt.untried)
+        is_cut_short = study.settings.demo or study.settings.proxy_epochs
+        cure = "Search with more --proxy-epochs" if is_cut_short else "Repeat the search with more --time or --trials"
+        sentences.append(f"{names} had too few steps to show a gain. {cure}.")
+    return " ".join([*sentences, f"Settling it takes one worker about {duration(doubt.seconds)}."])
 
 
 def _versus_stock(study: Study, best: Trial) -> str:

@@ -127,7 +127,7 @@ def _user_models(study: Study) -> Section:
 def _effects(study: Study) -> Section:
     rows = {
         number: {
-            "change": effect.name,
+            "change": effect.name + " (confirmed)" * (effect.kind == "confirmed"),
             "trials": str(effect.trials),
             study.metric_title: signed(effect.score.value, (effect.score.low, effect.score.high)),
             "latency, %": signed(ms.value, (ms.low, ms.high), decimals=0) if (ms := effect.latency) else NOTHING,
@@ -136,9 +136,9 @@ def _effects(study: Study) -> Section:
     }
     epochs = " or ".join(sorted({f"{trial.screening.epochs:g}" for trial in study.trials if trial.screening}))
     explanation = (
-        "A block's effect is for one site, and the others are against the stock baseline. The "
-        f"{CONFIDENCE:.0%} intervals are not corrected for the number of rows. A short training can miss a block's "
-        "gain, and favours models close to the parent. Test a row with `nasyolo ablate` before you trust it."
+        "A confirmed row is from the fresh seeds instead. A block's effect is for one site, and counts only trials "
+        "that trained it for long enough. The other rows are against the stock baseline, and favour models close to "
+        f"the parent. The {CONFIDENCE:.0%} intervals are not corrected for the number of rows."
     )
     return Section("What mattered", f"Fitted to the screening scores (one seed, {epochs} epochs).", explanation, rows)
 

@@ -23,6 +23,7 @@ def add_trial(study: Study, proposal: Proposal, cost: Cost, space: Space, *, to_
         params=proposal.params,
         cost=cost,
         seed=seed,
+        from_start=proposal.from_start,
     )
     return replace(study, trials=[*study.trials, trial])
 

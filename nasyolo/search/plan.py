@@ -68,13 +68,14 @@ class SearchPlan:
         return self.proxy_epochs or self.lengths.proxy_epochs(architecture.recipe)
 
     def confirmations(self) -> list[ConfirmationPlan]:
-        """List the ways to confirm, best first: with fewer models, then shorter, and last with no seeds."""
+        """List the ways to confirm, best first: with fewer models, only then shorter, and last with no seeds."""
         proxy, demo = max(map(self.epochs, self.stock)), self.lengths.demo
         full = max(self.lengths.full_epochs(form.recipe) for form in self.stock)
         usual = self.confirm_epochs or (proxy if demo else max(proxy, min(full, 2 * proxy)))
         return [
             ConfirmationPlan(self.max_finalists, FEW_BASELINES if demo else BASELINES, self.seeds, usual),
             ConfirmationPlan(2, FEW_BASELINES, self.seeds, usual),
+            ConfirmationPlan(1, FEW_BASELINES, self.seeds, usual),
             ConfirmationPlan(2, FEW_BASELINES, self.seeds, self.confirm_epochs or proxy),
             ConfirmationPlan(1, FEW_BASELINES, self.seeds, self.confirm_epochs or proxy),
             ConfirmationPlan(1, FEW_BASELINES, self.seeds, self.confirm_epochs or math.ceil(proxy / 2)),

@@ -128,6 +128,8 @@ class Scheduler:
             return int(max(0, wanted))
         # Pending trials have been timed already, and the last screening has no others to share its time with.
         committed = pending * (times.candidate_seconds - TIMING_SECONDS) + times.screening_seconds * (1 - 1 / workers)
+        parentless = [trial for trial in study.in_state("pending") if trial.from_start]
+        committed += sum(sum(times.segment_seconds(trial.cost)[::2]) for trial in parentless) / workers
         spare = (state.time_left - SAFETY * closing_seconds) / state.slowdown - committed
         affordable = spare // times.candidate_seconds
         if not study.scored:  # the opening leaves at least half of the time to informed choices
@@ -150,7 +152,7 @@ def _trainings(study: Study) -> int:
     return len({t.architecture.unpruned() if t.architecture.prune else t.number for t in study.in_state("pending")})
 
 
-def _priority(study: Study, trial: Trial) -> tuple[float, bool, float]:
+def _priority(study: Study, trial: Trial) -> tuple[float, bool, bool, float]:
     """Put the slowest stock model first, each followed by its candidates, so that a search cut short can compare."""
     rival = stock_cost(study, trial.architecture) if trial.architecture.shape == STOCK else study.reference_cost
-    return -rival.latency_ms, not trial.architecture.is_stock, -trial.cost.latency_ms
+    return -rival.latency_ms, not trial.architecture.is_stock, not trial.from_start, -trial.cost.latency_ms

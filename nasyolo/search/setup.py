@@ -150,6 +150,7 @@ def _settings_and_meter(
         target=meter.target,
         chip=meter.chip,
         class_widths=widths,
+        blocks=space.block_names,
         typical=inputs.typical,
     ), meter
 

@@ -45,7 +45,9 @@ def _promising(study: Study, least: int, share: float) -> list[Trial]:
     gaps = shortfalls([trial.first_ms or trial.cost.latency_ms for trial in trials], scores)
     candidates = [index for index, trial in enumerate(trials) if not trial.architecture.is_stock]
     nearest = nearest_to_front([gaps[i] for i in candidates], [scores[i] for i in candidates], least, share)
-    chosen = [trial for trial in trials if trial.architecture.is_stock] + [trials[candidates[i]] for i in nearest]
+    # A block's gain can come late and all at once, so a trial that has trained it from the start is never dropped.
+    certain = [index for index, trial in enumerate(trials) if trial.architecture.is_stock or trial.from_start]
+    chosen = (trials[index] for index in dict.fromkeys([*certain, *(candidates[i] for i in nearest)]))
     return [trial for trial in chosen if trial.state == "stopped"]
 
 
@@ -53,7 +55,7 @@ def next_tasks(plan: SearchPlan, state: State, trials: Sequence[Trial]) -> list[
     """Return the tasks that can start now, and take these trials to their next rung. Missing parents come first."""
     parents, runs, tasks = dict[Path, Task](), dict[Path, Task](), []
     for trial in (trial for trial in trials if trial.number not in state.running):
-        parent = _parent_checkpoint(state.study, trial.architecture)
+        parent = _parent_checkpoint(state.study, trial)
         if parent in state.running:
             continue
         if trial.architecture.prune:  # the driver gives it a table once the run has ended
@@ -135,7 +137,7 @@ def _record_trial(trial: Trial, study: Study, run: Run) -> Study:
 def _record_parent(plan: SearchPlan, checkpoint: Path, study: Study, run: Run) -> Study:
     """A parent is not a trial. If it fails, the trials that wait for it fail."""
     for trial in [*study.in_state("pending"), *promoted(plan, study)] if run.error else ():
-        if _parent_checkpoint(study, trial.architecture) == checkpoint:
+        if _parent_checkpoint(study, trial) == checkpoint:
             where = "pruning run" if trial.architecture.is_pruned else "stock parent"
             study = study.with_trial(trial.number, state="failed", error=f"in its {where}, {run.error}")
     return study
@@ -151,11 +153,11 @@ def pruning_run_file(study: Study, architecture: Architecture) -> Path:
     return study.folder / CHECKPOINTS / f"pruning-{digest}.safetensors"
 
 
-def _parent_checkpoint(study: Study, architecture: Architecture) -> Path | None:
-    """Return None if a parent's weights would not help: its blocks would disturb them, or it adds a level."""
-    if architecture.is_pruned:
+def _parent_checkpoint(study: Study, trial: Trial) -> Path | None:
+    """Return None if the trial's blocks need all the steps, or if it adds a level that a parent would lack."""
+    if (architecture := trial.architecture).is_pruned:
         return pruning_run_file(study, architecture)
-    if not architecture.blocks_start_idle or architecture.shape.levels.low < STOCK.levels.low:
+    if trial.trains_blocks_throughout or architecture.shape.levels.low < STOCK.levels.low:
         return None
     recipe = hashlib.sha256(repr(architecture.recipe.to_dict()).encode()).hexdigest()[:8]
     return study.folder / CHECKPOINTS / f"{architecture.model}-{recipe}.safetensors"

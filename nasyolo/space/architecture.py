@@ -14,7 +14,7 @@ from nasyolo.space.block import Block, built_blocks
 from nasyolo.space.recipe import USUAL_EPOCHS, Recipe
 from nasyolo.space.size import Size
 
-STARTS = ("identity", "published")
+STARTS = ("calibrated", "identity", "published")
 FIT: Final = "fit"
 # How far to prune: down to the budget, or to this share of the unpruned latency.
 type Prune = Literal["fit"] | float
@@ -48,6 +48,10 @@ class Architecture:
         return bool(self.attention or self.repvgg)
 
     @property
+    def block_names(self) -> set[str]:
+        return {block.name for _, block in self.attention}
+
+    @property
     def is_stock(self) -> bool:
         return self.has_stock_shape and not self.has_blocks
 
@@ -60,9 +64,9 @@ class Architecture:
         return bool(self.prune or self.shape.channels)
 
     @property
-    def blocks_start_idle(self) -> bool:
-        """Return whether the blocks leave the output of trained weights unchanged at first."""
-        return self.start == STARTS[0] and not any(block.replaces for _, block in self.attention)
+    def blocks_start_gently(self) -> bool:
+        """Return whether the blocks leave the output of trained weights nearly unchanged at first."""
+        return self.start != "published" and not any(block.replaces for _, block in self.attention)
 
     def stock(self) -> Architecture:
         return replace(self, shape=STOCK, prune=None, attention=(), repvgg=())

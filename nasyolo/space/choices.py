@@ -171,6 +171,11 @@ class Space:
     def prunes(self) -> bool:
         return any(any(variant.prunes) for variant in self.variants)
 
+    @property
+    def block_names(self) -> list[str]:
+        options = (option for variant in self.variants for choice in variant.choices for option in choice.options)
+        return list(dict.fromkeys(option.name for option in options if isinstance(option, Block)))
+
     def prunes_in(self, variant: str | None) -> list[Prune]:
         return [prune for known in self.variants if known.name == variant for prune in known.prunes if prune]
 

@@ -39,7 +39,7 @@ def changes(architecture: Architecture) -> list[str]:
     if architecture.repvgg:
         phrases.append(f"RepVGG {_describe_sites(architecture.repvgg, REPVGG_PLACES)}")
     if architecture.start != STARTS[0]:
-        phrases.append("started as published")
+        phrases.append("started as " + ("the identity" if architecture.start == "identity" else "published"))
     if settings := architecture.recipe.to_dict():
         phrases.append("trained with " + ", ".join(f"{name} {in_words(value)}" for name, value in settings.items()))
     return phrases

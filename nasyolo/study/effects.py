@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.families.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
-from nasyolo.space import Architecture
-from nasyolo.space.describe import sites_in_words
+from nasyolo.space import Architecture, Recipe
+from nasyolo.space.describe import changes, sites_in_words
 from nasyolo.study.intervals import student_t
 from nasyolo.study.records import Trial
 from nasyolo.study.study import Study
@@ -34,18 +34,41 @@ class Effect:
 
 
 def effects(study: Study) -> list[Effect]:
-    """Return the effects on latency and on the screening score, which stopped trials have too."""
+    """Return the confirmed effects of blocks, and then those on latency and on the screening score."""
     scores = {trial.number: study.score_of(trial.screening) for trial in study.trials if trial.screening}
     if not scores or study.baseline is None:
         return []
     log_latencies = {trial.number: math.log(trial.cost.latency_ms) for trial in study.trials}
-    found = []
+    # A block that had no time to learn would be reported as one that does nothing.
+    telling = {t.number for t in study.trials if not t.architecture.attention or study.could_show_blocks(t)}
+    found = _confirmed_blocks(study)
     for kind, features, controls in _regressions(study.trials, study.baseline.architecture):
         latency_slopes = _fit(log_latencies, features, controls)
-        for name, slope in _fit(scores, features, controls).items():
+        used = {n: score for n, score in scores.items() if kind not in ("block", "site") or n in telling}
+        for name, slope in _fit(used, features, controls).items():
             log_slope = latency_slopes.get(name)
             percent = log_slope and Slope(*(100 * math.expm1(value) for value in astuple(log_slope)))
-            found.append(Effect(kind, name, sum(features[name][number] != 0 for number in scores), slope, percent))
+            found.append(Effect(kind, name, sum(features[name][number] != 0 for number in used), slope, percent))
+    return found
+
+
+def _confirmed_blocks(study: Study) -> list[Effect]:
+    """Compare each finalist that only adds blocks with its own stock form, on the fresh seeds."""
+    paired, rows, lengths = study.confirmation.paired, study.confirmation.rows, study.lengths
+    if not (paired and lengths):
+        return []
+    stock, found = {row.architecture: row for row in rows.values() if row.architecture.is_stock}, []
+    for row in rows.values():
+        form, plain = row.architecture, stock.get(row.architecture.stock())
+        if (
+            plain
+            and form.attention
+            and form.has_stock_shape
+            and study.finals.epochs >= lengths.block_epochs(form.recipe)
+        ):
+            against, name = replace(paired, control=plain.number), "; ".join(changes(replace(form, recipe=Recipe())))
+            gain = Slope(against.difference(row.number), *against.interval(row.number))
+            found.append(Effect("confirmed", name, paired.seeds, gain, None))
     return found
 
 

@@ -29,6 +29,7 @@ class Settings:
     typical: TypicalImage | None
     class_widths: dict[str, int | None] | None  # of the class branches in the weights, by model
     chip: str | None  # tells apart CPUs with the same name, as virtual machines have
+    blocks: list[str] = field(default_factory=list)  # the kinds of attention that the space offers
     baseline: int | None = None  # the row that an ablation compares with
     baseline_spread: float = 0.0  # among the rounds of the first timing
     demo: bool = _must_match("data")
@@ -89,6 +90,7 @@ class Trial:
     tuned: bool = False  # it trains with a variant's own recipe
     prune: Prune | None = None  # what the space asked for, if the architecture's table was learnt
     branch_step: int = 0  # the step of its pruning run that it goes on from
+    from_start: bool = False  # it takes no parent, so that its blocks have all the steps to learn in
 
     @property
     def is_stock(self) -> bool:
@@ -97,6 +99,10 @@ class Trial:
     @property
     def is_scored(self) -> bool:
         return self.state in ("stopped", "complete")
+
+    @property
+    def trains_blocks_throughout(self) -> bool:
+        return self.from_start or self.architecture.is_pruned or not self.architecture.blocks_start_gently
 
     @property
     def headline(self) -> str:

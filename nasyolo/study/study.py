@@ -14,6 +14,7 @@ from nasyolo.space.architecture import FIT, Prune
 from nasyolo.study.confirmation import Confirmation
 from nasyolo.study.records import Finals, Run, Settings, Trial, UserModel
 from nasyolo.study.rows import Row, gather_rows
+from nasyolo.training.length import Lengths
 from nasyolo.utils.files import is_locked
 
 # What each `basis` says of the best trial.
@@ -85,6 +86,20 @@ class Study:
     @property
     def metric_title(self) -> str:
         return title(self.settings.metric)
+
+    @property
+    def lengths(self) -> Lengths | None:
+        """None for a study that is too old to know the size of its dataset."""
+        settings = self.settings
+        if not (images := settings.images):
+            return None
+        return Lengths(images, settings.proxy_images or images, settings.demo, settings.epochs, settings.batch)
+
+    def could_show_blocks(self, trial: Trial) -> bool:
+        """Return whether the trial's attention trained for long enough to show a gain."""
+        lengths = self.lengths
+        needed = lengths.block_epochs(trial.architecture.recipe) if lengths else math.inf
+        return trial.is_scored and trial.trains_blocks_throughout and trial.epochs >= needed
 
     @cached_property
     def status(self) -> str:

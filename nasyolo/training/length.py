@@ -42,6 +42,15 @@ class Lengths:
         usual = max(round(PROXY_SHARE * full), self._epochs_for(PROXY_STEPS, recipe, self.images))
         return min(full, DEMO_PROXY_EPOCHS if self.demo else usual)
 
+    def block_epochs(self, recipe: Recipe) -> int:
+        """Return how long a block must train before its lack of gain means anything."""
+        return min(self._full_epochs(recipe, self.images), self._epochs_for(PROXY_STEPS, recipe, self.images))
+
+    def settled_epochs(self, recipe: Recipe) -> int:
+        """Return the shortest confirmation whose ranking can stand for that of full trainings."""
+        full = self._full_epochs(recipe, self.images)
+        return min(full, max(2 * round(PROXY_SHARE * full), self._epochs_for(2 * PROXY_STEPS, recipe, self.images)))
+
     def _full_epochs(self, recipe: Recipe, images: int) -> int:
         usual = DEMO_FULL_EPOCHS if self.demo else max(USUAL_EPOCHS, self._epochs_for(FULL_STEPS, recipe, images))
         return self.full_recipe(recipe).epochs or usual

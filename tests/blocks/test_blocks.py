@@ -15,9 +15,10 @@ from nasyolo.blocks.layers import ConvNorm, folded
 from nasyolo.blocks.repvgg import RepVGG
 from nasyolo.inference.ort import open_session
 from nasyolo.models import INPUT
+from nasyolo.models.build import _make_block
 from nasyolo.models.counts import parameters
 from nasyolo.models.onnx import to_onnx
-from nasyolo.space import Size
+from nasyolo.space import Block, Size
 
 VARIATIONS = [
     *((name, {}) for name in BLOCKS),
@@ -158,3 +159,23 @@ def test_repvgg_starts_as_its_conv_and_folds_into_one(inputs, outputs, stride, g
     deployed = folded(as_if_trained(block, x))
     torch.testing.assert_close(deployed(x), block(x), atol=1e-5, rtol=1e-4)
     assert [type(m) for m in deployed.modules() if list(m.parameters(recurse=False))] == [nn.Conv2d]
+
+
+def calibrated(name, channels, **options):
+    return _make_block(Block.of(name, **options), "calibrated", channels, channels)
+
+
+@every_block
+@pytest.mark.parametrize("images", [1, 8])
+def test_a_calibrated_start_stays_near_the_identity_and_folds_exactly(name, options, images):
+    x = silu(torch.randn(images, 64, 6, 9) + torch.randn(images, 64, 1, 1))
+    block = calibrated(name, 64, **options)
+    assert (block(x) - x).norm() < 0.5 * x.norm()
+    torch.testing.assert_close(folded(as_if_trained(block, x))(x), block(x), atol=1e-4, rtol=1e-4)
+    assert parameters(folded(block)) == parameters(folded(make(name, 64, **options)))
+
+
+def test_calibrated_se_tells_apart_images_whose_means_barely_differ():
+    x = 1 + 0.05 * torch.randn(16, 64, 1, 1).expand(-1, -1, 4, 4)
+    ours, published = (block.weights(x).std(0).mean() for block in (calibrated("se", 64), make("se", 64, True)))
+    assert ours > 0.05 > 10 * published

@@ -3,6 +3,7 @@
 import copy
 import os
 import random
+from dataclasses import replace
 
 import onnx
 import pytest
@@ -113,8 +114,9 @@ def test_with_every_site_filled(model, shape, change):
     image, batch = torch.rand(1, 3, 64, 96), torch.rand(2, 3, 64, 96)
     bare = as_if_trained(build(spec(model, shape), 3), batch)
     network = add_blocks(copy.deepcopy(bare), spec(model, shape + change)).eval()
+    idle = add_blocks(copy.deepcopy(bare), replace(spec(model, shape + change), start="identity")).eval()
     with torch.no_grad():
-        assert_same_output(network(image), bare(image))
+        assert_same_output(idle(image), bare(image))
     loss = network.train().loss(network.maps(image), OBJECTS)
     assert 0 < loss < torch.inf
 

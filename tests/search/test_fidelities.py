@@ -61,11 +61,12 @@ def test_each_model_and_recipe_has_one_parent_and_its_failure_spares_the_others(
         lambda self, job: Failure("diverged") if job.architecture.recipe.lr else sound(self, job),
     )
     search("--trials", 14, space=standins.SPACE + "train: [{lr: 5}, {batch: 8}]")
-    parents = [job.architecture for job in InlinePool.jobs if job.segment.first == 0]
+    parents = [job.architecture for job in InlinePool.jobs if job.segment.last == job.segment.fork]
     assert {(arch.imgsz.width, arch.is_stock) for arch in parents} == {(96, True)}
     assert sum(arch.recipe.lr is None for arch in parents) == 1
     for trial in (trial for trial in report()["trials"] if trial["state"] != "over_budget"):
-        assert (trial["error"] == "in its stock parent, diverged") == ("lr" in trial["architecture"]["train"])
+        assert bool(trial["error"]) == ("lr" in trial["architecture"]["train"])
+    assert "in its stock parent, diverged" in {trial["error"] for trial in report()["trials"]}
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

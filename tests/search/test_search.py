@@ -163,7 +163,7 @@ def test_if_all_fail_it_stops_with_the_reason_and_tries_them_again_later(search,
     with monkeypatch.context() as patch:
         patch.setattr(InlinePool, "outcome", lambda self, job: Failure("no memory"))
         assert "no memory" in search(status=1).stderr
-    assert len(InlinePool.jobs) == 1
+    assert len(InlinePool.jobs) == 4  # the parent and the three probes
     search()
     assert "failed" not in {trial["state"] for trial in report()["trials"]}
 
@@ -171,7 +171,8 @@ def test_if_all_fail_it_stops_with_the_reason_and_tries_them_again_later(search,
 def test_both_families_share_one_front_each_with_its_own_sizes(search, trained, report, monkeypatch):
     monkeypatch.setattr(standins, "latency", lambda arch: latency(arch) / (2 if "yolox" in arch.model else 1))
     search("--trials", 20, space=SPACE.replace("yolo11n", "[yolo11n, yolox-nano]"))
-    assert {("yolo11n", 96), ("yolox-nano", 128)} <= {(arch.model, arch.imgsz.width) for arch in candidates(trained)}
+    largest = {arch.model: arch.imgsz.width for arch in sorted(trained, key=lambda arch: arch.imgsz)}
+    assert largest == {"yolo11n": 96, "yolox-nano": 128}
     assert report()["trials"][report()["best"]]["architecture"]["model"] == "yolox-nano"
 
 

@@ -36,7 +36,7 @@ def test_it_finds_the_best_shape_at_a_size_where_stock_does_not_fit(search, nasy
     )  # the whole pool, which the stand-ins shrink
     monkeypatch.setattr("nasyolo.search.sampling.proposer.MUTATIONS", MUTATIONS)
     monkeypatch.setattr(standins, "score", with_shape)
-    result = search("--trials", 20, space=SPACE)
+    result = search("--trials", 20 + 1, space=SPACE)  # one goes to the probe of SE
     fitting = [arch for _, arch in parse_space(SPACE) if standins.latency(arch) <= 3]
     trials = report()["trials"]
     assert trials[report()["best"]]["map"] == max(map(with_shape, fitting))
@@ -130,7 +130,7 @@ def test_only_a_timing_rules_a_candidate_out(search, trained, monkeypatch):
     monkeypatch.setattr(standins, "latency", lambda arch: 1 + 5 * any("21" not in str(b) for _, b in arch.attention))
     blocks = "attention: {neck.out.*: {lka: {kernel: [5, 7, 9, 11, 13, 15, 17, 21]}}}"
     search(space=f"model: yolo11n\nimgsz: 64\n{blocks}\ntied: [neck.out.*]")
-    assert [len(arch.attention) for arch in trained] == [0, 3]
+    assert sorted(len(arch.attention) for arch in trained) == [0, 3]
 
 
 def test_a_shape_repeats_half_its_parents_steps_and_a_new_level_all_of_them(search, trained):

@@ -10,8 +10,7 @@ import optuna
 
 from nasyolo.families.shape import STOCK
 from nasyolo.space import Architecture, Recipe, Size, Space
-from nasyolo.space.architecture import Prune
-from nasyolo.space.choices import Chooser
+from nasyolo.space.choices import Chooser, Variant
 
 
 @dataclass(frozen=True)
@@ -19,6 +18,7 @@ class Proposal:
     architecture: Architecture
     variant: str | None = None
     params: dict[str, str] = field(default_factory=dict)  # the label of the chosen option, by decision
+    from_start: bool = False  # it trains without the parent
 
 
 def sample(space: Space, choose: Chooser) -> Proposal:
@@ -49,8 +49,7 @@ def options_behind(space: Space, params: Mapping[str, str]) -> dict[str, Sequenc
 
 def stock_proposal(space: Space, architecture: Architecture) -> Proposal:
     """Find the choices that lead to a stock model, if the space has it, so that Optuna's samplers learn from it."""
-    wanted = (architecture.model, architecture.imgsz, architecture.recipe, STOCK.levels, 1.0, None, False, ())
-    proposals = (sample(space, _preferring((variant, *wanted), architecture.prune)) for variant in space.variants)
+    proposals = (sample(space, nearest_to_stock(variant, architecture)) for variant in space.variants)
     return next((found for found in proposals if found.architecture == architecture), Proposal(architecture))
 
 
@@ -90,9 +89,12 @@ def _labels(name: str, options: Sequence[Any]) -> tuple[str, ...]:
     return tuple(str(option.to_dict() if isinstance(option, Recipe) else option) for option in options)
 
 
-def _preferring(wanted: Sequence[Any], prune: Prune | None) -> Chooser:
+def nearest_to_stock(variant: Variant, form: Architecture) -> Chooser:
+    """Choose this variant, and the stock form's option wherever there is one."""
+    wanted = variant, form.model, form.imgsz, form.recipe, STOCK.levels, 1.0, None, False, ()
+
     def is_wanted(name: str, option: Any) -> bool:
-        values = [prune] if name.endswith("prune") else wanted
+        values = [form.prune] if name.endswith("prune") else wanted
         return any(type(option) is type(value) and option == value for value in values)
 
     return lambda name, options: next((index for index, option in enumerate(options) if is_wanted(name, option)), 0)

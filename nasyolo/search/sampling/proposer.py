@@ -16,6 +16,7 @@ from nasyolo.search.sampling.choosers import Proposal, from_optuna, mutate, samp
 from nasyolo.search.sampling.features import features
 from nasyolo.search.sampling.front_sampler import Candidate, FrontSampler
 from nasyolo.search.sampling.latency_model import predict_latencies
+from nasyolo.search.sampling.probes import missing_probes, promising_blocks
 from nasyolo.space import Size, Space
 from nasyolo.space.architecture import FIT
 from nasyolo.study import Study
@@ -37,6 +38,19 @@ OPENING_RUNS = 3
 
 def propose(count: int, study: Study, space: Space, sampler: str) -> list[Proposal]:
     """Return `count` new candidates, or fewer if the space has no more that could fit the budget."""
+    promising = promising_blocks(study)
+    return [
+        replace(proposal, from_start=True) if promising & proposal.architecture.block_names else proposal
+        for proposal in _propose(count, study, space, sampler)
+    ]
+
+
+def _propose(count: int, study: Study, space: Space, sampler: str) -> list[Proposal]:
+    if sampler not in OPTUNA_SAMPLERS and (openings := _openings(study, space)):
+        return _most_promising(min(count, len(openings)), study, openings, study.settings.seed + len(study.trials))
+    # Shapes give most of the gain, so where there are any, the opening is theirs.
+    if (study.scored or not space.changes_shape) and (probes := missing_probes(study, space)):
+        return probes[:count]
     # Seeded by the number of trials, or a resumed search would sample its first candidates again.
     rng, sizes = random.Random(f"{study.settings.seed}/{len(study.trials)}"), _usable_sizes(study, space)
     at_random = (sample(space, sparse(rng, sizes)) for _ in range(min(RANDOM_POOL, 4 * space.combinations)))
@@ -50,17 +64,19 @@ def propose(count: int, study: Study, space: Space, sampler: str) -> list[Propos
     new = list(_unseen(study, chain(_plain_pruning(space), at_random, _mutations(study, space, rng, sizes), timed)))
     if len(new) < count:
         new = list(_unseen(study, chain(new, listed)))
-    new = _openings(study, new) or new
     return _most_promising(min(count, len(new)), study, new, rng.getrandbits(32)) if new else []
 
 
-def _openings(study: Study, proposals: Sequence[Proposal]) -> list[Proposal]:
+def _openings(study: Study, space: Space) -> list[Proposal]:
     """With pretrained weights, start by pruning the plain stock models, which keeps the most of what they know."""
     runs = {trial.architecture.unpruned() for trial in study.trials if trial.prune and trial.state != "over_budget"}
-    if not study.settings.weights or len(runs) >= OPENING_RUNS:
+    if (
+        not study.settings.weights
+        or len(runs) >= OPENING_RUNS
+        or not (plain := list(_unseen(study, _plain_pruning(space))))
+    ):
         return []
-    plain = [p for p in proposals if p.architecture.prune and p.architecture.unpruned().is_stock]
-    return [p for p, candidate in _may_fit(study, plain, 1) if candidate.cost <= study.budget_ms] if plain else []
+    return [p for p, candidate in _may_fit(study, plain, 1) if candidate.cost <= study.budget_ms]
 
 
 def _most_promising(count: int, study: Study, proposals: Sequence[Proposal], seed: int) -> list[Proposal]:
