@@ -51,9 +51,9 @@ def _rising(study: Study) -> list[int]:
 
 
 def _untried_blocks(study: Study) -> list[str]:
-    """A kind of block that fits the budget nowhere cannot win, and so leaves no doubt."""
+    """A kind of block that always failed or missed the budget cannot win, and so leaves no doubt."""
     tried = {name for t in study.trials if study.could_show_blocks(t) for name in t.architecture.block_names}
     for name in study.settings.blocks:
-        states = {t.state for t in study.trials if t.from_start and name in t.architecture.block_names}
-        tried |= {name} if states == {"over_budget"} else set()
+        states = {t.state for t in study.trials if name in t.architecture.block_names}
+        tried |= {name} if states and states <= {"over_budget", "failed"} else set()
     return [name for name in study.settings.blocks if name not in tried]

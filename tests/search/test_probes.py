@@ -7,6 +7,7 @@ import standins
 from helpers import words
 from standins import InlinePool
 
+from nasyolo.space.describe import describe
 from nasyolo.training.job import JobResult
 
 SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.*: [none, {se: {reduction: [4, 16]}}, lka, cot]}\n"
@@ -79,6 +80,13 @@ def test_a_kind_that_never_fits_leaves_no_doubt(search, report, late_bloomer, mo
     late_bloomer(0)
     monkeypatch.setattr(standins, "latency", lambda form: 1 + 9 * ("cot" in form.block_names))
     assert "Stock wins." in search("--confirm", 3, "--trials", 8, space=SPACE).stdout
+
+
+def test_a_lighter_form_stands_in_for_a_probe_that_is_too_slow(search, late_bloomer, monkeypatch):
+    late_bloomer(46)
+    monkeypatch.setattr(standins, "latency", lambda form: 1 + 9 * ("reduction 4" in describe(form)))
+    space = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, {se: {reduction: [4, 16]}}]}"
+    assert "Better than stock." in search("--confirm", 3, space=space).stdout
 
 
 def test_a_short_confirmation_says_what_would_settle_it_and_that_does(search, nasyolo, report, late_bloomer):

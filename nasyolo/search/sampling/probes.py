@@ -4,6 +4,7 @@ A candidate that starts from the stock parent has too few steps to learn what a 
 that kind helps at all. If it does, later candidates with that kind do without the parent too.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -25,7 +26,7 @@ def missing_probes(study: Study, space: Space) -> list[Proposal]:
     forms, seen = _leading_stock(study), {trial.architecture.identity for trial in study.trials}
     probes = []
     for name in space.block_names:
-        states = [t.state for t in study.trials if t.from_start and name in t.architecture.block_names]
+        states = _probe_states(study, name)
         if set(states) - {"over_budget"} or len(states) >= MAX_MISSES:
             continue
         if offers := [p for p in _offers(name, space, forms) if p.architecture.identity not in seen]:
@@ -40,14 +41,24 @@ def missing_probes(study: Study, space: Space) -> list[Proposal]:
     return probes
 
 
-def promising_blocks(study: Study) -> set[str]:
+def blocks_from_start(study: Study) -> set[str]:
+    """Return the kinds whose next candidate takes no parent. It stands in for probes that were too slow."""
+    too_slow = {name for name in study.settings.blocks if set(_probe_states(study, name)) == {"over_budget"}}
+    return too_slow | _promising_blocks(study)
+
+
+def _probe_states(study: Study, name: str) -> list[str]:
+    return [trial.state for trial in study.trials if trial.from_start and name in trial.architecture.block_names]
+
+
+def _promising_blocks(study: Study) -> set[str]:
     """Return the kinds of block that have put a trial clearly ahead of its stock form, when trained from the start."""
     scores = study.first_scores
     stock = {t.architecture: scores[t.number] for t in study.scored if t.architecture.is_stock}
     leaders = (
         t.architecture.block_names
         for t in study.scored
-        if t.from_start and scores[t.number] > stock.get(t.architecture.stock(), float("inf")) + PROMISING_LEAD
+        if t.from_start and scores[t.number] > stock.get(t.architecture.stock(), math.inf) + PROMISING_LEAD
     )
     return {name for names in leaders if len(names) == 1 for name in names}
 
@@ -97,4 +108,4 @@ def _is_kind(option: object, name: str) -> bool:
 def _capacity(block: Block) -> tuple[int, float]:
     """Prefer the form that sees furthest and has the most hidden units."""
     options = dict(block.options)
-    return options.get("kernel") or 0, 1 / (options.get("reduction") or float("inf"))
+    return options.get("kernel") or 0, 1 / (options.get("reduction") or math.inf)

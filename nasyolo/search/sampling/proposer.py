@@ -16,7 +16,7 @@ from nasyolo.search.sampling.choosers import Proposal, from_optuna, mutate, samp
 from nasyolo.search.sampling.features import features
 from nasyolo.search.sampling.front_sampler import Candidate, FrontSampler
 from nasyolo.search.sampling.latency_model import predict_latencies
-from nasyolo.search.sampling.probes import missing_probes, promising_blocks
+from nasyolo.search.sampling.probes import blocks_from_start, missing_probes
 from nasyolo.space import Size, Space
 from nasyolo.space.architecture import FIT
 from nasyolo.study import Study
@@ -38,9 +38,9 @@ OPENING_RUNS = 3
 
 def propose(count: int, study: Study, space: Space, sampler: str) -> list[Proposal]:
     """Return `count` new candidates, or fewer if the space has no more that could fit the budget."""
-    promising = promising_blocks(study)
+    kinds = blocks_from_start(study)
     return [
-        replace(proposal, from_start=True) if promising & proposal.architecture.block_names else proposal
+        replace(proposal, from_start=True) if kinds & proposal.architecture.block_names else proposal
         for proposal in _propose(count, study, space, sampler)
     ]
 

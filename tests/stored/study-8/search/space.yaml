@@ -1,0 +1,3 @@
+model: yolo11n
+imgsz: 64
+attention: {neck.out.p3: [none, se, lka]}
