@@ -135,13 +135,15 @@ def _verdict(study: Study, row: Row) -> str:
 def _not_settled(study: Study) -> str:
     if not (doubt := unsettled(study)):
         return ""
+    if study.is_outdated:
+        return "An earlier release trained some candidates on other terms than stock. Search again in a new study."
     sentences = [f"Trial {number} was still gaining on the best." for number in doubt.rising]
     if doubt.epochs:
         command = f"{study_command(study, 'confirm')} --epochs {doubt.epochs}"
         sentences.append(f"{study.finals.epochs} epochs are too few to rank by: run `{command}`.")
     if doubt.untried:
         names = ", ".join(BLOCKS[name].title if name in BLOCKS else name for name in doubt.untried)
-        is_cut_short = study.settings.demo or study.settings.proxy_epochs
+        is_cut_short = study.baseline and not study.has_time_for_blocks(study.baseline.architecture.recipe)
         cure = "Search with more --proxy-epochs" if is_cut_short else "Repeat the search with more --time or --trials"
         sentences.append(f"{names} had too few steps to show a gain. {cure}.")
     return " ".join([*sentences, f"Settling it takes one worker about {duration(doubt.seconds)}."])

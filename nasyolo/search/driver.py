@@ -37,7 +37,7 @@ class SearchDriver:
         self._scheduler, self.plan, self.runner, self.meter = scheduler, scheduler.plan, runner, meter
         self.sampler, self.observer = sampler, runner.observer
         self._sampling_total, self._sampled = float(TIMING_SECONDS), 1  # a first guess
-        self._misses, self._is_exhausted = 0, False
+        self._misses, self._is_exhausted, self._awaits_stock = 0, False, False
         self._tables = TableFinder(meter)
         meter.pause = partial(runner.pool.paused_at, deadline=runner.deadline)
 
@@ -71,6 +71,8 @@ class SearchDriver:
         return self._sampling_total / self._sampled
 
     def _state(self) -> State:
+        if self._awaits_stock and not _has_pending_stock(self.runner.study):
+            self._is_exhausted = self._awaits_stock = False  # their scores may call for probes
         return replace(self.runner.state(), sampling_seconds=self.sampling_seconds, is_exhausted=self._is_exhausted)
 
     def _run_phase(self, activity: str, phase: Phase) -> None:
@@ -101,9 +103,10 @@ class SearchDriver:
         self._sampled += fitting
         self._misses = 0 if fitting else self._misses + len(new)
         self._is_exhausted = not proposals or self._misses >= MAX_MISSES
-        if not proposals:
+        self._awaits_stock = not proposals and bool(space.block_names) and _has_pending_stock(study)
+        if not proposals and not self._awaits_stock:
             self.observer.notice("The space has no further candidate that could fit the budget.")
-        elif self._is_exhausted:
+        elif self._misses >= MAX_MISSES:
             self.observer.notice(f"The last {self._misses} candidates all missed the budget, so no more are tried.")
         self._remove_checkpoints(trial_tasks.worth_keeping(self.plan, study))
 
@@ -174,3 +177,7 @@ class SearchDriver:
         done = study.candidates - study.pending_candidates
         total = "" if math.isinf(self.plan.trials) else f"/{self.plan.max_candidates}"
         self.runner.show_progress(f"{done}{total} candidates, {activity}")
+
+
+def _has_pending_stock(study: Study) -> bool:
+    return any(trial.architecture.is_stock for trial in study.in_state("pending"))

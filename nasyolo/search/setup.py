@@ -130,6 +130,7 @@ def _settings_and_meter(
         held_out=dataset.held_out,
         leaked_images=len(dataset.findings.flaws[LEAKS["val"]]),
         distils=has_pruned and any(set(weights.classes) == set(dataset.classes) for weights in checkpoints.values()),
+        names_starts=bool(space.block_names) and any(variant.starts != ("published",) for variant in space.variants),
         handling=_handling(dataset),
         scored_in=timing.scored_in if isinstance(timing, Settings) else meter.target.precision,
         demo=inputs.demo,

@@ -52,7 +52,7 @@ def describe_search(
         "Space": f"{options.space}, {plan.space_size:,} candidates, {options.sampler} sampler",
         "Fits": (fitting if study.fits(times.typical) else "no stock model")
         + "; other shapes at any size that fits" * plan.changes_shape,
-        "Trials": f"All are screened, and the best third train to {span(map(plan.epochs, plan.stock))} epochs. "
+        "Trials": f"All are screened. Probes and the best third train to {span(map(plan.epochs, plan.stock))} epochs. "
         f"The first score takes about {duration(times.first_score_seconds)}.",
         "Confirming": confirming,
         "Then": f"`train` runs {span(plan.lengths.full_epochs(form.recipe) for form in plan.stock)} epochs",

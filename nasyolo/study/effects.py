@@ -39,9 +39,7 @@ def effects(study: Study) -> list[Effect]:
     if not scores or study.baseline is None:
         return []
     log_latencies = {trial.number: math.log(trial.cost.latency_ms) for trial in study.trials}
-    # A block that had no time to learn would be reported as one that does nothing.
-    telling = {t.number for t in study.trials if not t.architecture.attention or study.could_show_blocks(t)}
-    found = _confirmed_blocks(study)
+    telling, found = _fair_to_blocks(study), _confirmed_blocks(study)
     for kind, features, controls in _regressions(study.trials, study.baseline.architecture):
         latency_slopes = _fit(log_latencies, features, controls)
         used = {n: score for n, score in scores.items() if kind not in ("block", "site") or n in telling}
@@ -50,6 +48,24 @@ def effects(study: Study) -> list[Effect]:
             percent = log_slope and Slope(*(100 * math.expm1(value) for value in astuple(log_slope)))
             found.append(Effect(kind, name, sum(features[name][number] != 0 for number in used), slope, percent))
     return found
+
+
+def _fair_to_blocks(study: Study) -> set[int]:
+    """Return the trials that may count towards the effect of a block.
+
+    A block with no time to learn would seem to do nothing. One below the parent's input size would get the credit for
+    having trained at its own size throughout, which its stock form has not.
+    """
+    stock = [trial.architecture for trial in study.fitting if trial.architecture.is_stock]
+    return {
+        trial.number
+        for trial in study.trials
+        if not (form := trial.architecture).attention
+        or (
+            study.could_show_blocks(trial)
+            and all(other.imgsz.pixels <= form.imgsz.pixels for other in stock if other.model == form.model)
+        )
+    }
 
 
 def _confirmed_blocks(study: Study) -> list[Effect]:

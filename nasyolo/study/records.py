@@ -38,6 +38,8 @@ class Settings:
     narrows_weights: bool = _must_match("how --weights are loaded")  # their class branch is wider than the data needs
     # Where some trials are pruned and so learn from --weights, all do.
     distils: bool = _must_match("which trials learn from --weights", False)
+    # Before format 8, a block that named no start began as the identity. Such runs must not mix with later ones.
+    names_starts: bool = _must_match("how blocks start", False)
     handling: list[str] = _must_match("how such data is read and scored")  # special treatment that the data needs
     scored_in: str = _must_match("the precision of its scores")
     budget_ms: float | None = _must_match("--budget-ms")  # an ablation has none

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from statistics import fmean
 
+from nasyolo.study.records import Run, Trial
 from nasyolo.study.study import Study
+from nasyolo.utils.grouping import grouped
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,10 @@ def unsettled(study: Study) -> Unsettled | None:
     full = lengths.full_epochs(recipe)
     rising = _rising(study) if trained < full else []
     epochs = max(lengths.settled_epochs(recipe), min(full, 2 * trained) if rising else 0)
-    untried = _untried_blocks(study) if study.basis == "stock" else []
-    if epochs <= trained and not untried:
+    untried = _untried_blocks(study, stock.architecture.model) if study.basis != "better" else []
+    # An earlier release could miss a block, and could favour a network that it pruned from the user's model.
+    is_outdated = study.is_outdated and (study.basis == "stock" or bool(study.user_models))
+    if epochs <= trained and not untried and not is_outdated:
         return None
     every_run = sum(run.seconds for row in confirmation.rows.values() for run in row.trials)
     probes = len(untried) * lengths.block_epochs(recipe) * fmean(run.seconds for run in stock.trials)
@@ -33,27 +37,37 @@ def unsettled(study: Study) -> Unsettled | None:
 
 
 def _rising(study: Study) -> list[int]:
-    """Find finalists that gained clearly on the best between the search and confirmation, and would pass it next.
+    """Find finalists that gained clearly on the best since the last shorter training, and would pass it next.
 
     Choosing finalists by their search score flatters that score, so luck seldom looks like a rise.
     """
     paired, best = study.confirmation.paired, study.best
     assert paired and best
-    found = []
+    found, best_before = [], _shorter_scores(study, best)
     for trial in (study.trials[row.number] for row in study.confirmation.within_budget):
-        if trial is not best and trial.state == best.state and trial.epochs < study.finals.epochs:
+        before = _shorter_scores(study, trial)
+        if epochs := max(before.keys() & best_before.keys(), default=0):
             now = study.score(trial) - study.score(best)
-            rise = now - (study.score_of(trial) - study.score_of(best))
-            # The search's difference is from one seed, which is noisier than the mean of several.
+            rise = now - (before[epochs] - best_before[epochs])
+            # The earlier difference may be from one seed, which is noisier than the mean of several.
             noise = (paired.interval(trial.number)[1] - paired.difference(trial.number)) * (1 + paired.seeds) ** 0.5
             found += [trial.number] * (rise > noise and now + rise > 0)
     return found
 
 
-def _untried_blocks(study: Study) -> list[str]:
+def _shorter_scores(study: Study, trial: Trial) -> dict[float, float]:
+    """Return the trial's mean score at each length below that of the confirmation."""
+    runs: list[Trial | Run] = [trial, *trial.runs]
+    scores = grouped((run.epochs, study.score_of(run)) for run in runs if run.metrics)
+    return {epochs: fmean(values) for epochs, values in scores.items() if epochs < study.finals.epochs}
+
+
+def _untried_blocks(study: Study, model: str) -> list[str]:
     """A kind of block that always failed or missed the budget cannot win, and so leaves no doubt."""
-    tried = {name for t in study.trials if study.could_show_blocks(t) for name in t.architecture.block_names}
+    untried = []
     for name in study.settings.blocks:
-        states = {t.state for t in study.trials if name in t.architecture.block_names}
-        tried |= {name} if states and states <= {"over_budget", "failed"} else set()
-    return [name for name in study.settings.blocks if name not in tried]
+        trials = [trial for trial in study.trials if name in trial.architecture.block_names]
+        trials = [trial for trial in trials if trial.architecture.model == model] or trials
+        is_ruled_out = bool(trials) and all(trial.state in ("over_budget", "failed") for trial in trials)
+        untried += [name] * (not is_ruled_out and not any(map(study.could_show_blocks, trials)))
+    return untried

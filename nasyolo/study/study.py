@@ -9,7 +9,7 @@ from typing import Any
 
 from nasyolo.inference.metrics import every_score, title
 from nasyolo.latency import Cost
-from nasyolo.space import Architecture
+from nasyolo.space import Architecture, Recipe
 from nasyolo.space.architecture import FIT, Prune
 from nasyolo.study.confirmation import Confirmation
 from nasyolo.study.records import Finals, Run, Settings, Trial, UserModel
@@ -94,6 +94,20 @@ class Study:
         if not (images := settings.images):
             return None
         return Lengths(images, settings.proxy_images or images, settings.demo, settings.epochs, settings.batch)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it trained blocks too slowly, or stock without the others' teacher, as releases before 0.8 did."""
+        forms = [trial.architecture for trial in self.trials]
+        had_slow_blocks = not self.settings.names_starts and any(f.attention and f.start != "published" for f in forms)
+        had_teacher = bool(self.user_models) and any(form.is_pruned for form in forms)
+        return had_slow_blocks or (had_teacher and not self.settings.distils)
+
+    def has_time_for_blocks(self, recipe: Recipe) -> bool:
+        """Return whether a complete trial is long enough for a block to show a gain."""
+        if not (lengths := self.lengths):
+            return False
+        return (self.settings.proxy_epochs or lengths.proxy_epochs(recipe)) >= lengths.block_epochs(recipe)
 
     def could_show_blocks(self, trial: Trial) -> bool:
         """Return whether the trial's attention trained for long enough to show a gain."""

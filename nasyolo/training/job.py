@@ -73,6 +73,10 @@ class Job:
         return bool(self.goal or self.architecture.shape.channels)
 
     @property
+    def may_distil(self) -> bool:
+        return self.prunes if self.distils is None else self.distils
+
+    @property
     def schedule(self) -> Schedule:
         return self.segment or Cosine(self.architecture.recipe, self.whole_steps)
 
@@ -170,8 +174,7 @@ def _teacher(job: Job) -> Teacher | None:
     architecture, classes = job.architecture, job.data.classes
     if job.teacher:
         return Teacher(job.teacher, architecture.imgsz, job.device)
-    distils = job.prunes if job.distils is None else job.distils
-    if distils and job.weights and can_teach(job.weights, architecture, classes):
+    if job.may_distil and job.weights and can_teach(job.weights, architecture, classes):
         return SelfTeacher(build_from(read_checkpoint(job.weights), architecture.stock(), classes), job.device)
     return None
 

@@ -23,7 +23,7 @@ from nasyolo.utils.files import (
 
 UNFINISHED, IDENTITY, IMAGES = ".unfinished", "training.json", f"{HIDDEN}images"
 # The format of the unfinished files, and its key in the identity.
-FORMAT, VERSION = 1, "the version of nasyolo"
+FORMAT, VERSION = 2, "the version of nasyolo"
 
 
 class RunDirectory:

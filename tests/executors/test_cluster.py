@@ -11,11 +11,36 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import FIXED_LATENCY, words, write
+from helpers import FIXED_LATENCY, architecture, words, write
 
+from nasyolo.data import read_dataset
+from nasyolo.data.cache import TrainingData
+from nasyolo.search.rungs import Rungs
 from nasyolo.study.storage import load_study
+from nasyolo.training.job import Job
+from nasyolo.utils.hardware import CPU
 
 SPACE = "model: yolo11n\nimgsz: 64\nrepvgg: {backbone.p3: true}"
+
+
+@pytest.mark.parametrize(("distils", "sent"), [(True, ["parent", "mine.pt"]), (None, ["parent"])])
+def test_a_job_from_a_checkpoint_takes_its_teacher_along(shapes, monkeypatch, distils, sent):
+    from nasyolo.executors.ray import payload
+
+    monkeypatch.setattr(payload.ray, "put", lambda content: content)
+    stock = architecture(SPACE)
+    segment = Rungs().screening(stock.recipe, 100, write("parent", ""), None)
+    data = TrainingData.decoded(read_dataset(shapes), stock.imgsz, Path("cache"))
+    job = Job(
+        architecture=stock,
+        data=data,
+        weights=write("mine.pt", ""),
+        seed=0,
+        device=CPU,
+        segment=segment,
+        distils=distils,
+    )
+    assert list(map(str, payload.ObjectStore().payload(job).files)) == sent
 
 
 @pytest.fixture

@@ -108,3 +108,27 @@ def test_a_finalist_that_is_catching_up_leaves_the_answer_open(search, report, m
     space = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, se]}"
     assert "was still gaining" in words(search("--confirm", 3, "--epochs", 500, space=space).stdout)
     assert report()["not_settled"]["epochs"] == 400
+
+
+def test_a_finalist_that_has_stopped_catching_up_settles_it(search, nasyolo, report, monkeypatch):
+    def outcome(self, job):
+        gap = (-4 if job.segment else -1.5) * bool(job.architecture.attention)
+        return JobResult({"map": 50 + gap + len(self.jobs) % 3 / 100}, 1.0)
+
+    monkeypatch.setattr(InlinePool, "outcome", outcome)
+    search("--confirm", 3, "--epochs", 1600, space="model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, se]}")
+    assert "Stock wins." in nasyolo("confirm", "--epochs", report()["not_settled"]["epochs"]).stdout
+
+
+def test_probes_go_on_the_model_that_scores_best(search, monkeypatch):
+    monkeypatch.setattr(standins, "latency", lambda form: 1 + ("yolox" in form.model))
+    monkeypatch.setattr(standins, "score", lambda form: 40 - 10 * ("yolox" in form.model))
+    search("--trials", 14, space=SPACE.replace("yolo11n", "[yolox-nano, yolo11n]"))
+    probes = [job.architecture for job in InlinePool.jobs if job.architecture.attention and not job.segment.first]
+    assert [form.model for form in probes] == ["yolo11n"] * 3
+
+
+def test_a_candidate_of_the_opening_can_come_again_as_a_probe(search, late_bloomer):
+    late_bloomer(46)
+    space = "model: yolo11n\nimgsz: 64\nwidth: [0.5, 1.0]\nattention: {neck.out.p3: [none, se, lka]}"
+    assert "Better than stock." in search("--confirm", 3, space=space).stdout

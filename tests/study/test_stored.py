@@ -9,7 +9,7 @@ import numpy as np
 import optuna
 import pytest
 import torch
-from helpers import ROOT, assert_same_output, ultralytics_model
+from helpers import ROOT, assert_same_output, ultralytics_model, words
 
 from nasyolo.models.folder import TrainedModel
 from nasyolo.study.storage import FORMAT, load_study, open_storage
@@ -45,9 +45,11 @@ def test_reading_a_study_writes_nothing_and_converting_it_loses_nothing(report, 
 def test_a_search_of_format_1_resumes_and_is_confirmed(search, report, trained):
     space = (shutil.copytree(STORED / "study-1/search", Path("old")) / "space.yaml").read_text()
     search("--trials", 1, "--study", "new", space=space)
-    # As if it had been made on this machine.
+    # As if it had been made on this machine, and its blocks had started as they do now.
     old, new = (json.loads(Path(name, "study.json").read_text()) for name in ("old", "new"))
-    old["settings"] |= {key: new["settings"][key] for key in ("target", "trained_on", "data_fingerprint")}
+    old["settings"] |= {
+        key: new["settings"][key] for key in ("target", "trained_on", "data_fingerprint", "names_starts")
+    }
     Path("old/study.json").write_text(json.dumps(old))
     finished = [trial["architecture"] for trial in report("old")["trials"] if trial["state"] == "complete"]
     trained.clear()
@@ -57,6 +59,11 @@ def test_a_search_of_format_1_resumes_and_is_confirmed(search, report, trained):
     result = report("old")
     assert (result["pending"], result["best_basis"]) == (0, "better")
     assert sum(not trial["stock"] and trial["map"] is not None for trial in result["trials"]) == 14
+
+
+def test_blocks_that_started_as_the_identity_never_mix_with_later_ones(search):
+    space = (shutil.copytree(STORED / "study-6/search", Path("s")) / "space.yaml").read_text()
+    assert "how blocks start" in words(search("--study", "s", space=space, status=2).stderr)
 
 
 def test_runs_that_lost_cocos_class_branch_never_mix_with_those_that_keep_it(search):

@@ -37,9 +37,10 @@ class ObjectStore:
 
     def payload(self, job: Job) -> Payload:
         checkpoint = (job.segment.resume or job.segment.inherit) if job.segment else None
+        needed = filter(None, [checkpoint, job.weights if job.may_distil or not checkpoint else None])
         with self._lock:
             self._objects = {key: reference for key, reference in self._objects.items() if key[0].exists()}
-            files = {file: self._upload(file, file.read_bytes) for file in filter(None, [checkpoint or job.weights])}
+            files = {file: self._upload(file, file.read_bytes) for file in needed}
             images = self._images(job.data.train), self._images(job.data.val)
         return Payload(replace(job, data=None), job.data.classes, images, files)  # type: ignore[arg-type]
 

@@ -7,48 +7,60 @@ that kind helps at all. If it does, later candidates with that kind do without t
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
+from nasyolo.blocks import BLOCKS
+from nasyolo.blocks.kind import DilatedKernel, Kernel, Reduction
 from nasyolo.search.sampling.choosers import Proposal, nearest_to_stock, sample
 from nasyolo.search.sampling.latency_model import predict_latencies
 from nasyolo.space import Architecture, Block, Space
 from nasyolo.space.choices import Chooser, SiteChoice
-from nasyolo.study import Study
+from nasyolo.study import Study, Trial
 
-# Probes are built on the best few stock models, and a kind is given up after this many have missed the budget.
+# Probes are built on the best few stock models. A kind gets no more after this many have failed or been too slow.
 STOCK_FORMS, MAX_MISSES = 2, 3
+MISSED = {"over_budget", "failed"}
 # The lead over stock, in points, from which a kind of block is worth the longer training.
 PROMISING_LEAD = 1.5
 
 
 def missing_probes(study: Study, space: Space) -> list[Proposal]:
     """Return a probe for each kind of block that has none. There are none if trials are too short to tell."""
-    forms, seen = _leading_stock(study), {trial.architecture.identity for trial in study.trials}
-    probes = []
+    # A candidate that only started from the parent may come again as a probe.
+    seen = {t.architecture.identity for t in study.trials if t.from_start or t.state == "over_budget"}
+    forms, probes = _leading_stock(study), []
     for name in space.block_names:
-        states = _probe_states(study, name)
-        if set(states) - {"over_budget"} or len(states) >= MAX_MISSES:
+        by_form = list(islice(filter(None, (list(_offers(name, space, form)) for form in forms)), STOCK_FORMS))
+        model = by_form[0][0].architecture.model if by_form else None
+        states = [trial.state for trial in _from_start(study, name) if trial.architecture.model == model]
+        if set(states) - MISSED or len(states) >= MAX_MISSES:
             continue
-        if offers := [p for p in _offers(name, space, forms) if p.architecture.identity not in seen]:
-            timed = ((form, cost.latency_ms) for form, cost in study.costs)
-            latencies, _ = predict_latencies(timed, [offer.architecture for offer in offers])
-            ranks = [
-                (max(ms, study.budget_ms), -len(offer.architecture.attention))
-                for offer, ms in zip(offers, latencies, strict=True)
-            ]
-            probes.append(replace(offers[ranks.index(min(ranks))], from_start=True))
+        offers = [p for p in chain(*by_form) if p.architecture.model == model and p.architecture.identity not in seen]
+        if offers:
+            probes.append(replace(_fullest_that_fits(study, offers), from_start=True))
             seen.add(probes[-1].architecture.identity)
     return probes
 
 
 def blocks_from_start(study: Study) -> set[str]:
-    """Return the kinds whose next candidate takes no parent. It stands in for probes that were too slow."""
-    too_slow = {name for name in study.settings.blocks if set(_probe_states(study, name)) == {"over_budget"}}
-    return too_slow | _promising_blocks(study)
+    """Return the kinds whose next candidate takes no parent. It stands in for probes that were slow or failed."""
+    states = {name: {trial.state for trial in _from_start(study, name)} for name in study.settings.blocks}
+    return {name for name, found in states.items() if found and found <= MISSED} | _promising_blocks(study)
 
 
-def _probe_states(study: Study, name: str) -> list[str]:
-    return [trial.state for trial in study.trials if trial.from_start and name in trial.architecture.block_names]
+def _from_start(study: Study, name: str) -> list[Trial]:
+    return [trial for trial in study.trials if trial.from_start and name in trial.architecture.block_names]
+
+
+def _fullest_that_fits(study: Study, offers: Sequence[Proposal]) -> Proposal:
+    """If none is predicted to fit, return the fastest."""
+    timed = ((form, cost.latency_ms) for form, cost in study.costs)
+    latencies, _ = predict_latencies(timed, [offer.architecture for offer in offers])
+    ranks = [
+        (max(ms, study.budget_ms), -len(p.architecture.attention)) for p, ms in zip(offers, latencies, strict=True)
+    ]
+    return offers[ranks.index(min(ranks))]
 
 
 def _promising_blocks(study: Study) -> set[str]:
@@ -64,30 +76,26 @@ def _promising_blocks(study: Study) -> set[str]:
 
 
 def _leading_stock(study: Study) -> list[Architecture]:
-    lengths, proxy_epochs = study.lengths, study.settings.proxy_epochs
-    assert lengths
+    """Return the stock models within the budget, best first. With several models, only their scores tell which."""
     stock = [
-        trial
-        for trial in study.in_state("pending", "stopped", "complete")
-        if trial.architecture.is_stock
-        and study.fits(trial.cost)
-        and (proxy_epochs or lengths.proxy_epochs(trial.architecture.recipe))
-        >= lengths.block_epochs(trial.architecture.recipe)
+        t for t in study.in_state("pending", "stopped", "complete") if t.architecture.is_stock and study.fits(t.cost)
     ]
-    stock.sort(key=lambda trial: (-study.first_scores.get(trial.number, 0), -trial.cost.latency_ms))
-    return [trial.architecture for trial in stock[:STOCK_FORMS]]
+    models = {trial.architecture.model for trial in stock}
+    if len(models) > 1 and models != {trial.architecture.model for trial in stock if trial.is_scored}:
+        return []
+    stock.sort(key=lambda t: (t is not study.baseline, -study.first_scores.get(t.number, 0), -t.cost.latency_ms))
+    return [trial.architecture for trial in stock if study.has_time_for_blocks(trial.architecture.recipe)]
 
 
-def _offers(name: str, space: Space, forms: Sequence[Architecture]) -> Iterator[Proposal]:
+def _offers(name: str, space: Space, form: Architecture) -> Iterator[Proposal]:
     """Yield the block at all of its sites, and at each one alone in case that is too slow."""
-    for form in forms:
-        for variant in space.variants:
-            choices = [choice for choice in variant.choices if any(_is_kind(o, name) for o in choice.options)]
-            for filled in [choices, *([choice] for choice in choices)]:
-                proposal = sample(space, _filling(name, filled, nearest_to_stock(variant, form)))
-                built = proposal.architecture
-                if name in built.block_names and built.stock() == form and not built.is_pruned:
-                    yield proposal
+    for variant in space.variants:
+        choices = [choice for choice in variant.choices if any(_is_kind(option, name) for option in choice.options)]
+        for filled in [choices, *([choice] for choice in choices)]:
+            proposal = sample(space, _filling(name, filled, nearest_to_stock(variant, form)))
+            built = proposal.architecture
+            if name in built.block_names and built.stock() == form and not built.is_pruned:
+                yield proposal
 
 
 def _filling(name: str, choices: Sequence[SiteChoice], otherwise: Chooser) -> Chooser:
@@ -107,5 +115,7 @@ def _is_kind(option: object, name: str) -> bool:
 
 def _capacity(block: Block) -> tuple[int, float]:
     """Prefer the form that sees furthest and has the most hidden units."""
-    options = dict(block.options)
-    return options.get("kernel") or 0, 1 / (options.get("reduction") or math.inf)
+    kinds = BLOCKS[block.name].options
+    kernels = [value or 0 for key, value in block.options if isinstance(kinds[key], Kernel | DilatedKernel)]
+    reductions = [value or math.inf for key, value in block.options if isinstance(kinds[key], Reduction)]
+    return sum(kernels), -sum(reductions)
