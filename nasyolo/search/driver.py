@@ -19,7 +19,7 @@ from nasyolo.search.scheduler import Phase, Scheduler, train_all
 from nasyolo.search.task import State
 from nasyolo.search.time_model import TIMING_SECONDS
 from nasyolo.search.user_models import user_model_tasks
-from nasyolo.study import Trial
+from nasyolo.study import Study, Trial
 from nasyolo.study.storage import CHECKPOINTS
 from nasyolo.utils.errors import InputError, RunError
 from nasyolo.utils.files import HIDDEN
