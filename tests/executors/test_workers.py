@@ -126,8 +126,9 @@ def test_many_workers_still_leave_the_sampler_results_to_learn_from(search, trai
     blind = []
 
     def counting(count, study, space, sampler):
-        blind.append(count * (not study.scored))
-        return propose(count, study, space, sampler)
+        proposals = propose(count, study, space, sampler)
+        blind.append(len(proposals) * (not study.scored))
+        return proposals
 
     monkeypatch.setattr("nasyolo.search.driver.propose", counting)
     search("--trials", 24, "--workers", 64, budget=99)

@@ -111,7 +111,8 @@ def test_another_chip_of_the_same_name_is_another_device(search, monkeypatch):
 def test_an_image_replaced_during_a_search_stops_it(search, shapes, monkeypatch):
     first, second, *_ = sorted(shutil.copytree(shapes, Path("own")).glob("images/train/*"))
     after(monkeypatch, InlinePool, "outcome", 0, lambda: shutil.copyfile(second, first))
-    assert f"{first.name} has changed" in words(search(data="own", status=2).stderr)
+    # With no probes, only the parent's size is decoded before the change.
+    assert f"{first.name} has changed" in words(search("--proxy-epochs", 5, data="own", status=2).stderr)
 
 
 def test_weights_replaced_during_a_search_stop_it(search, report, monkeypatch):
