@@ -128,8 +128,8 @@ class Scheduler:
             return int(max(0, wanted))
         # Pending trials have been timed already, and the last screening has no others to share its time with.
         committed = pending * (times.candidate_seconds - TIMING_SECONDS) + times.screening_seconds * (1 - 1 / workers)
-        parentless = [trial for trial in study.in_state("pending") if trial.from_start]
-        committed += sum(sum(times.segment_seconds(trial.cost)[::2]) for trial in parentless) / workers
+        from_start = (times.segment_seconds(trial.cost) for trial in study.in_state("pending") if trial.from_start)
+        committed += sum(parent + promotion for parent, _, promotion in from_start) / workers
         spare = (state.time_left - SAFETY * closing_seconds) / state.slowdown - committed
         affordable = spare // times.candidate_seconds
         if not study.scored:  # the opening leaves at least half of the time to informed choices

@@ -7,7 +7,7 @@ that kind helps at all. If it does, later candidates with that kind do without t
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 from nasyolo.blocks import BLOCKS
@@ -31,12 +31,15 @@ def missing_probes(study: Study, space: Space) -> list[Proposal]:
     seen = {t.architecture.identity for t in study.trials if t.from_start or t.state == "over_budget"}
     forms, probes = _leading_stock(study), []
     for name in space.block_names:
-        by_form = list(islice(filter(None, (list(_offers(name, space, form)) for form in forms)), STOCK_FORMS))
-        model = by_form[0][0].architecture.model if by_form else None
-        states = [trial.state for trial in _from_start(study, name) if trial.architecture.model == model]
+        # Most calls find the probe made, so build no more offers than it takes to learn its model.
+        usable = (form for form in forms if any(_offers(name, space, form)))
+        if not (first := next(usable, None)):
+            continue
+        states = [trial.state for trial in _from_start(study, name) if trial.architecture.model == first.model]
         if set(states) - MISSED or len(states) >= MAX_MISSES:
             continue
-        offers = [p for p in chain(*by_form) if p.architecture.model == model and p.architecture.identity not in seen]
+        bases = [form for form in (first, *islice(usable, STOCK_FORMS - 1)) if form.model == first.model]
+        offers = [p for form in bases for p in _offers(name, space, form) if p.architecture.identity not in seen]
         if offers:
             probes.append(replace(_fullest_that_fits(study, offers), from_start=True))
             seen.add(probes[-1].architecture.identity)

@@ -70,13 +70,10 @@ def _propose(count: int, study: Study, space: Space, sampler: str) -> list[Propo
 def _openings(study: Study, space: Space) -> list[Proposal]:
     """With pretrained weights, start by pruning the plain stock models, which keeps the most of what they know."""
     runs = {trial.architecture.unpruned() for trial in study.trials if trial.prune and trial.state != "over_budget"}
-    if (
-        not study.settings.weights
-        or len(runs) >= OPENING_RUNS
-        or not (plain := list(_unseen(study, _plain_pruning(space))))
-    ):
+    if not study.settings.weights or len(runs) >= OPENING_RUNS:
         return []
-    return [p for p, candidate in _may_fit(study, plain, 1) if candidate.cost <= study.budget_ms]
+    plain = list(_unseen(study, _plain_pruning(space)))
+    return [p for p, candidate in _may_fit(study, plain, 1) if candidate.cost <= study.budget_ms] if plain else []
 
 
 def _most_promising(count: int, study: Study, proposals: Sequence[Proposal], seed: int) -> list[Proposal]:
