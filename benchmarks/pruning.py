@@ -95,7 +95,7 @@ class Bench:
         return learnt | {"stock": self.stock}
 
     def train(self, rows: list[str], steps: int, seeds: int, speedup: float, workers: int | None) -> None:
-        networks, done = self.networks(speedup), {(run["row"], run["seed"]) for run in _runs(self.folder)}
+        networks, done = self.networks(speedup), {(run["row"], run["seed"]) for run in runs_in(self.folder)}
         wanted = [(row, seed) for seed in range(1, seeds + 1) for row in rows if (row, seed) not in done]
         jobs = [(row, self.job(networks[ROWS[row][0]], steps * ROWS[row][1], seed)) for row, seed in wanted]
         with local_workers(partial(scored, self.inputs.dataset.source), workers) as pool:
@@ -118,13 +118,13 @@ def scored(data: Path, work: tuple[str, Job], on_progress: OnProgress) -> JobRes
     return JobResult({split: round(metrics["map"], 3) for split, metrics in scores.items()} | extra, seconds)
 
 
-def _runs(folder: Path) -> list[dict]:
+def runs_in(folder: Path) -> list[dict]:
     file = folder / "runs.jsonl"
     return list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
 
 
 def _print(folder: Path) -> None:
-    latency, runs = json.loads((folder / "latency.json").read_text()), _runs(folder)
+    latency, runs = json.loads((folder / "latency.json").read_text()), runs_in(folder)
     stock = {run["seed"]: run["test"] for run in runs if run["row"] == "stock"}
     print(f"{folder.name}: Ultralytics' export takes {latency['export']:.2f} ms on {latency['on']}")
     print(f"{'':<42}{'seeds':>6}{'speed-up':>9}{'val':>7}{'test':>7}  test - stock")

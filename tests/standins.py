@@ -40,6 +40,8 @@ def latency(architecture):
     if shape.channels:
         kept, whole = (sum(form.layout.groups.values()) for form in (architecture, architecture.unpruned()))
         slimming *= 0.1 + 0.9 * kept / whole
+    if architecture.precision == "int8":
+        slimming *= 0.5 if architecture.activation == "relu" else 0.75
     return architecture.imgsz.pixels / 64**2 * slimming + 0.3 * len(architecture.attention)
 
 

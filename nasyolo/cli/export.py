@@ -7,7 +7,7 @@ import click
 from nasyolo.cli.console import Display, print_facts, print_json
 from nasyolo.cli.options import PATH, data_option, examples, json_option
 from nasyolo.commands import EXPORT_FORMATS
-from nasyolo.latency import PRECISIONS
+from nasyolo.space.architecture import PRECISIONS
 from nasyolo.study.confirmation import MARGIN
 
 

@@ -11,9 +11,10 @@ import click
 from click.shell_completion import CompletionItem
 
 from nasyolo.inference.metrics import TITLES
-from nasyolo.latency import PRECISIONS, TimingOptions
+from nasyolo.latency import TimingOptions
 from nasyolo.latency.runtimes import RUNTIMES
 from nasyolo.report import FORMATS
+from nasyolo.space.architecture import PRECISIONS
 from nasyolo.space.bundled import bundled, find_space
 from nasyolo.training import TrainingOptions
 

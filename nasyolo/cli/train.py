@@ -22,7 +22,7 @@ from nasyolo.training import TrainingOptions
     "--teacher",
     metavar="parent|MODEL|none",
     help="Distil from a model folder or a .pt file, or from the stock parent, which is then trained first. "
-    "[default: for a pruned model, --weights if they are fine-tuned for this data]",
+    "[default: for a pruned model or a new activation, --weights if they are fine-tuned for this data]",
 )
 @json_option
 @training_options
@@ -52,10 +52,11 @@ def _summary(metrics: dict[str, Any]) -> dict[str, str]:
         if test["left_out"]:
             lines["Test split"] += f"; {test['left_out']:,} more share a photo or video with the other splits"
     return lines | {
-        "Cost": f"{metrics['params_fused'] / 1e6:.2f} M parameters and {metrics['gflops']:.2f} GFLOPs, folded",
+        "Cost": f"{metrics['params_fused'] / 1e6:.2f} M parameters and {metrics['gflops']:.2f} GFLOPs, folded; "
+        f"model.onnx takes {metrics['size_mb']:.1f} MB",
         "Model": metrics["folder"],
         "ONNX": "model.onnx there was checked against the torch model"
         if metrics["precision"] == "fp32"
-        else f"the scores are those of the model in {metrics['precision']}, as it was searched",
+        else f"the scores are those in {metrics['precision']}; in fp32 its mAP is {metrics['float_map']:.1f}",
         "Pictures": f"{CURVES} and {SAMPLES}",
     }

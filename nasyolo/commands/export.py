@@ -1,7 +1,9 @@
 """Writes a model for another runtime, and measures what that does to its output, score and latency."""
 
+import tempfile
 import warnings
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,8 @@ import torch
 from nasyolo.blocks.layers import folded
 from nasyolo.commands.model_data import ModelData
 from nasyolo.commands.val import samples_to_score, score
-from nasyolo.data import Sample
+from nasyolo.data import Dataset, Sample
+from nasyolo.data.cache import CachedImages
 from nasyolo.data.images import read_rgb
 from nasyolo.data.letterbox import Letterbox
 from nasyolo.data.sampling import calibration_sample
@@ -21,6 +24,7 @@ from nasyolo.inference.precision import in_precision
 from nasyolo.inference.torch_model import TorchModel, to_numpy
 from nasyolo.latency.deployment import time_model
 from nasyolo.models.folder import TrainedModel
+from nasyolo.training.conversion import Conversion
 from nasyolo.utils.errors import InputError, RunError
 from nasyolo.utils.extras import extra
 from nasyolo.utils.files import atomic_write, display_path, first_free, require_new
@@ -57,7 +61,7 @@ def export(
         dataset, split = model_data.read(data, None, observer)
         dataset.refuse_writing_in(out, "--out")
         samples = samples_to_score(dataset, split, trained.classes)
-        examples = calibration_sample(dataset.splits.get("train", samples)) if precision == "int8" else []
+        examples = _calibration_images(dataset, trained.classes) if precision == "int8" else []
     else:
         observer.notice("The model's data cannot be found, so the export is not scored. Pass --data to score it.")
     with atomic_write(out, new=True) as temporary:
@@ -71,6 +75,7 @@ def export(
         "format": format_name,
         "precision": precision,
         "dynamic_batch": dynamic_batch,
+        "size_mb": sum(file.stat().st_size for file in (out.iterdir() if out.is_dir() else [out])) / 1e6,
         "difference": gap,
         "images": len(samples),
         "map": score(exported, samples)["map"] if samples else None,
@@ -78,6 +83,12 @@ def export(
         "latency_ms": latency_ms,
         "timed_on": timed_on,
     }
+
+
+def _calibration_images(dataset: Dataset, classes: Sequence[str]) -> list[Sample]:
+    if "train" not in dataset.splits:
+        raise InputError(f"int8 is calibrated on training images, and {dataset.source} has none. Give other --data.")
+    return calibration_sample(samples_to_score(dataset, "train", classes))
 
 
 def difference(reference: Model, other: Model, samples: Sequence[Sample]) -> float:
@@ -102,9 +113,15 @@ def _write(
             torch.export.save(torch.export.export(folded(model.network), (torch.zeros(1, 3, *size),)), path)
             run = to_numpy(torch.export.load(path).module(), 1)  # loading can run code, so only our own file is loaded
         return ExportedModel(run, name, model.classes, size, runtime="torch", threads=torch.get_num_threads())
-    inputs = (Letterbox(read_rgb(sample.image), size).input[None] for sample in examples)
     openvino_fp16 = format_name == "openvino" and precision == "fp16"  # OpenVINO converts the weights itself
-    graph = in_precision(model.graph(dynamic_batch), "fp32" if openvino_fp16 else precision, inputs)
+    if precision == "int8":
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            closing(CachedImages(examples, size, Path(scratch, "train.rgb"))) as images,
+        ):
+            graph = Conversion(model, images).graph(precision, dynamic_batch=dynamic_batch)
+    else:
+        graph = in_precision(model.graph(dynamic_batch), "fp32" if openvino_fp16 else precision, ())
     if format_name == "openvino":
         save_openvino(graph, model.metadata, path, fp16=openvino_fp16)
         return load_openvino(path)

@@ -2,19 +2,21 @@
 
 import math
 from bisect import bisect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
+from nasyolo.commands.init_deployment import Deployment
 from nasyolo.data import read_dataset
 from nasyolo.data.statistics import Statistics
 from nasyolo.families import FAMILIES
 from nasyolo.families.shape import STOCK, Levels, Shape
 from nasyolo.latency import TimingOptions
 from nasyolo.latency.meters import meter_for
-from nasyolo.models.weights import models_held
+from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.models.weights import model_of, models_held
 from nasyolo.space import Architecture, Size
 from nasyolo.space.describe import headline
 from nasyolo.space.size import STRIDE
@@ -73,7 +75,16 @@ def init(
     observer.notice(f"Measuring latency on {(target := new_meter().target)}.")
     latency = cache(lambda architecture: new_meter().glance(architecture))  # one meter would keep every network
     statistics, prunes = Statistics.of(dataset.splits["train"]), [word.lower() for word in weights] != ["none"]
-    space = InitSpace.of(statistics, latency, budget_ms, in_weights or models, prunes=prunes)
+    files = [Path(word).expanduser() for word in weights] if in_weights else []
+    activations = {model_of(file, in_weights): read_checkpoint(file).activation for file in files}
+
+    def deployment_for(stock: Architecture) -> Deployment:
+        meter = new_meter()  # a user's command may not take an int8 file
+        return Deployment.of(stock, meter, may_quantise=meter.is_quick and not timing.precision)
+
+    space = InitSpace.of(
+        statistics, latency, budget_ms, in_weights or models, activations, deployment_for, prunes=prunes
+    )
     write_text(out, text := space.text(f"For {dataset.name}, within {budget_ms:g} ms on {target}."), new=True)
     return out, text
 
@@ -84,6 +95,7 @@ class InitSpace:
     stock_sides: dict[str, int | None]  # for each model, the largest at which it fits as it is
     sides: list[int]
     prunes: bool  # with pretrained weights, pruning keeps far more of them than one factor for all widths
+    deployment: Deployment
 
     @classmethod
     def of(
@@ -92,6 +104,8 @@ class InitSpace:
         latency: Latency,
         budget: float,
         models: Sequence[str] = (),
+        activations: Mapping[str, str] = {},  # of the weights, by model
+        deployment_for: Callable[[Architecture], Deployment] = lambda stock: Deployment(),
         *,
         prunes: bool = False,
     ) -> InitSpace:
@@ -99,12 +113,18 @@ class InitSpace:
         usable = [side for side in SIDES if side < statistics.long_side + STRIDE] or [SIDES[0]]
 
         def at(model: str, side: int, shape: Shape = STOCK) -> Architecture:
-            return Architecture(model=model, imgsz=Size(side, side).fitted(statistics.aspect), shape=shape)
+            form = Architecture(model=model, imgsz=Size(side, side).fitted(statistics.aspect))
+            return replace(form.starting_from(activations).stock(), shape=shape)
+
+        def fastest(model: str, side: int, shape: Shape = STOCK) -> Architecture:
+            return deployment.fastest(at(model, side, shape))
+
+        def quantised(model: str, side: int) -> Architecture:
+            return replace(at(model, side), precision="int8")
 
         def leanest(model: str, side: int) -> Architecture:
-            return (
-                at(model, side).with_channels(smallest_table(at(model, side))) if prunes else at(model, side, LEANEST)
-            )
+            form = fastest(model, side)
+            return form.with_channels(smallest_table(form)) if prunes else fastest(model, side, LEANEST)
 
         def largest(model: str, form: Callable[[str, int], Architecture] = at, limit: float = budget) -> int | None:
             fitting = bisect(usable, limit, key=lambda side: latency(form(model, side)))
@@ -118,20 +138,24 @@ class InitSpace:
                 if sides[model] != usable[-1]:
                     break
             stock |= dict(list(sides.items())[-2:])
+        first = next(iter(stock))
+        deployment = deployment_for(at(first, stock[first] or usable[0]))
         fitting = set(filter(None, stock.values()))
+        if deployment.precisions:  # stock in int8 is a baseline, so it must have its best size
+            fitting.update(filter(None, (largest(model, quantised) for model in stock)))
         top = max(largest(model, leanest) or 0 for model in stock)
         if not top:
-            fastest = min((leanest(model, usable[0]) for model in stock), key=latency)
+            least_form = min((leanest(model, usable[0]) for model in stock), key=latency)
             raise InputError(
-                f"Nothing fits {budget:g} ms here: even {headline(fastest)} takes {latency(fastest):.2f} ms. "
+                f"Nothing fits {budget:g} ms here: even {headline(least_form)} takes {latency(least_form):.2f} ms. "
                 "Raise --budget-ms."
             )
         least, most = min(fitting, default=usable[0]), MAX_GROWTH * max(fitting, default=usable[0])
         if prunes:
-            most = max(largest(model, limit=MAX_PRUNING * budget) or usable[0] for model in stock)
+            most = max(largest(model, fastest, MAX_PRUNING * budget) or usable[0] for model in stock)
         between = [side for side in usable if least <= side <= min(top, most)]
         step = max(1, math.ceil(len(between) / MAX_SIDES))
-        return cls(statistics, stock, sorted({*between[::-step], *fitting}), prunes)
+        return cls(statistics, stock, sorted({*between[::-step], *fitting}), prunes, deployment)
 
     @property
     def levels(self) -> list[Levels]:
@@ -164,7 +188,7 @@ rect: {rect}
 # At {top} px, a quarter of the objects are under {small:.0f} px, and one in twenty is longer than {long:.0f} px.
 # P2 helps below {SMALL} px, and P5 above {NEEDS_P5} px.
 levels: {_listed(self.levels)}
-{PRUNING if self.prunes else FROM_SCRATCH}"""
+{PRUNING if self.prunes else FROM_SCRATCH}{self.deployment.text}"""
 
     @property
     def _pixels(self) -> tuple[float, float]:

@@ -41,9 +41,12 @@ def retime(
     meter.keep_in(kept := cache_folder("timings") / path_key(folder))
     observer.notice(f"Timing {len(study.trials)} trials on {meter.target}.")
     budget_ms, space = budget_ms or old.budget_ms or 0, read_space(source / SPACE)
-    space = (space.limited_to(list(old.weights)) if old.weights else space).fitted(
-        old.typical.aspect if old.typical else 1
+    space = (
+        (space.limited_to(list(old.weights)) if old.weights else space)
+        .fitted(old.typical.aspect if old.typical else 1)
+        .starting_from(old.activations or {})
     )
+    meter.require(space.precisions)
     # The baselines are chosen again, because stock sizes that were never timed may fit on this device.
     timed = replace(study, baseline_costs=time_baselines(space, meter, budget_ms))
     settings = replace(

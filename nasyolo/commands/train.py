@@ -59,11 +59,12 @@ class FullTraining:
         inputs = Inputs.resolve(source.inherit(options), [source.architecture.model], devices[0], observer)
         if source.study and source.study.settings.data_fingerprint != inputs.dataset.fingerprint:
             observer.notice("This is not the data that the study was searched on.")
-        architecture = source.architecture.fitted(inputs.aspect)
+        architecture = source.starting_from(inputs)
         batch = batch_size(inputs.lengths.full_recipe(architecture.recipe), inputs.images)
         devices = devices_for(batch, devices, observer, named=len(device_words(options.device)) > 1)
         taught_by = find_teacher(teacher, architecture)
-        may_distil = architecture.is_pruned or bool(source.study and source.study.settings.distils)
+        is_student = architecture.is_pruned or architecture.changes_activation
+        may_distil = is_student or bool(source.study and source.study.settings.distils)
         is_refused = may_distil and (teacher or "").lower() == NO_TEACHER
         identity = {
             "architecture": architecture.to_yaml(),

@@ -28,9 +28,10 @@ from nasyolo.inference.torch_model import TorchModel
 from nasyolo.models import CURVES, FLOAT_ONNX, ONNX, SAMPLES, SEEN_IMAGES
 from nasyolo.models.counts import count
 from nasyolo.models.folder import TrainedModel
+from nasyolo.training.conversion import Conversion
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.job import Job
-from nasyolo.training.validation import convert_to_onnx, evaluate_cached
+from nasyolo.training.validation import evaluate_cached
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import atomic_write, cache_folder
 from nasyolo.utils.hardware import CPU
@@ -70,6 +71,8 @@ class ModelWriter:
             "images": len(job.data.val),
             "boxes": dataset.val_boxes,
             "precision": self.source.precision,
+            "size_mb": (self.out / ONNX).stat().st_size / 1e6,
+            "float_map": self._float_map(trained),
             "epochs": job.epochs,
             "seed": job.seed,
             "weights_loaded": network.loaded_share,
@@ -82,14 +85,19 @@ class ModelWriter:
         """Write the ONNX files. Return the model as it is delivered, and how far the fp32 file is from torch."""
         target, precision = self.source.target, self.source.precision
         # Where the runtime is torch, the folder itself is what was timed.
-        is_converted = target is not None and precision != "fp32" and target.runtime != "torch"
+        is_converted = precision == "int8" or (precision == "fp16" and not (target and target.runtime == "torch"))
         trained.export(fp32_file := self.out / (FLOAT_ONNX if is_converted else ONNX))
         gap = difference(TorchModel(trained, CPU, "fp32"), load_onnx(fp32_file), self.job.data.val.samples)
         if not is_converted:
             return TorchModel(trained, self.job.device, precision), gap
-        graph, model = convert_to_onnx(trained, precision, self.job.data.train)
-        trained.export(self.out / ONNX, graph)
-        return model, gap
+        self.observer.notice(f"Converting to {precision}.")
+        trained.export(self.out / ONNX, Conversion(trained, self.job.data.train, self.job.device).graph(precision))
+        return load_onnx(self.out / ONNX), gap
+
+    def _float_map(self, trained: TrainedModel) -> float | None:
+        if self.source.precision == "fp32":
+            return None
+        return evaluate_cached(TorchModel(trained, self.job.device, "fp32"), self.job.data.val).metrics["map"]
 
     def _record_seen_images(self) -> tuple[list[Sample], list[Sample]]:
         """Save which images the model has seen. Return the unseen test images, and those that share a source."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nasyolo.latency import Target
-from nasyolo.space import Architecture, read_architecture
+from nasyolo.space import Architecture, read_architecture, read_space
 from nasyolo.space.bundled import find_space
 from nasyolo.space.parser import stated_settings
 from nasyolo.study import Study
@@ -14,6 +14,7 @@ from nasyolo.study.locate import latest_study
 from nasyolo.study.storage import MANIFEST, load_study
 from nasyolo.study.study import STANDINGS, STATUSES
 from nasyolo.training import TrainingOptions
+from nasyolo.training.inputs import Inputs
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import display_path, file_digest
 
@@ -25,6 +26,12 @@ class TrainSource:
     origin: str
     study: Study | None
     stated: Collection[str] = ()  # the settings that its file gives under `train`
+    keeps_activation: bool = False  # its file names none, so it has that of the weights
+
+    def starting_from(self, inputs: Inputs) -> Architecture:
+        """Return the architecture as it will train on these images and from these weights."""
+        form = self.architecture.fitted(inputs.aspect).starting_from(inputs.activations)
+        return replace(form, activation=form.stock_activation) if self.keeps_activation else form
 
     @property
     def target(self) -> Target | None:
@@ -33,7 +40,7 @@ class TrainSource:
 
     @property
     def precision(self) -> str:
-        return self.target.precision if self.target else "fp32"
+        return self.architecture.precision or (self.target.precision if self.target else "fp32")
 
     def inherit(self, options: TrainingOptions) -> TrainingOptions:
         """Return the options with the study's data, weights and settings wherever the user gave none."""
@@ -94,7 +101,8 @@ def _from_file(file: Path, study_folder: Path | None) -> TrainSource:
         raise InputError(f"{file}: no such file. `train` takes best, a trial's number or an architecture file.")
     around = (folder for folder in file.resolve().parents[:2] if (folder / MANIFEST).is_file())
     folder = study_folder or next(around, None)
+    architecture, keeps_activation = read_architecture(file), not any(read_space(file).variants[0].activations)
     if folder is None:
-        return TrainSource(read_architecture(file), file.stem, str(file), None)
+        return TrainSource(architecture, file.stem, str(file), None, keeps_activation=keeps_activation)
     origin = f"{file}, as set up in {display_path(folder)}"
-    return TrainSource(read_architecture(file), file.stem, origin, load_study(folder), stated_settings(file))
+    return TrainSource(architecture, file.stem, origin, load_study(folder), stated_settings(file), keeps_activation)

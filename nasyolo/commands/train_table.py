@@ -20,6 +20,7 @@ from nasyolo.training.pruning.selection import smallest_table
 from nasyolo.training.pruning.snapshots import pack, path_in
 from nasyolo.training.pruning.trainer import Goal
 from nasyolo.utils.errors import InputError
+from nasyolo.utils.hardware import CPU
 from nasyolo.utils.observer import Observer
 
 
@@ -47,8 +48,9 @@ class TableSearch:
         if settings:
             meter = meter_like(settings.target, settings.chip, inputs.device, classes, observer, settings.class_widths)
         else:
-            meter = meter_for(TimingOptions(), inputs.device, classes, observer, None)
-        unpruned = source.architecture.unpruned()
+            device = CPU if source.precision == "int8" else inputs.device
+            meter = meter_for(TimingOptions(), device, classes, observer, None)
+        meter.require([(unpruned := source.architecture.unpruned()).precision])
         whole, least = meter.calibrate([unpruned, unpruned.with_channels(smallest_table(unpruned))])
         limit = prune_limit_ms(prune, whole.latency_ms, settings.budget_ms or 0 if settings else 0)
         if limit < least.latency_ms:
@@ -71,5 +73,6 @@ class TableSearch:
         table = table_within(self.limit_ms, self.unpruned, file, goal.prices, timer)
         save_tensors(pack([], [table]), file)
         [ms] = timer([pruned := self.unpruned.with_channels(table)])
-        observer.notice(f"Pruning takes it from {self.unpruned_ms:.2f} to {ms:.2f} ms on {self.meter.target}.")
+        target = replace(self.meter.target, precision=pruned.precision or self.meter.target.precision)
+        observer.notice(f"Pruning takes it from {self.unpruned_ms:.2f} to {ms:.2f} ms on {target}.")
         return pruned

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
 from nasyolo.blocks.repvgg import RepVGG
-from nasyolo.families.layers import Bottleneck, Conv
+from nasyolo.families.activations import SILU
+from nasyolo.families.layers import Bottleneck, Conv, make_activation, set_activation
 from nasyolo.families.layout import Layout, bottleneck_sites
 
 # Each level's key in the modules of a head. P3 to P5 are numbered as in the official checkpoints.
@@ -42,7 +43,7 @@ class Detector(nn.Module, ABC):
         self.strides = tuple(2**level for level in self.levels.detecting)
         self.loaded_parameters = 0  # how many came from pretrained weights
         self.attention = nn.ModuleDict()
-        self.mixing = False
+        self.mixing, self.activation = False, SILU
         self.phase: Hashable = None  # changes whenever a training step would take another path through the code
 
     @abstractmethod
@@ -123,6 +124,11 @@ class Detector(nn.Module, ABC):
         for bottleneck, (middle, output) in zip(bottlenecks, self.layout.bottlenecks(stage), strict=True):
             block = block_between(middle if replacing else output, output)
             bottleneck[1] = block if replacing else nn.Sequential(bottleneck[1], block)
+
+    def use_activation(self, name: str) -> None:
+        if name != self.activation:
+            self.activation = name
+            set_activation(self, lambda: make_activation(name))
 
     def add_repvgg(self, stage: str, *, published: bool) -> None:
         """Turn every 3×3 conv of a stage into a RepVGG block."""

@@ -1,7 +1,7 @@
 """Layers that the families share. They are given the names of channel groups in place of widths."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch.nn.functional import max_pool2d
 
 from nasyolo.blocks.layers import ConvNorm
 from nasyolo.blocks.repvgg import RepVGG
+from nasyolo.families.activations import ACTIVATIONS
 from nasyolo.families.layout import Layout
 
 # One group, several concatenated, or a number of channels that no group can change, such as an image's three.
@@ -25,7 +26,7 @@ def _resolve(layout: Layout, groups: Groups) -> tuple[Sequence[str], int]:
 
 
 class Conv(ConvNorm):
-    """Conv, BatchNorm and SiLU, which records the groups that it connects. From a group to itself it is depthwise."""
+    """Conv, BatchNorm and activation. It records the groups that it connects, and is depthwise within one group."""
 
     heads = 1  # with more, its outputs hold each group's share of the first attention head, then of the next
 
@@ -53,6 +54,17 @@ class Predictor(nn.Conv2d):
 def convs_of(network: nn.Module) -> dict[str, Any]:
     """Return every Conv and Predictor, and every RepVGG block in a Conv's place, by its module name."""
     return {name: module for name, module in network.named_modules() if isinstance(module, Conv | Predictor | RepVGG)}
+
+
+def make_activation(name: str) -> nn.Module:
+    return getattr(nn, ACTIVATIONS[name].title)(**dict(ACTIVATIONS[name].options))
+
+
+def set_activation(network: nn.Module, make: Callable[[], nn.Module]) -> None:
+    """Replace the activation of every conv that has one. Attention blocks keep their own."""
+    for layer in convs_of(network).values():
+        if not isinstance(layer, Predictor) and not isinstance(layer.act, nn.Identity):
+            layer.act = make()
 
 
 def named_sequence(**layers: nn.Module) -> nn.Sequential:

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from nasyolo.space.architecture import PRECISIONS
 from nasyolo.utils.errors import require_among, require_at_least
 
 # Latencies closer than this share cannot be told apart.
 TIE = 0.05
 # A machine whose timings move by more than this share is called noisy.
 NOISY = 0.1
-PRECISIONS = ("fp32", "fp16", "int8")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +41,10 @@ class Cost:
     latency_p95_ms: float
     params: int
     gflops: float
+    size_mb: float | None = None  # of the file that was timed
+    deployment_gain: float = (
+        1.0  # about how much its precision and activation speed it up, which training does not gain
+    )
     around_ms: float | None = None  # the time of preprocessing and postprocessing; finalists only
     latency_noise: float | None = None  # half the 95% interval, as a share of the latency; set by `measure_again`
     unpruned_ms: float | None = None  # for a pruned network, the latency before pruning

@@ -37,12 +37,15 @@ Widths = Mapping[str, int | None] | None
 class Meter:
     """Times each folded graph once, so candidates that differ only in training get the same latency."""
 
+    is_quick = True  # whether it can spare timings that only explain a result
+
     def __init__(self, runtime: Runtime, classes: int, observer: Observer, class_widths: Widths = None) -> None:
         self.class_widths = class_widths or {}
         self.runtime, self.classes, self.observer = runtime, classes, observer
         self.calibration_spread, self.deadline = 0.0, math.inf
         self._known: dict[Hashable, Cost] = {}
         self._loaded: dict[Hashable, tuple[Call, Detector]] = {}
+        self._gains: dict[Hashable, float] = {}
         # Pauses other work on a device during a timing. The caller sets it if it trains meanwhile.
         self.pause: Callable[[DeviceId], AbstractContextManager[None]] = lambda site: nullcontext()
 
@@ -53,6 +56,11 @@ class Meter:
     @cached_property
     def chip(self) -> str | None:
         return cpu_features(self.runtime.device)
+
+    def require(self, precisions: Iterable[str | None]) -> None:
+        """Raise if the runtime cannot run one of a space's precisions."""
+        for precision in filter(None, precisions):
+            self.runtime.require(precision, f"`precision: {precision}`")
 
     def keep_in(self, folder: Path) -> None:
         """Name a folder in which a meter with slow timings may save them."""
@@ -128,15 +136,27 @@ class Meter:
         return best
 
     def _record(self, architecture: Architecture, rounds: Rounds) -> Cost:
-        deployed = self._load(architecture)[1]
+        deployed, runtime = self._load(architecture)[1], self.runtime.in_precision(architecture.precision)
         cost = Cost(*summarise(rounds), parameters(deployed), gflops(deployed, architecture.imgsz))
+        cost = replace(cost, size_mb=runtime.size_mb(deployed), deployment_gain=self._deployment_gain(architecture))
         self._known[architecture.deployed_identity] = cost
         return cost
 
+    def _deployment_gain(self, architecture: Architecture) -> float:
+        """It only serves estimates of training time, so the first network of each kind stands for the others."""
+        precision = None if architecture.precision == self.runtime.precision else architecture.precision
+        if not precision and not architecture.changes_activation:
+            return 1.0
+        if (kind := (architecture.model, architecture.activation, precision)) not in self._gains:
+            plain = replace(architecture, activation=architecture.stock_activation, precision=None)
+            with self.pause(DeviceId.of(self.runtime.device)):
+                self._gains[kind] = self.glance(plain) / self.glance(architecture)
+        return self._gains[kind]
+
     def _load(self, architecture: Architecture) -> tuple[Call, Detector]:
         if (key := architecture.deployed_identity) not in self._loaded:
-            deployed = self._build_deployed(architecture)
-            self._loaded[key] = self.runtime.load(deployed, torch.rand(1, 3, *architecture.imgsz)), deployed
+            deployed, runtime = self._build_deployed(architecture), self.runtime.in_precision(architecture.precision)
+            self._loaded[key] = runtime.load(deployed, torch.rand(1, 3, *architecture.imgsz)), deployed
         return self._loaded[key]
 
     def _build_deployed(self, architecture: Architecture) -> Detector:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +28,11 @@ ELSEWHERE = "remote"
 
 class RemoteMeter(Meter):
     """Gets one latency for each network from `calibrate`, and needs no reference."""
+
+    is_quick = False
+
+    def require(self, precisions: Iterable[str | None]) -> None:
+        """Any precision can be written to a file."""
 
     def glance(self, architecture: Architecture) -> float:
         return self.calibrate([architecture])[0].latency_ms
@@ -97,13 +102,13 @@ class CommandMeter(RemoteMeter):
     def _time(self, architecture: Architecture, turn: str) -> Cost:
         deployed, graph = self._build_deployed(architecture), architecture.deployed_identity
         facts = self.target, graph, self.classes, self.class_widths.get(architecture.model), turn
+        onnx = self.runtime.in_precision(architecture.precision).graph(deployed, torch.rand(1, 3, *architecture.imgsz))
         if (key := hashlib.sha256(repr(facts).encode()).hexdigest()) not in self._saved:
-            onnx = self.runtime.graph(deployed, torch.rand(1, 3, *architecture.imgsz))
             # Unless the user says otherwise, the command may be using any device of this machine.
             with nullcontext() if self._is_elsewhere else self.pause(DeviceId.of(CPU)):
                 self._saved[key] = self.command.time(onnx, self.observer)
             if self._file:
                 write_text(self._file, json.dumps(self._saved))
         ms = self._saved[key]
-        self._known[graph] = Cost(ms, ms, parameters(deployed), gflops(deployed, architecture.imgsz))
+        self._known[graph] = Cost(ms, ms, parameters(deployed), gflops(deployed, architecture.imgsz), len(onnx) / 1e6)
         return self._known[graph]

@@ -49,12 +49,18 @@ def build(
     pretrained: Mapping[str, Tensor] | None = None,
     class_width: int | None = None,
     examples: Examples | None = None,
+    trained_with: str | None = None,
 ) -> Detector:
-    """Build a network. `pretrained` holds a stock model's weights, and is loaded before blocks rename any layer."""
+    """Build a network. `pretrained` holds a stock model's weights, and is loaded before blocks rename any layer.
+
+    `trained_with` is their activation, if that may differ from the architecture's.
+    """
     network = bare_network(architecture.model, classes, class_width, architecture.shape)
     network.set_priors(*architecture.imgsz)
     if pretrained is not None:
+        network.use_activation(trained_with or architecture.activation)
         _load(network, pretrained, examples)
+    network.use_activation(architecture.activation)
     return add_blocks(network, architecture)
 
 
@@ -88,7 +94,7 @@ def build_from(
     """Build a network from a checkpoint. Classes that it knows by name keep their predictor rows, in any order."""
     known = {label: checkpoint.classes.index(name) for label, name in enumerate(classes) if name in checkpoint.classes}
     if not known:
-        return build(architecture, len(classes), checkpoint.tensors, examples=examples)
+        return build(architecture, len(classes), checkpoint.tensors, None, examples, checkpoint.activation)
     model = architecture.model
     fresh = build(architecture.stock(), len(classes), class_width=class_width_in(model, checkpoint.tensors))
     tensors = {fresh.local_name(name): tensor for name, tensor in checkpoint.tensors.items()}
@@ -99,7 +105,8 @@ def build_from(
             for name, rows in state.items():
                 rows[list(known)] = tensors[name][list(known.values())]
         tensors |= state
-    return build(architecture, len(classes), tensors, kept_class_width(checkpoint, model, classes), examples)
+    class_width = kept_class_width(checkpoint, model, classes)
+    return build(architecture, len(classes), tensors, class_width, examples, checkpoint.activation)
 
 
 def restore(architecture: Architecture, classes: int, state: Mapping[str, Tensor]) -> Detector:
@@ -126,6 +133,7 @@ def _load(network: Detector, pretrained: Mapping[str, Tensor], examples: Example
     if is_stock:
         network.loaded_parameters = sum(parameter.numel() for parameter in loaded)
         return
+    stock.use_activation(network.activation)
     matches = transfer_weights(stock, network, set(loaded))
     if examples:
         refit(stock, network, matches, examples())

@@ -11,11 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nasyolo.space import Size
+from nasyolo.families.activations import ACTIVATIONS, SILU
+from nasyolo.space import Architecture, Size
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import require_file
 
-ACTIVATIONS = "torch.nn.modules.activation."
+ACTIVATION_MODULE = "torch.nn.modules.activation."
 MAX_BYTES, MAX_PICKLE_BYTES, MAX_GROWTH, MAX_NAME_LENGTH = 2 << 30, 2 << 20, 2, 200
 # The globals that a pickle may call. Torch allows more, such as `bytearray`, with which a tiny file can fill memory.
 ALLOWED_GLOBALS = re.compile(
@@ -34,13 +35,32 @@ class _Placeholder:
         self.state = state
 
 
+def _placeholder(name: str, activations: set[str]) -> type[_Placeholder]:
+    """Return the class to load in place of this one. That of an activation adds what it stands for to the set."""
+
+    class Activation(_Placeholder):
+        def __setstate__(self, state: object) -> None:
+            title = name.removeprefix(ACTIVATION_MODULE)
+            key = next((key for key, kind in ACTIVATIONS.items() if kind.title == title), None)
+            is_same = key and all(_entry(state, option) == value for option, value in ACTIVATIONS[key].options)
+            activations.add(key if key and is_same else title + " with other settings" * bool(key))
+
+    return Activation if name.startswith(ACTIVATION_MODULE) else _Placeholder
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     tensors: dict[str, Tensor]
     # Ultralytics' files record these two. They are empty for other files.
     classes: tuple[str, ...]
     size: Size | None
-    other_activation: str | None  # the name of an activation other than SiLU, if the file uses one
+    activation: str = SILU
+    other_activation: str | None = None  # in words, if the file has one that we lack, or several
+
+    def architecture(self, model: str, default_size: Size) -> Architecture:
+        """Return the architecture that these weights were trained in."""
+        size, activation = self.size or default_size, self.activation
+        return Architecture(model=model, imgsz=size, activation=activation, stock_activation=activation)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -48,12 +68,13 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if not path.is_file():
         raise InputError(f"{path}: no such weights file. --weights takes coco, none or a .pt or .pth file.")
     require_file(path, MAX_BYTES)
+    activations: set[str] = set()
     try:
         used = _globals_in(path)
         unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         if not all(name in unsafe or ALLOWED_GLOBALS.fullmatch(name) for name in used):
             raise ValueError(used)
-        with torch.serialization.safe_globals([(_Placeholder, name) for name in unsafe]):
+        with torch.serialization.safe_globals([(_placeholder(name, activations), name) for name in unsafe]):
             content = torch.load(path, map_location="cpu", weights_only=True)
     except Exception:  # a damaged pickle can raise anything
         raise InputError(
@@ -67,12 +88,14 @@ def read_checkpoint(path: Path) -> Checkpoint:
     tensors = dict(_tensors(content, "", set()))
     if sum(tensor.numel() for tensor in tensors.values()) > MAX_GROWTH * path.stat().st_size:
         raise InputError(f"{path}: its tensors claim more values than the file holds.")
-    activations = (name.removeprefix(ACTIVATIONS) for name in unsafe if name.startswith(ACTIVATIONS))
+    is_known = len(activations) <= 1 and activations <= ACTIVATIONS.keys()
+    titles = sorted(ACTIVATIONS[name].title if name in ACTIVATIONS else name for name in activations)
     return Checkpoint(
         {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in tensors.items()},
         tuple(str(name).strip() for name in names if isinstance(name, str | int)) if isinstance(names, list) else (),
         Size.holding(imgsz) if isinstance(imgsz, int) and imgsz > 0 else None,
-        next((name for name in activations if name != "SiLU"), None),
+        min(activations, default=SILU) if is_known else SILU,
+        None if is_known else " and ".join(titles),
     )
 
 

@@ -22,7 +22,7 @@ from nasyolo.space import Architecture, Size, read_architecture
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import atomic_write, write_text
 
-FORMAT = 3
+FORMAT = 4
 
 
 def save_tensors(tensors: Mapping[str, Tensor], file: Path, metadata: dict[str, str] | None = None) -> None:
@@ -72,8 +72,8 @@ class TrainedModel:
             return cls.load(path)
         checkpoint = read_checkpoint(path)
         if checkpoint.other_activation:
-            raise InputError(f"{path} uses {checkpoint.other_activation}, and nasyolo runs only the stock SiLU.")
-        architecture = Architecture(model=model_of(path, list(MODELS)), imgsz=checkpoint.size or default_size)
+            raise InputError(f"{path} uses {checkpoint.other_activation}, which nasyolo cannot run.")
+        architecture = checkpoint.architecture(model_of(path, list(MODELS)), default_size)
         network = build_from(checkpoint, architecture, checkpoint.classes or ("object",))
         return cls(architecture, checkpoint.classes, network.eval())
 

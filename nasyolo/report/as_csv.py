@@ -22,7 +22,7 @@ def table(study: Study) -> list[list[object]]:
     """Return the header and the rows, with no cell that a spreadsheet would run."""
     content = summary(study)
     # These go on every row, because people filter and copy single rows.
-    shared = {key: content[key] for key in ("status", "demo", "budget_ms", "device", "runtime", "precision", "metric")}
+    shared = {key: content[key] for key in ("status", "demo", "budget_ms", "device", "runtime", "metric")}
     shared["cautions"] = " ".join(content["cautions"])
     rows = [_flat(trial) | {"best": trial["number"] == content["best"]} | shared for trial in content["trials"]]
     keys = list(dict.fromkeys(key for row in rows for key in row)) or ["number"]
@@ -35,7 +35,7 @@ def _flat(trial: dict[str, Any]) -> dict[str, Any]:
         if key.endswith("_interval"):
             cells |= zip((key.replace("interval", end) for end in ("low", "high")), value or (None, None), strict=True)
         elif key != "runs":
-            cells[key] = json.dumps(value) if key == "architecture" else value
+            cells[key] = json.dumps(value) if isinstance(value, dict) else value
     for name in trial["runs"][0].get("per_class", ()) if trial["runs"] else ():
         scores = [run["per_class"][name] for run in trial["runs"]]
         cells[f"AP {name}"] = None if None in scores else statistics.fmean(scores)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from nasyolo.blocks import BLOCKS
+from nasyolo.families.activations import ACTIVATIONS
 from nasyolo.families.shape import FACTORS
 from nasyolo.report.columns import NOTHING
 from nasyolo.space.block import Block, in_words
@@ -20,6 +21,8 @@ def factor_columns(rows: Sequence[Row]) -> dict[str, list[str]]:
         "px": [str(arch.imgsz) for arch in archs],
         "levels": [str(arch.shape.levels) for arch in archs],
         **{factor: [in_words(getattr(arch.shape, factor)) for arch in archs] for factor in FACTORS},
+        "activation": [ACTIVATIONS[arch.activation].title for arch in archs],
+        "precision": [arch.precision or "auto" for arch in archs],
     }
     levels, blocks = [arch.shape.levels for arch in archs], [dict(arch.attention) for arch in archs]
     attention = {site: _blocks([by_site.get(site) for by_site in blocks]) for site in sites_at("attention", levels)}

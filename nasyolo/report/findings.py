@@ -1,10 +1,13 @@
 """The sentences of a report: the answer, the reasons for it, the cautions and the method."""
 
 from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
 from statistics import fmean
 
 from nasyolo import __version__
 from nasyolo.blocks import BLOCKS
+from nasyolo.families.activations import ACTIVATIONS
 from nasyolo.inference.metrics import few_boxes, title
 from nasyolo.latency import NOISY, TIE, Cost
 from nasyolo.space.describe import changes, headline
@@ -44,6 +47,7 @@ def overview(study: Study) -> dict[str, str]:
             "Changes": "; ".join(trial_changes(best)),
             "Vs stock": _versus_stock(study, best),
             "Vs export": _versus_export(study, best),
+            "Speed-up": _speed_up(best),
             "Not settled": _not_settled(study),
             "Undecided": " ".join(_undecided(study, *entry) for entry in study.confirmation.promising.items()),
         }
@@ -56,8 +60,8 @@ def overview(study: Study) -> dict[str, str]:
     lines |= {
         "Study": display_path(study.folder),
         "Data": f"{data}; from {'pretrained weights' if settings.weights else 'scratch'}",
-        "Timed on": str(settings.target) if study.is_ablation else "",
-        "Budget": "" if study.is_ablation else f"{settings.budget_ms:g} ms on {settings.target}",
+        "Timed on": settings.timed_on if study.is_ablation else "",
+        "Budget": "" if study.is_ablation else f"{settings.budget_ms:g} ms on {settings.timed_on}",
         "Trials": _trial_counts(study),
     }
     return {label: text for label, text in lines.items() if text}
@@ -75,7 +79,9 @@ def trial_changes(trial: Trial) -> list[str]:
     phrases = [trial.variant and f"variant {trial.variant}", str(trial.architecture.shape)]
     if trial.architecture.shape.channels and (unpruned_ms := trial.cost.unpruned_ms):
         phrases[-1] = f"{phrases[-1]} to {trial.cost.latency_ms / unpruned_ms:.0%} of its latency"
-    return [*filter(None, phrases), *changes(trial.architecture)]
+    form = trial.architecture
+    phrases += [ACTIVATIONS[form.activation].title * form.changes_activation, form.precision]
+    return [*filter(None, phrases), *changes(form)]
 
 
 def next_command(study: Study) -> dict[str, str]:
@@ -172,7 +178,16 @@ def _versus_export(study: Study, best: Trial) -> str:
     """Stock is timed with nasyolo's graph rewrites, so also give the latency of the file that users have today."""
     if not (best.finalist and study.baseline and (export_ms := study.baseline.cost.ultralytics_ms)):
         return ""
-    return f"Ultralytics' own export of {study.baseline.headline} takes {export_ms:.2f} ms."
+    name = headline(replace(study.baseline.architecture, precision=None))
+    return f"Ultralytics' own export of {name} takes {export_ms:.2f} ms in {study.settings.target.precision}."
+
+
+def _speed_up(best: Trial) -> str:
+    """Say what each change gave, in the order in which they were made."""
+    if not (best.finalist and (stages := list(best.stages_ms.items()))):
+        return ""
+    factors = [f"{name} {before / after:.2f}×" for (_, before), (name, after) in pairwise(stages)]
+    return f"{stages[0][1] / stages[-1][1]:.1f}× as fast as {stages[0][0]}: {', then '.join(factors)}."
 
 
 def _undecided(study: Study, number: int, prospect: Prospect) -> str:
@@ -293,7 +308,7 @@ def method(study: Study) -> dict[str, str]:
     lines = {
         "Score": f"COCO {title(settings.metric)}, from 0 to 100, on {split}. Boxes by class: {boxes}.",
         "Latency": f"The median time of the folded network at batch 1, without preprocessing or NMS, on "
-        f"{settings.target}. {timing} A difference under {TIE:.0%} is a tie.",
+        f"{settings.timed_on}. {timing} A difference under {TIE:.0%} is a tie.",
         "Training": f"On {settings.trained_on}, from {'pretrained weights' if settings.weights else 'scratch'}.",
     }
     if not study.is_ablation:

@@ -184,6 +184,7 @@ def _costs(study: Study, cost: Cost, **other_times: str) -> Cells:
         "ms": "" if study.is_ablation else f"{cost.latency_ms:.2f}{'' if study.fits(cost) else ' over'}",
         **other_times,
         "params": f"{cost.params / 1e6:.2f} M",
+        "MB": f"{cost.size_mb:.1f}" if cost.size_mb and study.settings.precisions else "",
         "GFLOPs": f"{cost.gflops:.3g}",
         "FPS": f"{cost.fps:.{0 if cost.fps >= 100 else 1}f}",
     }

@@ -63,7 +63,7 @@ def _short_bodies(study: Study, width: int) -> Iterator[Group]:
     baseline = study.baseline_row or study.baseline
     order = dict.fromkeys([ranked[0], baseline.number if baseline else ranked[0], *ranked, *section.rows])
     numbers = [number for number in order if number in section.rows]
-    omit = {"p95", "whole", "params", "GFLOPs", "FPS", *TITLES.values()} - {study.metric_title}
+    omit = {"p95", "whole", "params", "MB", "GFLOPs", "FPS", *TITLES.values()} - {study.metric_title}
     if study.is_ablation:
         omit.remove("FPS")  # it has no column of milliseconds
     for picture in ([plot(study, width, height=6)] if study.best else [], []):
@@ -83,7 +83,8 @@ def _table(study: Study, section: Section, width: int, omit: Collection[str] = (
 
 def _short_name(study: Study, trial: Trial) -> Cells:
     model = trial.architecture.model + ("" if trial.is_stock else " +")
-    return {"trial": _label(study, trial), "model": model, "px": str(trial.architecture.imgsz)}
+    cells = {"trial": _label(study, trial), "model": model, "px": str(trial.architecture.imgsz)}
+    return cells | {"in": trial.architecture.precision or ""}
 
 
 def _label(study: Study, trial: Trial) -> str:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from nasyolo.families.activations import SILU
 from nasyolo.latency.meter import Meter
+from nasyolo.search.stages import stages_of_change
 from nasyolo.space import Architecture, Recipe, Space
 from nasyolo.space.describe import describe
 from nasyolo.study import Study, Trial
@@ -11,12 +13,14 @@ from nasyolo.study.rebudget import reference_first
 from nasyolo.study.study import BaselineCosts
 from nasyolo.training.pruning.selection import smallest_table
 from nasyolo.utils.errors import InputError
+from nasyolo.utils.grouping import grouped
 
 
 def time_baselines(space: Space, meter: Meter, budget: float) -> BaselineCosts:
-    """Time each stock model from its smallest size up to the first that is too slow."""
+    """Time each stock model in each precision, from its smallest size up to the first that is too slow."""
     forms = dict.fromkeys(replace(form, recipe=Recipe()) for form in space.stock_forms())
-    untimed = [sorted((f for f in forms if f.model == model), key=lambda f: f.imgsz.pixels) for model in space.models]
+    series = grouped(((form.model, form.precision), form) for form in forms).values()
+    untimed = [sorted(sizes, key=lambda form: form.imgsz.pixels) for sizes in series]
     timed: list[Architecture] = []
     while untimed:
         for sizes in untimed:
@@ -26,8 +30,10 @@ def time_baselines(space: Space, meter: Meter, budget: float) -> BaselineCosts:
                     break
         costs = dict(zip(timed, meter.calibrate(timed), strict=True))
         # A disturbed rough timing must not rule out all the larger sizes.
-        largest = {form.model: cost for form, cost in costs.items()}
-        untimed = [sizes for sizes in untimed if sizes and largest[sizes[0].model].latency_ms <= budget]
+        largest = {(form.model, form.precision): cost for form, cost in costs.items()}
+        untimed = [
+            sizes for sizes in untimed if sizes and largest[sizes[0].model, sizes[0].precision].latency_ms <= budget
+        ]
     baseline_costs = reference_first(list(costs.items()), budget)
     reference, reference_cost = baseline_costs[0]
     if reference_cost.latency_ms <= budget:
@@ -46,12 +52,19 @@ def time_baselines(space: Space, meter: Meter, budget: float) -> BaselineCosts:
 def retime_together(study: Study, finalists: Sequence[Trial], meter: Meter) -> Study:
     """Time the finalists and the user's models again in one interleaved run, so that their ratios can be trusted."""
     architectures = [trial.architecture for trial in finalists] + [model.architecture for model in study.user_models]
-    costs, timing = meter.measure_again(architectures, study.reference)
+    stages = {trial.number: stages_of_change(study, trial) for trial in finalists if meter.is_quick}
+    everything = list(dict.fromkeys([*architectures, *(form for forms in stages.values() for form in forms.values())]))
+    timed, timing = meter.measure_again(everything, study.reference)
+    by_form = dict(zip(everything, timed, strict=True))
+    costs = [by_form[architecture] for architecture in architectures]
+    for number, forms in stages.items():
+        study = study.with_trial(number, stages_ms={name: by_form[form].latency_ms for name, form in forms.items()})
     typical, new_costs = study.settings.typical, {}
     for trial, cost in zip(finalists, costs, strict=False):
         around_ms = meter.around_ms(trial.architecture, typical) if typical else None
         # Users who start from weights have that export today.
-        slowdown = meter.ultralytics_slowdown(trial.architecture) if trial.is_stock and study.settings.weights else None
+        has_export = trial.is_stock and study.settings.weights and trial.architecture.activation == SILU
+        slowdown = meter.ultralytics_slowdown(trial.architecture) if has_export else None
         new_costs[trial.architecture.deployed_identity] = replace(
             cost,
             around_ms=around_ms,

@@ -1,6 +1,7 @@
 """Times pruned networks: to learn what channels cost on the device, and to find the table that meets a latency."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ def timer_of(meter: Meter, reference: Architecture) -> Timer:
 
 def fit_prices(unpruned: Architecture, timer: Timer) -> Prices:
     """Time networks that are pruned at random, each in other places, and fit the cost model to them."""
-    bare = Architecture(model=unpruned.model, imgsz=unpruned.imgsz, shape=unpruned.shape)
+    bare = replace(unpruned, attention=(), repvgg=())
     cost, groups, random = CostModel(bare), bare.layout.groups, np.random.default_rng(0)
     tables = [prunable(groups)]
     for share in np.linspace(0.8, 0.25, RANDOM_NETWORKS):

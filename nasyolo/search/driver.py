@@ -79,7 +79,7 @@ class SearchDriver:
         while step := phase(self._state()):
             self.runner.seconds_after = step.seconds_after
             runs = [task.architecture for task in step.tasks if task.prunes_to]
-            self.runner.start(step.tasks, {run.model: self._tables.prices(self.runner.study, run) for run in runs})
+            self.runner.start(step.tasks, {run: self._tables.prices(self.runner.study, run) for run in runs})
             if step.sample:
                 self._show_progress("timing candidates")
                 self._sample(step.sample)

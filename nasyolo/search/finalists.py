@@ -30,7 +30,10 @@ def choose_finalists(study: Study, plan: ConfirmationPlan) -> list[Trial]:
         return candidates[: plan.finalists]
     leader, chosen = stock[0], list[Trial]()
     # A variant's recipe may lead, and is then judged against the best stock model like any other change.
-    baselines = _distinct([leader, next((trial for trial in stock if trial.is_stock), leader)])
+    baselines = [leader, next((trial for trial in stock if trial.is_stock), leader)]
+    # A plain export gives int8 too, so no finalist may be called faster than stock for that alone.
+    quantised = (trial for trial in stock if trial.is_stock and trial.architecture.precision == "int8")
+    baselines = _distinct([*baselines, next(quantised, leader)])
     queue = _with_the_fastest(study, candidates, leader, plan.finalists)
     # Each finalist brings its own stock form, or it could take the credit for its size or its recipe.
     # The second pass exceeds the number of baselines if that is the only way to get enough finalists.

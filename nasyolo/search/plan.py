@@ -89,15 +89,15 @@ def feasible_sizes(study: Study) -> set[tuple[str, Size]]:
 
 
 def parent_of(study: Study, architecture: Architecture) -> Architecture:
-    """Return the stock model with the same recipe, at the largest size that fits or else at its smallest."""
+    """Return the stock model with the same recipe and activation, at the largest size that fits, or its smallest."""
     timed = [form.imgsz for form, _ in study.baseline_costs if form.model == architecture.model]
     sizes = [size for model, size in feasible_sizes(study) if model == architecture.model]
     largest = max(sizes, key=lambda size: (size.pixels, size), default=min(timed, key=math.prod))
-    return replace(architecture.stock(), imgsz=largest)
+    return replace(architecture.stock(), imgsz=largest, activation=architecture.activation, precision=None)
 
 
 def stock_cost(study: Study, architecture: Architecture) -> Cost:
     """Return the cost of the same stock model at the same size, or else of the reference model."""
     wanted = architecture.model, architecture.imgsz
-    matches = (cost for form, cost in study.baseline_costs if (form.model, form.imgsz) == wanted)
-    return next(matches, study.reference_cost)
+    matches = {form.precision: cost for form, cost in study.baseline_costs[::-1] if (form.model, form.imgsz) == wanted}
+    return matches.get(architecture.precision) or next(iter(matches.values()), study.reference_cost)

@@ -1,5 +1,6 @@
 """The trials of one pruning run. Each waits for the run, and then gets the table that meets its latency."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from nasyolo.latency.meter import Meter
@@ -57,12 +58,12 @@ def branches(study: Study, proposal: Proposal, space: Space, meter: Meter) -> li
 
 class TableFinder:
     def __init__(self, meter: Meter) -> None:
-        self._meter, self._prices = meter, dict[str, Prices]()
+        self._meter, self._prices = meter, dict[Hashable, Prices]()
 
     def prices(self, study: Study, unpruned: Architecture) -> Prices:
-        if unpruned.model not in self._prices:
-            self._prices[unpruned.model] = fit_prices(unpruned, timer_of(self._meter, study.reference))
-        return self._prices[unpruned.model]
+        if (kind := (unpruned.model, unpruned.activation, unpruned.precision)) not in self._prices:
+            self._prices[kind] = fit_prices(unpruned, timer_of(self._meter, study.reference))
+        return self._prices[kind]
 
     def settle(self, study: Study, trial: Trial) -> Study:
         """Make the trial an ordinary architecture, with its table and its measured cost."""

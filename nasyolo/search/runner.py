@@ -18,7 +18,7 @@ from nasyolo.search.failures import Failures
 from nasyolo.search.optuna_trials import export_to_optuna
 from nasyolo.search.task import State, Task
 from nasyolo.search.time_model import TimeModel
-from nasyolo.space import Size, Space
+from nasyolo.space import Architecture, Size, Space
 from nasyolo.study import Study
 from nasyolo.study.exports import write_architectures
 from nasyolo.study.locate import mark_latest
@@ -101,14 +101,14 @@ class Runner:
             slowdown=self._took / self._expected,
         )
 
-    def start(self, tasks: Sequence[Task], prices: Mapping[str, Prices] = {}) -> None:
-        """A pruning run needs the `prices` of its model."""
+    def start(self, tasks: Sequence[Task], prices: Mapping[Architecture, Prices] = {}) -> None:
+        """A pruning run needs the `prices` for its architecture."""
         self.time_model = model = replace(self.time_model, capacity=self._capacity())
         together = [*tasks, *(training.task for training in self._trainings.values())]
         for task in tasks:
             job = self._job(task, {other.architecture.imgsz for other in together})
             if task.prunes_to:
-                job = replace(job, goal=Goal(OVERSHOOT * task.prunes_to, prices[task.architecture.model]))
+                job = replace(job, goal=Goal(OVERSHOOT * task.prunes_to, prices[task.architecture]))
             one_step = model.training_seconds(task.cost, job.architecture.recipe.batch / self.inputs.images)
             timeout = TIMEOUT_SECONDS + TIMEOUT_FACTOR * one_step
             submission = Submission(task.key, job, model.capacity.shares(len(together)), timeout)
@@ -178,7 +178,8 @@ class Runner:
 
     def _job(self, task: Task, sizes_in_use: Collection[Size]) -> Job:
         inputs, size, folder = self.inputs, task.architecture.imgsz, self.study.folder / IMAGE_CACHE
-        precision = self.study.settings.scored_in
+        # A pruning run's score is only shown, so it is not worth a conversion.
+        precision = "fp32" if task.prunes_to else task.architecture.precision or self.study.settings.scored_in
         if (task.epochs_to_run or precision == "int8") and size not in self._images:
             # Later trials come back to the same sizes, so their images stay while that takes little disk.
             for unused in [cached for cached in self._images if cached not in sizes_in_use]:

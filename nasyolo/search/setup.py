@@ -12,12 +12,13 @@ from nasyolo.executors.local import LocalExecutor
 from nasyolo.inference import COCO_DETECTIONS
 from nasyolo.inference.evaluator import check_metric, detection_limit
 from nasyolo.inference.metrics import few_boxes
+from nasyolo.latency import TimingOptions
 from nasyolo.latency.meter import Meter
 from nasyolo.latency.meters import meter_for, meter_like
 from nasyolo.models.build import bare_network, kept_class_width, loads_without_transfer
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.search import StudyOptions
-from nasyolo.search.time_model import BUILD_SECONDS, QUANTISING_SECONDS, SCORING_SHARE, TimeModel
+from nasyolo.search.time_model import BUILD_SECONDS, QUANTISING_SECONDS, SCORING_SHARE, TimeModel, training_ms
 from nasyolo.space import Space, read_space
 from nasyolo.study import Settings, Study
 from nasyolo.study.locate import folder_for
@@ -52,8 +53,10 @@ def read_inputs(options: StudyOptions, space: Space, executor: Executor, observe
     for key in ("epochs", "batch"):
         if getattr(options.training, key) and len({getattr(form.recipe, key) for form in space.stock_forms()}) > 1:
             raise InputError(f"The space makes `{key}` a choice, and --{key} would fix it. Drop one of the two.")
+    if isinstance(options.timing, TimingOptions) and options.timing.precision and all(space.precisions):
+        raise InputError("The space names `precision`, and so does --precision. Drop one of the two.")
     inputs = Inputs.resolve(options.training, space.models, executor.device, observer).limited_to(options.proxy_images)
-    space = space.fitted(inputs.aspect)
+    space = space.fitted(inputs.aspect).starting_from(inputs.activations)
     check_metric(options.metric, inputs.dataset)
     for caution in filter(None, [*space.repeats_in_words, few_boxes(inputs.dataset.val_boxes)]):
         observer.notice(caution)
@@ -100,13 +103,13 @@ def measure_speed(
     if inputs.device.type == "cpu":  # its time grows with the batch, so a few large images tell enough
         batch = min(batch, max(1, PROBED_PIXELS // study.reference.imgsz.pixels))
     step = executor.probe(demand, replace(study.reference, recipe=probed), len(inputs.dataset.classes), batch)
-    capacity, reference_ms = executor.capacity(demand), study.reference_cost.latency_ms
+    capacity, reference_ms = executor.capacity(demand), training_ms(study.reference_cost)
     image_seconds = capacity.per_gpu(capacity.workers) * step / batch / reference_ms
     return demand, TimeModel(
         capacity=capacity,
         epoch_seconds=inputs.images * image_seconds,
         scoring_seconds=SCORING_SHARE * len(inputs.dataset.splits["val"]) * image_seconds,
-        fixed_seconds=BUILD_SECONDS + QUANTISING_SECONDS * (study.settings.scored_in == "int8"),
+        fixed_seconds=BUILD_SECONDS + QUANTISING_SECONDS * ("int8" in {study.settings.scored_in, *space.precisions}),
     )
 
 
@@ -120,7 +123,9 @@ def _settings_and_meter(
         meter = meter_like(timing.target, timing.chip, executor.timing_device(None), classes, observer, widths)
     else:
         meter = meter_for(timing, executor.timing_device(timing), classes, observer, widths)
-    has_pruned = space.prunes or any(any(variant.tables) for variant in space.variants)
+    meter.require(space.precisions)
+    precisions = list(dict.fromkeys(precision or meter.target.precision for precision in space.precisions))
+    has_students = space.prunes or space.changes_activation or any(any(variant.tables) for variant in space.variants)
     return Settings(
         data=str(dataset.source),
         data_name=inputs.data_name,
@@ -129,7 +134,7 @@ def _settings_and_meter(
         val_boxes=dataset.val_boxes,
         held_out=dataset.held_out,
         leaked_images=len(dataset.findings.flaws[LEAKS["val"]]),
-        distils=has_pruned and any(set(weights.classes) == set(dataset.classes) for weights in checkpoints.values()),
+        distils=has_students and any(set(weights.classes) == set(dataset.classes) for weights in checkpoints.values()),
         names_starts=bool(space.block_names) and any(variant.starts != ("published",) for variant in space.variants),
         handling=_handling(dataset),
         scored_in=timing.scored_in if isinstance(timing, Settings) else meter.target.precision,
@@ -152,6 +157,8 @@ def _settings_and_meter(
         chip=meter.chip,
         class_widths=widths,
         blocks=space.block_names,
+        precisions=precisions if any(space.precisions) else [],
+        activations=inputs.activations or None,
         typical=inputs.typical,
     ), meter
 

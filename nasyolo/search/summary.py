@@ -48,7 +48,7 @@ def describe_search(
         )
     return {
         "Plan": f"Try {wanted} {length}",
-        "Goal": f"the highest {title(settings.metric)} within {settings.budget_ms:g} ms on {settings.target}",
+        "Goal": f"the highest {title(settings.metric)} within {settings.budget_ms:g} ms on {settings.timed_on}",
         "Space": f"{options.space}, {plan.space_size:,} candidates, {options.sampler} sampler",
         "Fits": (fitting if study.fits(times.typical) else "no stock model")
         + "; other shapes at any size that fits" * plan.changes_shape,

@@ -26,6 +26,11 @@ RETIMING_CALLS = 330
 CONFIRMING_SHARE, MAX_CONFIRMING_SHARE = 0.6, 0.85
 
 
+def training_ms(cost: Cost) -> float:
+    """Return the latency that training time follows. Pruning saves less in training, and int8 nothing."""
+    return cost.deployment_gain * (cost.latency_ms + (cost.unpruned_ms or cost.latency_ms)) / 2
+
+
 @dataclass(frozen=True)
 class TimeModel:
     """Assumes that training time grows in proportion to latency, and that all workers are busy."""
@@ -36,8 +41,8 @@ class TimeModel:
     fixed_seconds: float
 
     def training_seconds(self, cost: Cost, epochs: float) -> float:
-        trained_ms = (cost.latency_ms + (cost.unpruned_ms or cost.latency_ms)) / 2  # pruning saves less in training
-        return self.fixed_seconds + epochs * self.epoch_seconds * trained_ms + self.scoring_seconds * cost.latency_ms
+        training = epochs * self.epoch_seconds * training_ms(cost)
+        return self.fixed_seconds + training + self.scoring_seconds * cost.latency_ms
 
     def wall_seconds(self, trainings: Sequence[float]) -> float:
         """Return the time for trainings of these lengths, spread over the workers."""

@@ -160,4 +160,5 @@ def _parent_checkpoint(study: Study, trial: Trial) -> Path | None:
     if trial.trains_blocks_throughout or architecture.shape.levels.low < STOCK.levels.low:
         return None
     recipe = hashlib.sha256(repr(architecture.recipe.to_dict()).encode()).hexdigest()[:8]
-    return study.folder / CHECKPOINTS / f"{architecture.model}-{recipe}.safetensors"
+    activation = f"-{architecture.activation}" * architecture.changes_activation
+    return study.folder / CHECKPOINTS / f"{architecture.model}{activation}-{recipe}.safetensors"

@@ -26,10 +26,10 @@ def user_model_tasks(study: Study, inputs: Inputs, meter: Meter, observer: Obser
         if len(checkpoint.classes) != len(classes):
             continue
         lacking = [f"has no class '{name}'" for name in classes if name not in checkpoint.classes]
-        if faults := lacking + [f"uses {name}, not SiLU" for name in filter(None, [checkpoint.other_activation])]:
+        if faults := lacking + [f"uses {name}" for name in filter(None, [checkpoint.other_activation])]:
             observer.notice(f"{file.name} {faults[0]}, so it is a starting point and is not scored itself.")
             continue
-        architecture = Architecture(model=model, imgsz=checkpoint.size or DEFAULT_SIZE)
+        architecture = checkpoint.architecture(model, DEFAULT_SIZE)
         [cost] = meter.measure([architecture], study.reference)
         task = Task(
             key=file,

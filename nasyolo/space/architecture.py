@@ -1,4 +1,4 @@
-"""One candidate: a model, its shape, its input size, its added blocks and its training recipe."""
+"""One candidate: a model, its shape, its input size, its added blocks, its precision and its training recipe."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,6 +8,7 @@ from typing import Any, Final, Literal
 import yaml
 
 from nasyolo.families import layout_of
+from nasyolo.families.activations import SILU
 from nasyolo.families.layout import Layout
 from nasyolo.families.shape import FACTORS, STOCK, Shape
 from nasyolo.space.block import Block, built_blocks
@@ -15,6 +16,7 @@ from nasyolo.space.recipe import USUAL_EPOCHS, Recipe
 from nasyolo.space.size import Size
 
 STARTS = ("calibrated", "identity", "published")
+PRECISIONS = ("fp32", "fp16", "int8")
 FIT: Final = "fit"
 # How far to prune: down to the budget, or to this share of the unpruned latency.
 type Prune = Literal["fit"] | float
@@ -30,6 +32,9 @@ class Architecture:
     attention: tuple[tuple[str, Block], ...] = ()  # in site order
     repvgg: tuple[str, ...] = ()  # in site order
     start: str = STARTS[0]
+    activation: str = SILU
+    stock_activation: str = SILU  # that of the weights it starts from. A file does not state it.
+    precision: str | None = None  # None leaves it to --precision, or to the runtime
     recipe: Recipe = field(default_factory=Recipe)
 
     def __post_init__(self) -> None:
@@ -53,7 +58,11 @@ class Architecture:
 
     @property
     def is_stock(self) -> bool:
-        return self.has_stock_shape and not self.has_blocks
+        return self.has_stock_shape and not self.has_blocks and not self.changes_activation
+
+    @property
+    def changes_activation(self) -> bool:
+        return self.activation != self.stock_activation
 
     @property
     def has_stock_shape(self) -> bool:
@@ -69,13 +78,19 @@ class Architecture:
         return self.start != "published" and not any(block.replaces for _, block in self.attention)
 
     def stock(self) -> Architecture:
-        return replace(self, shape=STOCK, prune=None, attention=(), repvgg=())
+        """Return the unchanged network. It keeps the precision, which any plain export can have."""
+        return replace(self, shape=STOCK, prune=None, attention=(), repvgg=(), activation=self.stock_activation)
 
     def with_channels(self, table: Mapping[str, int]) -> Architecture:
         return replace(self, shape=replace(self.shape, channels=tuple(table.items())), prune=None)
 
     def unpruned(self) -> Architecture:
         return self.with_channels({})
+
+    def starting_from(self, activations: Mapping[str, str]) -> Architecture:
+        """Record the activation of its weights, given that of each model whose weights do not use SiLU."""
+        activation = activations.get(self.model, SILU)
+        return self if activation == self.stock_activation else replace(self, stock_activation=activation)
 
     def fitted(self, aspect: float) -> Architecture:
         """Resolve `rect` for images of this width over height."""
@@ -95,7 +110,8 @@ class Architecture:
     def identity(self) -> Hashable:
         """Return a key that is equal for candidates that build the same network and train it the same way."""
         blocks = built_blocks(self.layout, self.attention)
-        return self.layout.form, self.prune, self.imgsz, self.rect, blocks, self.repvgg, self.start, self.recipe
+        network = self.layout.form, self.prune, self.imgsz, self.rect, blocks, self.repvgg, self.activation
+        return *network, self.precision, self.start, self.recipe
 
     def to_dict(self) -> dict[str, Any]:
         content = {
@@ -104,6 +120,8 @@ class Architecture:
             "rect": self.rect,
             **{key: value for key, value in self.shape.to_dict().items() if key != "channels"},
             "prune": self.prune,
+            "activation": self.activation if {self.activation, self.stock_activation} != {SILU} else None,
+            "precision": self.precision,
             "attention": {site: block.to_dict() for site, block in self.attention},
             "repvgg": dict.fromkeys(self.repvgg, True),
             "start": self.start if self.start != STARTS[0] else None,

@@ -1,13 +1,14 @@
 """A parsed space: what can be chosen, and how the choices become an architecture."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product, starmap
 from typing import Any, Literal
 
 from nasyolo.families import layout_of
+from nasyolo.families.activations import RELU, SILU
 from nasyolo.families.layout import Layout, sites_of, stages_of
 from nasyolo.families.shape import FACTORS, STOCK, Levels, Shape
 from nasyolo.space.architecture import FIT, Architecture, Prune
@@ -48,7 +49,10 @@ class Variant:
     tables: tuple[tuple[tuple[str, int], ...], ...]  # of channels
     recipes: tuple[Recipe, ...]
     starts: tuple[str, ...]
+    activations: tuple[str | None, ...]  # None keeps that of the weights
+    precisions: tuple[str | None, ...]
     choices: tuple[SiteChoice, ...]
+    stock_activations: tuple[tuple[str, str], ...] = ()  # of the models whose weights do not use SiLU
 
     def __str__(self) -> str:
         return self.name or ""
@@ -70,6 +74,17 @@ class Variant:
     def choices_by_levels(self) -> dict[Levels, tuple[SiteChoice, ...]]:
         return {levels: tuple(_within(self.choices, levels)) for levels in self.levels}
 
+    def stock_activation(self, model: str) -> str:
+        return dict(self.stock_activations).get(model, SILU)
+
+    def activations_of(self, model: str) -> list[str]:
+        return [activation or self.stock_activation(model) for activation in self.activations]
+
+    def stock_forms(self) -> Iterator[Architecture]:
+        for model, (size, rect), recipe, precision in product(self.models, self.inputs, self.recipes, self.precisions):
+            form = Architecture(model=model, imgsz=size, rect=rect, recipe=recipe, precision=precision)
+            yield form.starting_from(dict(self.stock_activations)).stock()
+
     def fitted(self, aspect: float) -> Variant:
         sizes = dict.fromkeys(size.fitted(aspect) if rect else size for size, rect in self.inputs)
         return replace(self, sizes=tuple(sizes), rects=(False,))
@@ -89,17 +104,18 @@ class Variant:
         if self.combinations <= FEW_COMBINATIONS:
             return frozenset(architecture.identity for architecture in self)
         forms = frozenset(layout_of(model, shape).form for model, shape in product(self.models, self.shapes))
-        trainings = frozenset(product(self.prunes, self.recipes, self.starts))
+        trainings = frozenset(product(self.prunes, self.recipes, self.starts, self.activations, self.precisions))
         return forms, frozenset(self.inputs), trainings, self.choices
 
     def lean_candidates(self, size: Size) -> Iterator[Architecture]:
         """Yield the likely fastest candidates: narrow, shallow, and with blocks only where they are required."""
         hardest = FIT if FIT in self.prunes else min(filter(None, self.prunes), default=None)
-        for model, levels, table in product(self.models, self.levels, self.tables):
+        activation = RELU if RELU in self.activations else self.activations[0]
+        for model, levels, table, precision in product(self.models, self.levels, self.tables, self.precisions):
             options = [c.options if all(c.options) else (None,) for c in self.choices_by_levels[levels]]
             for turn in range(max(map(len, options), default=1)):
                 blocks = (offered[turn % len(offered)] for offered in options)
-                shape = *map(min, self.factors), table, hardest
+                shape = *map(min, self.factors), table, hardest, activation, precision
                 yield self._assemble(levels, [model, size, False, *shape, self.recipes[0], self.starts[0], *blocks])
 
     def _decisions(self, levels: Levels) -> dict[str, Sequence[Any]]:
@@ -111,6 +127,8 @@ class Variant:
             **dict(zip(FACTORS, self.factors, strict=True)),
             "channels": self.tables,
             "prune": self.prunes,
+            "activation": self.activations,
+            "precision": self.precisions,
             "train": self.recipes,
             "start": self.starts,
             **{f"{choice.kind}.{choice.name}": choice.options for choice in self.choices_by_levels[levels]},
@@ -118,7 +136,9 @@ class Variant:
 
     def _assemble(self, levels: Levels, picks: Sequence[Any]) -> Architecture:
         """Build the architecture from one option of each decision, in the order of `_decisions`."""
-        model, size, rect, width, head_width, depth, table, prune, recipe, start, *site_picks = picks
+        model, size, rect, width, head_width, depth, table, prune, activation, precision, recipe, start, *site_picks = (
+            picks
+        )
         chosen: dict[tuple[str, str], Any] = {
             (choice.kind, site): pick
             for choice, pick in zip(self.choices_by_levels[levels], site_picks, strict=True)
@@ -130,6 +150,9 @@ class Variant:
             rect=rect,
             shape=Shape(levels, width, head_width, depth, table),
             prune=prune,
+            activation=activation or self.stock_activation(model),
+            stock_activation=self.stock_activation(model),
+            precision=precision,
             recipe=recipe,
             start=start,
             attention=tuple((site, block) for site in sites_of(levels) if (block := chosen.get(("attention", site)))),
@@ -176,6 +199,19 @@ class Space:
         options = (option for variant in self.variants for choice in variant.choices for option in choice.options)
         return list(dict.fromkeys(option.name for option in options if isinstance(option, Block)))
 
+    @property
+    def precisions(self) -> list[str | None]:
+        return list(dict.fromkeys(precision for variant in self.variants for precision in variant.precisions))
+
+    @property
+    def changes_activation(self) -> bool:
+        return any(set(v.activations_of(m)) != {v.stock_activation(m)} for v in self.variants for m in v.models)
+
+    def starting_from(self, activations: Mapping[str, str]) -> Space:
+        """Give stock the activation of its weights, for each model whose weights do not use SiLU."""
+        known = tuple(activations.items())
+        return replace(self, variants=tuple(replace(variant, stock_activations=known) for variant in self.variants))
+
     def prunes_in(self, variant: str | None) -> list[Prune]:
         return [prune for known in self.variants if known.name == variant for prune in known.prunes if prune]
 
@@ -199,12 +235,7 @@ class Space:
         return map(self._least_reshaped, variant)
 
     def stock_forms(self) -> list[Architecture]:
-        forms = (
-            Architecture(model=model, imgsz=size, rect=rect, recipe=recipe)
-            for variant in self.variants
-            for model, (size, rect), recipe in product(variant.models, variant.inputs, variant.recipes)
-        )
-        return list(dict.fromkeys(forms))
+        return list(dict.fromkeys(form for variant in self.variants for form in variant.stock_forms()))
 
     def lean_candidates(self) -> list[Architecture]:
         smallest = ((variant, min(variant.sizes, key=lambda size: size.pixels)) for variant in self.variants)

@@ -42,6 +42,8 @@ def _count(layout: Layout, variants: list[Variant]) -> int:
     parts: list[Sequence[Iterable[Hashable]]] = [
         [variant.inputs for variant in variants],
         [variant.prunes for variant in variants],
+        [variant.activations_of(layout.model) for variant in variants],
+        [variant.precisions for variant in variants],
         [variant.recipes for variant in variants],
         [variant.starts for variant in variants],
         *([_outcomes(layout, variant, group) for variant in variants] for group in _groups(layout, variants)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from nasyolo.families.activations import ACTIVATIONS, SILU
 from nasyolo.space.architecture import STARTS, Architecture
 from nasyolo.space.block import in_words
 from nasyolo.utils.grouping import grouped
@@ -29,7 +30,11 @@ def headline(architecture: Architecture) -> str:
     name = "stock " * architecture.is_stock + architecture.layout.name
     if prune := architecture.prune:
         name += f" (to be pruned to {'the budget' if isinstance(prune, str) else f'{prune:.0%}'})"
-    return f"{name} at {architecture.imgsz} px" + ", before `rect` is applied" * architecture.rect
+    name += f" at {architecture.imgsz} px"
+    if architecture.changes_activation or architecture.activation != SILU:
+        name += f" with {ACTIVATIONS[architecture.activation].title}"
+    name += f" in {architecture.precision}" * bool(architecture.precision)
+    return name + ", before `rect` is applied" * architecture.rect
 
 
 def changes(architecture: Architecture) -> list[str]:

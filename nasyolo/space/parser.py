@@ -12,8 +12,9 @@ from typing import Any
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.families import MODELS, layout_of
+from nasyolo.families.activations import ACTIVATIONS
 from nasyolo.families.shape import FACTORS, HIGHEST, LOWEST, STOCK, Levels
-from nasyolo.space.architecture import STARTS, Architecture
+from nasyolo.space.architecture import PRECISIONS, STARTS, Architecture
 from nasyolo.space.block import Block
 from nasyolo.space.choices import Space, Variant
 from nasyolo.space.counting import count_candidates
@@ -26,7 +27,19 @@ from nasyolo.utils.options import Flag, Number, Option
 from nasyolo.utils.yaml_nodes import YamlNode, document_of, parse_document, read_document
 
 SHAPE_KEYS = ("levels", *FACTORS, "prune", "channels")
-VARIANT_KEYS = ("model", "imgsz", "rect", *SHAPE_KEYS, "attention", "repvgg", "tied", "start", "train")
+VARIANT_KEYS = (
+    "model",
+    "imgsz",
+    "rect",
+    *SHAPE_KEYS,
+    "activation",
+    "precision",
+    "attention",
+    "repvgg",
+    "tied",
+    "start",
+    "train",
+)
 TOP_KEYS = (*VARIANT_KEYS, "variants")
 FACTOR = Number(1.0, 0.05, 4)
 MAX_OPTIONS, MAX_FORMS = 1000, 12_000
@@ -141,6 +154,8 @@ def _variant(name: str | None, layers: list[Layer], place: YamlNode) -> Variant:
         tables=((),),
         recipes=_recipes(layers),
         starts=options("start", lambda item: item.one_of(STARTS, "start"), STARTS[0]),
+        activations=options("activation", lambda item: item.one_of(ACTIVATIONS, "activation"), None),
+        precisions=options("precision", lambda item: item.one_of(PRECISIONS, "precision"), None),
         choices=tuple(choice for kind in SITES for choice in site_choices(kind, rules[kind], ties, levels)),
     )
     if "channels" in latest:

@@ -5,8 +5,9 @@ from typing import Any
 
 from nasyolo.blocks import BLOCKS
 from nasyolo.families import MODELS
+from nasyolo.families.activations import ACTIVATIONS
 from nasyolo.families.shape import FACTORS, HIGHEST, LOWEST, Levels
-from nasyolo.space.architecture import FIT, STARTS
+from nasyolo.space.architecture import FIT, PRECISIONS, STARTS
 from nasyolo.space.parser import FACTOR
 from nasyolo.space.pruning import MIN_SHARE, WIDTH
 from nasyolo.space.recipe import RECIPE_OPTIONS
@@ -29,6 +30,8 @@ def schema() -> Schema:
         **dict.fromkeys(FACTORS, _choice(_value(FACTOR))),
         "prune": _choice({"anyOf": [{"enum": ["none", FIT]}, _value(Number(1, MIN_SHARE, 1))]}),
         "channels": _choice({"type": "object", "additionalProperties": _value(WIDTH)}),
+        "activation": _choice({"enum": list(ACTIVATIONS)}),
+        "precision": _choice({"enum": list(PRECISIONS)}),
         "attention": _by_site("attention", {"$ref": "#/definitions/blocks"}),
         "repvgg": _by_site("repvgg", _choice(_value(Flag()))),
         "tied": _choice({"type": "string"}),

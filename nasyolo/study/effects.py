@@ -1,10 +1,11 @@
-"""Estimates the effect of every block, site, shape and size, by least squares over a search's trials."""
+"""Estimates the effect of each choice, such as a block, a size or a precision, by least squares over the trials."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
 from nasyolo.blocks import BLOCKS
+from nasyolo.families.activations import ACTIVATIONS
 from nasyolo.families.layout import ATTENTION_SITES, REPVGG_SITES, sites_of
 from nasyolo.space import Architecture, Recipe
 from nasyolo.space.describe import changes, sites_in_words
@@ -80,6 +81,7 @@ def _confirmed_blocks(study: Study) -> list[Effect]:
             plain
             and form.attention
             and form.has_stock_shape
+            and not form.changes_activation
             and study.finals.epochs >= lengths.block_epochs(form.recipe)
         ):
             against, name = replace(paired, control=plain.number), "; ".join(changes(replace(form, recipe=Recipe())))
@@ -101,11 +103,22 @@ def _regressions(trials: Sequence[Trial], baseline: Architecture) -> list[tuple[
     sites: Features = {**merge_sites(attention, "", "*"), **merge_sites(repvgg, "RepVGG ", "*")}
     # Models and recipes are only controls: their trials share one parent, whose luck an interval would miss.
     parents = _one_hot([f"{arch.model} {arch.recipe}" for arch in archs], f"{baseline.model} {baseline.recipe}")
+    deployment = _one_hot(
+        [ACTIVATIONS[arch.activation].title for arch in archs], ACTIVATIONS[baseline.activation].title
+    )
+    deployment |= _one_hot(
+        [arch.precision or "default precision" for arch in archs], baseline.precision or "default precision"
+    )
     if all(arch.has_stock_shape for arch in archs):
         stock = _one_hot([repr(arch.stock()) for arch in archs], repr(baseline.stock()))
         sizes = sorted((arch.imgsz for arch in archs if arch.imgsz != baseline.imgsz), key=lambda size: size.pixels)
         by_size: Features = {f"{size} px": [arch.imgsz == size for arch in archs] for size in dict.fromkeys(sizes)}
-        return [("block", blocks, stock), ("site", sites, stock), ("size", by_size, parents | blocks)]
+        return [
+            ("block", blocks, stock | deployment),
+            ("site", sites, stock | deployment),
+            ("size", by_size, parents | blocks | deployment),
+            ("deployment", deployment, parents | blocks | by_size),
+        ]
     # Where shapes vary, there are too many sizes for one row each, so the size gets a slope.
     reference, *levels = (f"levels {str(arch.shape.levels).upper()}" for arch in (baseline, *archs))
     shapes = _one_hot(levels, reference) | {
@@ -117,8 +130,13 @@ def _regressions(trials: Sequence[Trial], baseline: Architecture) -> list[tuple[
             math.log2((t.cost.unpruned_ms or t.cost.latency_ms) / t.cost.latency_ms) for t in trials
         ],
     }
-    controls = shapes | parents
-    return [("shape", shapes, parents | blocks), ("block", blocks, controls), ("site", sites, controls)]
+    controls = shapes | parents | deployment
+    return [
+        ("shape", shapes, parents | blocks | deployment),
+        ("deployment", deployment, parents | blocks | shapes),
+        ("block", blocks, controls),
+        ("site", sites, controls),
+    ]
 
 
 def _one_hot(labels: Sequence[str], reference: str) -> Features:

@@ -40,7 +40,7 @@ def is_edited(study: Study, file: Path) -> bool:
     parts = {
         "description": trial.description,
         "metric": study.metric_title,
-        "target": study.settings.target,
+        "target": study.settings.target_of(trial.architecture),
     }
     heading = HEADING.format(number=named[1], **{name: re.escape(_line(part)) for name, part in parts.items()})
     return not re.fullmatch(heading + re.escape(trial.architecture.to_yaml()), text)
@@ -59,7 +59,7 @@ def _trial_text(study: Study, trial: Trial) -> str:
         f"Trial {trial.number}: {trial.description}",
         f"{study.score(trial):.1f} {study.metric_title} after {runs[0].epochs:g} epochs",
         seeds + (f"; against stock: {verdict}" if verdict else ""),
-        f"{trial.cost.latency_ms:.2f} ms on {study.settings.target}",
+        f"{trial.cost.latency_ms:.2f} ms on {study.settings.target_of(trial.architecture)}",
     )
 
 

@@ -30,7 +30,7 @@ def rerank(changed: Study, study: Study) -> Study:
     if changed.scored and not changed.fitting:
         fastest = min(changed.scored, key=lambda trial: trial.cost.latency_ms)
         raise InputError(
-            f"No trained model fits {changed.budget_ms:g} ms on {changed.settings.target}. "
+            f"No trained model fits {changed.budget_ms:g} ms on {changed.settings.timed_on}. "
             f"The fastest, trial {fastest.number}, takes {fastest.cost.latency_ms:.2f} ms. Raise --budget-ms."
         )
     if _leaders(changed) <= {*study.finals.members, *_leaders(study)} and not changed.untrained_stock:

@@ -1,7 +1,7 @@
 """The values that a study stores."""
 
 from collections.abc import Sequence
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, Literal
 
 from nasyolo.latency import Cost, Target, TypicalImage
@@ -30,16 +30,18 @@ class Settings:
     class_widths: dict[str, int | None] | None  # of the class branches in the weights, by model
     chip: str | None  # tells apart CPUs with the same name, as virtual machines have
     blocks: list[str] = field(default_factory=list)  # the kinds of attention that the space offers
+    precisions: list[str] = field(default_factory=list)  # those that the space names, with the target's if it is used
     baseline: int | None = None  # the row that an ablation compares with
     baseline_spread: float = 0.0  # among the rounds of the first timing
     demo: bool = _must_match("data")
     data_fingerprint: str = _must_match("data")
     weights_digests: dict[str, str] = _must_match("--weights")
     narrows_weights: bool = _must_match("how --weights are loaded")  # their class branch is wider than the data needs
-    # Where some trials are pruned and so learn from --weights, all do.
+    # Where some trials are pruned or get another activation, and so learn from --weights, all do.
     distils: bool = _must_match("which trials learn from --weights", False)
     # Before format 8, a block that named no start began as the identity. Such runs must not mix with later ones.
     names_starts: bool = _must_match("how blocks start", False)
+    activations: dict[str, str] | None = _must_match("the activation of --weights", None)  # by model, if not SiLU
     handling: list[str] = _must_match("how such data is read and scored")  # special treatment that the data needs
     scored_in: str = _must_match("the precision of its scores")
     budget_ms: float | None = _must_match("--budget-ms")  # an ablation has none
@@ -51,6 +53,13 @@ class Settings:
     seed: int = _must_match("--seed")
     trained_on: str = _must_match("training device")
     target: Target = _must_match(TIMING)
+
+    @property
+    def timed_on(self) -> str:
+        return str(replace(self.target, precision=" or ".join(self.precisions)) if self.precisions else self.target)
+
+    def target_of(self, architecture: Architecture) -> Target:
+        return replace(self.target, precision=architecture.precision or self.target.precision)
 
     def differences(self, other: Settings) -> list[str]:
         """List the settings that keep results under these from being compared with results under the others."""
@@ -93,6 +102,8 @@ class Trial:
     prune: Prune | None = None  # what the space asked for, if the architecture's table was learnt
     branch_step: int = 0  # the step of its pruning run that it goes on from
     from_start: bool = False  # it takes no parent, so that its blocks have all the steps to learn in
+    # For a finalist, the latency of the model that it replaces, and then that after each change to it, by name.
+    stages_ms: dict[str, float] = field(default_factory=dict)
 
     @property
     def is_stock(self) -> bool:

@@ -11,6 +11,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from nasyolo.study.study import Study
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import HIDDEN, atomic_write, locked, read_text, remove_temporary_files, write_text
 
-FORMAT = 8
+FORMAT = 9
 MANIFEST, JOURNAL, SPACE, CHECKPOINTS = "study.json", "trials.jsonl", "space.yaml", ".checkpoints"
 # Exists until the manifest does. It tells our first files from a user's files with the same names.
 CREATING = f"{HIDDEN}creating"
@@ -138,19 +139,22 @@ def _decode(folder: Path, manifest: dict[str, Any], changes: list[dict[str, Any]
     stored = manifest["settings"]
     typical = stored["typical"] and TypicalImage(*stored["typical"])
     settings = Settings(**stored | {"target": Target(**stored["target"]), "typical": typical})
-    costs = [(architecture_from_dict(model), Cost(**cost)) for model, cost in manifest["baseline_costs"]]
+    decode_model = partial(_decode_model, settings.activations or {})
+    models = (decode_model({"architecture": model, "cost": cost}) for model, cost in manifest["baseline_costs"])
+    costs = [(model["architecture"], model["cost"]) for model in models]
     if changes is None:
         return Study(folder, settings, costs)
     records, last = {record["number"]: record for change in changes for record in change["trials"]}, changes[-1]
-    trials = [_decode_trial(records[number]) for number in range(len(records))]
-    user_models = [UserModel(**_decode_model(record)) for record in last["user_models"]]
+    trials = [_decode_trial(decode_model(records[number])) for number in range(len(records))]
+    user_models = [UserModel(**decode_model(record)) for record in last["user_models"]]
     return Study(folder, settings, costs, trials, Finals(**last["finals"]), user_models, last["unfinished"])
 
 
 def _decode_trial(record: dict[str, Any]) -> Trial:
     screening, runs = record["screening"] and Run(**record["screening"]), tuple(Run(**run) for run in record["runs"])
-    return replace(Trial(**_decode_model(record)), screening=screening, runs=runs)
+    return replace(Trial(**record), screening=screening, runs=runs)
 
 
-def _decode_model(record: dict[str, Any]) -> dict[str, Any]:
-    return record | {"architecture": architecture_from_dict(record["architecture"]), "cost": Cost(**record["cost"])}
+def _decode_model(activations: dict[str, str], record: dict[str, Any]) -> dict[str, Any]:
+    architecture = architecture_from_dict(record["architecture"]).starting_from(activations)
+    return record | {"architecture": architecture, "cost": Cost(**record["cost"])}

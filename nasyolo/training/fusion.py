@@ -1,7 +1,7 @@
-"""Speeds up training on a CPU, by running each unit's BatchNorm and SiLU as one kernel.
+"""Speeds up training on a CPU, by running each unit's BatchNorm and activation as one kernel.
 
 The conv is always called as a module, so its hooks, masks and fake quantisation work. The kernel stands in only for
-a plain BatchNorm and SiLU. That is checked at every call, so a unit may be changed after it was fused.
+a plain BatchNorm with SiLU or ReLU. That is checked at every call, so a unit may be changed after it was fused.
 """
 
 from collections.abc import Callable
@@ -17,14 +17,15 @@ from torch.nn.modules.module import _has_any_global_hook
 
 from nasyolo.blocks.layers import ConvNorm
 from nasyolo.training import norm_kernels
+from nasyolo.training.blend import Blend
 
 
 def fuse(network: nn.Module) -> Callable[[], None]:
-    """Fuse the network's conv, BatchNorm and SiLU units, and return a function that undoes it."""
+    """Fuse the network's conv, BatchNorm and activation units, and return a function that undoes it."""
     patches = ExitStack()
     unit: Any
     for unit in network.modules():
-        if getattr(unit.forward, "__func__", None) is ConvNorm.forward and isinstance(unit.act, nn.SiLU):
+        if getattr(unit.forward, "__func__", None) is ConvNorm.forward and _relu_share(unit.act) is not None:
             patches.enter_context(patch.object(unit, "forward", partial(_fused_forward, unit)))
             if _is_pointwise(unit.conv):
                 patches.enter_context(patch.object(unit.conv, "_conv_forward", _pointwise_conv))
@@ -46,19 +47,27 @@ def _is_plain(module: nn.Module, expected: type) -> bool:
     return type(module) is expected and not any(hooks) and "forward" not in vars(module)
 
 
+def _relu_share(act: Any) -> float | None:
+    """Return how much of the activation is ReLU, if the rest of it is SiLU."""
+    if _is_plain(act, Blend):
+        old, new = _relu_share(act.old), _relu_share(act.new)
+        return None if old is None or new is None else old + (new - old) * act.share.item()
+    return 0.0 if _is_plain(act, nn.SiLU) else 1.0 if _is_plain(act, nn.ReLU) else None
+
+
 def _fused_forward(unit: Any, x: Tensor) -> Tensor:
-    norm = unit.bn
-    is_plain = _is_plain(norm, nn.BatchNorm2d) and _is_plain(unit.act, nn.SiLU) and not _has_any_global_hook()
+    norm, relu = unit.bn, _relu_share(unit.act)
+    is_plain = _is_plain(norm, nn.BatchNorm2d) and relu is not None and not _has_any_global_hook()
     if not (is_plain and norm.training and norm.affine and norm.track_running_stats and norm.momentum is not None):
         return type(unit).forward(unit, x)
     pixels = unit.conv(x).permute(0, 2, 3, 1).contiguous()
-    return _NormSilu.apply(pixels, norm.weight, norm.bias, norm).permute(0, 3, 1, 2)
+    return _NormActivation.apply(pixels, norm.weight, norm.bias, norm, relu).permute(0, 3, 1, 2)
 
 
-class _NormSilu(torch.autograd.Function):
+class _NormActivation(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: Any) -> Tensor:
-        y, settings = torch.empty_like(x), (_flat_view(weight), _flat_view(bias), norm.eps)
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: Any, relu: float) -> Tensor:
+        y, settings = torch.empty_like(x), (_flat_view(weight), _flat_view(bias), norm.eps, np.float32(relu))
         moments = norm_kernels.forward(_flat_view(x), _flat_view(y), *settings)
         running = _flat_view(norm.running_mean), _flat_view(norm.running_var)
         norm_kernels.track(*running, *moments, x.numel() // len(weight), norm.momentum)
@@ -68,11 +77,11 @@ class _NormSilu(torch.autograd.Function):
         return y
 
     @staticmethod
-    def backward(context: Any, dy: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+    def backward(context: Any, dy: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
         [x] = context.saved_tensors
         dx = torch.empty_like(x)
         weight_grad, bias_grad = norm_kernels.backward(*map(_flat_view, (x, dy.contiguous(), dx)), *context.settings)
-        return dx, torch.from_numpy(weight_grad), torch.from_numpy(bias_grad), None
+        return dx, torch.from_numpy(weight_grad), torch.from_numpy(bias_grad), None, None
 
 
 def _flat_view(tensor: Tensor) -> np.ndarray:

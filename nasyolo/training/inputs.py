@@ -12,7 +12,9 @@ from nasyolo.data.cache import TrainingData
 from nasyolo.data.demo import demo_dataset
 from nasyolo.data.sampling import balanced
 from nasyolo.data.statistics import Statistics
+from nasyolo.families.activations import SILU
 from nasyolo.latency import TypicalImage
+from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.weights import resolve_weights
 from nasyolo.space import Architecture
 from nasyolo.training import TrainingOptions
@@ -82,6 +84,12 @@ class Inputs:
     @property
     def weights_digests(self) -> dict[str, str]:
         return {model: self.weights_files.digests[file] for model, file in self.weights.items()}
+
+    @cached_property
+    def activations(self) -> dict[str, str]:
+        """The activation of each model whose weights do not use SiLU."""
+        found = {model: read_checkpoint(file).activation for model, file in self.weights.items()}
+        return {model: activation for model, activation in found.items() if activation != SILU}
 
     @property
     def data_name(self) -> str:

@@ -20,15 +20,17 @@ from nasyolo.models.build import build, build_from, class_width_in, restore
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
 from nasyolo.space import Architecture
+from nasyolo.training.blend import Blend
+from nasyolo.training.conversion import Conversion
 from nasyolo.training.distil import SelfTeacher, Teacher, can_teach
 from nasyolo.training.length import batch_size, steps_in
 from nasyolo.training.pruning.snapshots import nearest_snapshot
 from nasyolo.training.pruning.trainer import Goal, PruningTrainer, ready_to_prune
 from nasyolo.training.ranks import Rank
 from nasyolo.training.resume import ResumeCheckpoint
-from nasyolo.training.schedule import Cosine, Schedule, Segment
+from nasyolo.training.schedule import BLENDING_SHARE, Cosine, Schedule, Segment
 from nasyolo.training.trainer import Trainer
-from nasyolo.training.validation import convert_to_onnx, evaluate_cached
+from nasyolo.training.validation import evaluate_cached
 from nasyolo.utils.errors import RunError
 from nasyolo.utils.hardware import memory_format
 
@@ -50,7 +52,7 @@ class Job:
     device: torch.device
     segment: Segment | None = None  # a part of the training, in place of the whole
     teacher: TrainedModel | None = None
-    distils: bool | None = None  # whether its `weights` may teach it, without a `teacher`; by default if it prunes
+    distils: bool | None = None  # whether its `weights` may teach it, without a `teacher`; by default if it is changed
     goal: Goal | None = None  # makes it a pruning run, of an unpruned architecture
     checkpoint: ResumeCheckpoint | None = None
     rank: Rank = Rank(0, 1)
@@ -74,7 +76,7 @@ class Job:
 
     @property
     def may_distil(self) -> bool:
-        return self.prunes if self.distils is None else self.distils
+        return self.prunes or self.architecture.changes_activation if self.distils is None else self.distils
 
     @property
     def schedule(self) -> Schedule:
@@ -165,6 +167,9 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
 
 def _trainer(network: Detector, job: Job, share: float) -> Trainer:
     options: dict[str, Any] = {"pretrained": job.weights is not None, "teacher": _teacher(job), "share": share}
+    if job.weights and (form := job.architecture).changes_activation:
+        steps = max(1, round(BLENDING_SHARE * job.whole_steps))
+        options["blend"] = Blend(form.stock_activation, form.activation, steps, job.device)
     if job.prunes:
         return PruningTrainer(job.architecture, job.goal, network, job.schedule, job.device, **options)
     return Trainer(network, job.schedule, job.device, **options)
@@ -198,7 +203,9 @@ def score(network: Detector, job: Job, on_progress: OnProgress | None = None) ->
     images, heartbeat = job.data.val, partial(_heartbeat, job, on_progress)
     trained = TrainedModel(job.architecture, job.data.classes, network)
     if job.precision == "int8":
-        _, model = convert_to_onnx(trained, job.precision, job.data.train, heartbeat)
+        # Fine-tuning would take longer than a screening, so only whole trainings get it.
+        conversion = Conversion(trained, job.data.train, job.device, heartbeat)
+        model = conversion.model(conversion.graph(job.precision, may_fine_tune=not job.segment))
     else:
         images = images.held_on(job.device)
         model = TorchModel(trained, job.device, job.precision)

@@ -1,4 +1,6 @@
-"""Computes BatchNorm and SiLU in one CPU kernel forward and one backward, in half the time that torch takes.
+"""Computes BatchNorm and an activation in one CPU kernel forward and one backward, in half the time that torch takes.
+
+The activation is a blend: `relu` is the share of ReLU in it, and the rest is SiLU.
 
 Features come flat with the channels last, as float32 or as the bits of bfloat16. Values for each channel are repeated
 over a span of several pixels, so that the inner loops fill the vector registers however few channels there are.
@@ -60,7 +62,9 @@ def _tile(values: ndarray) -> ndarray:
 
 
 @kernel
-def forward(x: ndarray, y: ndarray, weight: ndarray, bias: ndarray, eps: float) -> tuple[ndarray, ndarray]:
+def forward(
+    x: ndarray, y: ndarray, weight: ndarray, bias: ndarray, eps: float, relu: float32
+) -> tuple[ndarray, ndarray]:
     """Fill y, and return each channel's mean and variance."""
     channels, span = len(weight), len(_tile(weight))
     sums, squares = np.zeros(span), np.zeros(span)
@@ -77,7 +81,8 @@ def forward(x: ndarray, y: ndarray, weight: ndarray, bias: ndarray, eps: float) 
         row, out = x[start : start + span], y[start : start + span]
         for i in range(len(row)):
             normal = (_load(row, i) - centre[i]) * scale[i] + shift[i]
-            _store(out, i, normal * _sigmoid(normal))
+            gate = _sigmoid(normal) if relu < 1 else float32(0)
+            _store(out, i, normal * (gate + relu * (float32(normal > 0) - gate)))
     return mean, variance
 
 
@@ -89,7 +94,15 @@ def track(running_mean: ndarray, running_var: ndarray, mean: ndarray, var: ndarr
 
 @kernel
 def backward(
-    x: ndarray, dy: ndarray, dx: ndarray, weight: ndarray, bias: ndarray, eps: float, mean: ndarray, variance: ndarray
+    x: ndarray,
+    dy: ndarray,
+    dx: ndarray,
+    weight: ndarray,
+    bias: ndarray,
+    eps: float,
+    relu: float32,
+    mean: ndarray,
+    variance: ndarray,
 ) -> tuple[ndarray, ndarray]:
     """Fill dx, and return the gradients of the weight and the bias."""
     channels, inverse = len(weight), 1 / np.sqrt(variance + eps)
@@ -101,8 +114,9 @@ def backward(
         for i in range(len(row)):
             centred = _load(row, i) - centre[i]
             normal = centred * scale[i] + shift[i]
-            gate = _sigmoid(normal)
-            slope = _load(incoming, i) * gate * (float32(1) + normal * (float32(1) - gate))
+            gate = _sigmoid(normal) if relu < 1 else float32(0)
+            smooth = gate * (float32(1) + normal * (float32(1) - gate))
+            slope = _load(incoming, i) * (smooth + relu * (float32(normal > 0) - smooth))
             _store(out, i, slope)
             sums[i] += slope
             products[i] += slope * centred

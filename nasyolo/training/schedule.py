@@ -13,6 +13,8 @@ RESTART_STEPS = 5
 AVERAGE_SPAN, LATER_AVERAGE_SPAN = 0.04, 0.3
 # Pruning starts and ends at these shares of a whole training. Before it the network adapts, and after it recovers.
 PRUNING_SHARES = 0.1, 0.5
+# A new activation has replaced that of the weights after this share.
+BLENDING_SHARE = 0.3
 
 
 def _pruning_steps(whole: int) -> range:

@@ -1,13 +1,17 @@
 """Takes optimisation steps, and keeps the learning rate and the weight average up to date."""
 
+import copy
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.distributed import get_world_size
 
 from nasyolo.families.detector import Detector, Targets
+from nasyolo.families.layers import set_activation
+from nasyolo.training.blend import Blend
 from nasyolo.training.distil import Teacher
 from nasyolo.training.graphed import MIN_BOXES, Gradients, Graphed
 from nasyolo.training.schedule import Schedule
@@ -48,12 +52,13 @@ class Trainer:
         *,
         pretrained: bool,
         teacher: Teacher | None = None,
+        blend: Blend | None = None,
         share: float = 1,
     ) -> None:
         """`share` is this process's part of each batch. If it is under 1, a process group trains on the rest."""
         self.schedule, self.device, self.taken = schedule, device, schedule.first
         self.teacher, self._share, self._phase = teacher, share, (0.0, False)
-        self.dtype = training_dtype(device)
+        self.dtype, self._blend = training_dtype(device), blend
         self.scaler = torch.amp.GradScaler(device.type, FIRST_SCALE, enabled=self.dtype == torch.float16)
         self.rate, self._decay = schedule.recipe.rates(pretrained)
         self._attach(network)
@@ -62,6 +67,10 @@ class Trainer:
         schedule, device, teacher, share = self.schedule, self.device, self.teacher, self._share
         recipe, steps = schedule.recipe, schedule.last - schedule.first
         self.network = move_model(network, device).train()
+        self._is_blending = False
+        if (blend := self._blend) and self.taken < blend.steps:
+            self._is_blending = True
+            set_activation(network, lambda: blend)
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         groups = [
             {"params": [p for p in self.parameters if p.ndim > 1], "weight_decay": self._decay},
@@ -97,6 +106,10 @@ class Trainer:
 
     def step(self, images: Tensor, targets: Targets) -> Tensor:
         """Train on one batch, and return the loss per image, still on the device."""
+        if self._blend and self._is_blending:
+            self._blend.advance(self.taken)
+            if self.taken >= self._blend.steps:
+                self.change_network(self.network)  # the plain activation is faster
         for group in self.optimizer.param_groups:
             group["lr"] = self.rate * self.schedule.rate(self.taken)
         if self.device.type == "mps":  # MPS compiles its kernels again for each new shape
@@ -200,3 +213,5 @@ class Trainer:
         del self._gradients, self._losses  # breaks a reference cycle that would keep the GPU's memory in use
         torch.cuda.empty_cache()  # gives the CUDA graph's memory back to other workers
         self.unfuse()
+        if self._blend and self._is_blending:
+            set_activation(self.network, partial(copy.deepcopy, self._blend.new))

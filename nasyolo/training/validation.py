@@ -1,17 +1,12 @@
-"""Feeds cached images to a model, to score it or to calibrate int8."""
+"""Feeds cached images to a model, to score it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 
 from nasyolo.data.cache import CachedImages
-from nasyolo.data.sampling import calibration_sample
 from nasyolo.inference.evaluator import Evaluation, evaluate
 from nasyolo.inference.model import Batch, Model
-from nasyolo.inference.ort import OnnxForward
-from nasyolo.inference.precision import in_precision
-from nasyolo.models.folder import TrainedModel
 
 
 def letterboxed(images: CachedImages, indices: Sequence[int]) -> Batch:
@@ -29,19 +24,3 @@ def evaluate_cached(model: Model, images: CachedImages, on_batch: Callable[[], N
         return letterboxed(images, indices)
 
     return evaluate(model, images.samples, read_batch)
-
-
-def convert_to_onnx(
-    trained: TrainedModel, precision: str, images: CachedImages, on_image: Callable[[], None] = lambda: None
-) -> tuple[bytes, Model]:
-    """Return the ONNX graph in that precision, and a model that runs it on the CPU. `images` calibrate int8."""
-
-    def examples() -> Iterator[np.ndarray]:
-        for sample in calibration_sample(images.samples):
-            yield letterboxed(images, [indices[sample]]).inputs.contiguous().numpy()
-            on_image()
-
-    indices = {sample: index for index, sample in enumerate(images.samples)}
-    graph = in_precision(trained.graph(), precision, examples())
-    forward = OnnxForward(graph, torch.get_num_threads())
-    return graph, Model(forward, trained.architecture.model, trained.classes, images.size)

@@ -15,6 +15,7 @@ from torch.nn.utils import parametrize, prune
 
 from nasyolo.blocks.layers import ConvNorm
 from nasyolo.blocks.lka import LargeKernel
+from nasyolo.families.layers import make_activation
 from nasyolo.models.build import build
 from nasyolo.space import Recipe
 from nasyolo.training import norm_kernels
@@ -37,10 +38,11 @@ def output_and_gradients(forward, module, x):
     height=st.integers(3, 12),
     gain=st.sampled_from([1, 40]),
     offset=st.sampled_from([0, 30]),
+    activation=st.sampled_from(["silu", "relu"]),
 )
-def test_a_fused_unit_trains_as_torchs_does(channels, kernel, stride, height, gain, offset):
+def test_a_fused_unit_trains_as_torchs_does(channels, kernel, stride, height, gain, offset, activation):
     torch.manual_seed(0)
-    fused = ConvNorm(4, channels, kernel, stride, act=nn.SiLU())
+    fused = ConvNorm(4, channels, kernel, stride, act=make_activation(activation))
     nn.init.normal_(fused.bn.weight, std=gain)
     nn.init.normal_(fused.bn.bias)
     exact, x = copy.deepcopy(fused).double(), torch.randn(3, 4, height, 5) + offset
@@ -133,7 +135,7 @@ CHANGES = {
     "norm without weights": lambda unit: setattr(unit, "bn", nn.BatchNorm2d(4, affine=False)),
     "activation hook": lambda unit: unit.act.register_forward_hook(clip_output),
     "activation subclass": lambda unit: setattr(unit, "act", ClippedSilu()),
-    "activation replaced": lambda unit: setattr(unit, "act", nn.ReLU()),
+    "activation replaced": lambda unit: setattr(unit, "act", nn.Tanh()),
     "activation patched": lambda unit: setattr(unit.act, "forward", torch.tanh),
 }
 

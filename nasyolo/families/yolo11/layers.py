@@ -99,7 +99,7 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         batch, _, height, width = x.shape
-        shape = batch, self.pe.conv.in_channels, height, width
+        shape = batch, self.qkv.heads * self.sizes[2], height, width
         query, key, value = self.qkv(x).view(batch, self.qkv.heads, -1, height * width).split(self.sizes, 2)
         weights = ((query * self.sizes[0] ** -0.5).transpose(2, 3) @ key).softmax(-1)
         return x + self.proj((value @ weights.transpose(2, 3)).view(shape) + self.pe(value.reshape(shape)))

@@ -94,7 +94,8 @@ def nearest_to_stock(variant: Variant, form: Architecture) -> Chooser:
     wanted = variant, form.model, form.imgsz, form.recipe, STOCK.levels, 1.0, None, False, ()
 
     def is_wanted(name: str, option: Any) -> bool:
-        values = [form.prune] if name.endswith("prune") else wanted
+        key = name.rpartition("/")[2]
+        values = [getattr(form, key)] if key in ("prune", "activation", "precision") else wanted
         return any(type(option) is type(value) and option == value for value in values)
 
     return lambda name, options: next((index for index, option in enumerate(options) if is_wanted(name, option)), 0)

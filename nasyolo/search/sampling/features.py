@@ -10,7 +10,7 @@ from nasyolo.space.architecture import Prune
 
 # A block moves a score far less than doubling the input or the width does.
 BLOCK_WEIGHT, DETAIL_WEIGHT = 0.25, 0.1
-PRUNED_WEIGHT = 0.5
+PRUNED_WEIGHT, ACTIVATION_WEIGHT, INT8_WEIGHT = 0.5, 0.35, 0.15
 
 
 def shape_features(architecture: Architecture) -> dict[str, float]:
@@ -29,6 +29,8 @@ def features(architecture: Architecture, prune: Prune | None = None) -> Features
     return {
         **shape_features(architecture),
         **({"pruned": PRUNED_WEIGHT} if architecture.is_pruned else {}),
+        **({architecture.activation: ACTIVATION_WEIGHT} if architecture.changes_activation else {}),
+        **({"int8": INT8_WEIGHT} if architecture.precision == "int8" else {}),
         **(encode({"kept": prune}) if isinstance(prune, float) else {}),
         **encode(recipe | {"start": architecture.start}),
         **encode({site: block.name for site, block in attention}, BLOCK_WEIGHT),

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern
 
+from nasyolo.families.activations import RELU
 from nasyolo.search.sampling.features import shape_features
 from nasyolo.search.sampling.gaussian_process import Features, Posterior, coordinates
 from nasyolo.space import Architecture
@@ -15,6 +16,7 @@ from nasyolo.space import Architecture
 POWERS = {"pixels": 0.9, "width": 1.1, "head_width": 0.35, "depth": 0.2}
 LEVELS = {2: 0.6, 3: 0.4, 4: 0.3, 5: 0.3}
 BLOCK = 0.02
+DEPLOYMENT = {RELU: -0.15, "int8": -0.35}
 KERNEL = ConstantKernel(0.15**2) * DotProduct(5) + ConstantKernel(0.12**2) * Matern(2, nu=2.5)
 TIMING_NOISE = 0.02
 
@@ -38,6 +40,7 @@ def _guess(architecture: Architecture) -> float:
         growth
         + sum(LEVELS[level] for level in architecture.shape.levels.detecting)
         + BLOCK * len(architecture.attention)
+        + sum(DEPLOYMENT.get(choice or "", 0) for choice in (architecture.activation, architecture.precision))
     )
 
 
@@ -46,6 +49,7 @@ def _features(architecture: Architecture) -> Features:
     return {
         **shape_features(architecture),
         f"scale of {architecture.model}": 3.0,
+        f"{architecture.activation} in {architecture.precision}": 0.7,
         **{name: 0.15 * count for name, count in blocks.items()},
         **{f"{site}={block.name}": 0.1 for site, block in architecture.attention},
     }

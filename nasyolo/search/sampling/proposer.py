@@ -20,6 +20,7 @@ from nasyolo.search.sampling.probes import blocks_from_start, missing_probes
 from nasyolo.space import Size, Space
 from nasyolo.space.architecture import FIT
 from nasyolo.study import Study
+from nasyolo.utils.grouping import grouped
 
 OPTUNA_SAMPLERS = {"tpe": TPESampler, "gp": GPSampler, "random": RandomSampler}
 OPTUNA_ATTEMPTS = 20
@@ -72,8 +73,18 @@ def _openings(study: Study, space: Space) -> list[Proposal]:
     runs = {trial.architecture.unpruned() for trial in study.trials if trial.prune and trial.state != "over_budget"}
     if not study.settings.weights or len(runs) >= OPENING_RUNS:
         return []
-    plain = list(_unseen(study, _plain_pruning(space)))
+    plain = list(_unseen(study, _in_fastest_precision(study, list(_plain_pruning(space)))))
     return [p for p, candidate in _may_fit(study, plain, 1) if candidate.cost <= study.budget_ms] if plain else []
+
+
+def _in_fastest_precision(study: Study, proposals: Sequence[Proposal]) -> list[Proposal]:
+    """Of proposals that differ only in precision, keep the fastest. A lower precision costs less than more pruning."""
+    if not proposals:
+        return []
+    timed = ((form, cost.latency_ms) for form, cost in study.costs)
+    latencies, _ = predict_latencies(timed, [proposal.architecture for proposal in proposals])
+    alike = grouped((replace(p.architecture, precision=None), index) for index, p in enumerate(proposals))
+    return [proposals[min(indices, key=latencies.__getitem__)] for indices in alike.values()]
 
 
 def _most_promising(count: int, study: Study, proposals: Sequence[Proposal], seed: int) -> list[Proposal]:
@@ -89,7 +100,7 @@ def _most_promising(count: int, study: Study, proposals: Sequence[Proposal], see
 
 
 def _usable_sizes(study: Study, space: Space) -> set[Size]:
-    if space.changes_shape:
+    if space.changes_shape or space.changes_activation:
         return {form.imgsz for form in space.stock_forms()}
     return {size for _, size in feasible_sizes(study)}
 
@@ -101,17 +112,22 @@ def _unseen(study: Study, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
     feasible = feasible_sizes(study)
     for proposal in proposals:
         form = proposal.architecture
-        if (not form.has_stock_shape or (form.model, form.imgsz) in feasible) and (
-            identity := form.identity
-        ) not in seen:
+        may_fit = not form.has_stock_shape or form.changes_activation or (form.model, form.imgsz) in feasible
+        if may_fit and (identity := form.identity) not in seen:
             seen.add(identity)
             yield proposal
 
 
 def _plain_pruning(space: Space) -> Iterator[Proposal]:
     """Yield each stock model as a pruned candidate, if the space has that. Few random candidates have no block."""
-    prunes = dict.fromkeys(prune for variant in space.variants for prune in variant.prunes if prune)
-    proposals = (stock_proposal(space, replace(form, prune=prune)) for prune in prunes for form in space.stock_forms())
+    forms = dict.fromkeys(
+        replace(form, prune=prune, activation=activation)
+        for variant in space.variants
+        for prune in filter(None, variant.prunes)
+        for form in variant.stock_forms()
+        for activation in variant.activations_of(form.model)
+    )
+    proposals = (stock_proposal(space, form) for form in forms)
     return (proposal for proposal in proposals if proposal.params)
 
 

@@ -1,0 +1,11 @@
+"""Exports a .pt with stock Ultralytics, in fp32 and in int8. `deployment.py` runs it."""
+
+import shutil
+import sys
+
+from ultralytics import YOLO
+
+weights, data, side = sys.argv[1:]
+# ONNX Runtime folds the constants that `simplify` would, which needs another package.
+for name, options in {"fp32": {}, "int8": {"quantize": 8, "data": data}}.items():
+    shutil.move(YOLO(weights).export(format="onnx", imgsz=int(side), simplify=False, **options), f"{name}.onnx")
