@@ -59,7 +59,7 @@ class FullTraining:
         inputs = Inputs.resolve(source.inherit(options), [source.architecture.model], devices[0], observer)
         if source.study and source.study.settings.data_fingerprint != inputs.dataset.fingerprint:
             observer.notice("This is not the data that the study was searched on.")
-        architecture = source.starting_from(inputs)
+        architecture = source.fitted(inputs.aspect, inputs.activations)
         batch = batch_size(inputs.lengths.full_recipe(architecture.recipe), inputs.images)
         devices = devices_for(batch, devices, observer, named=len(device_words(options.device)) > 1)
         taught_by = find_teacher(teacher, architecture)

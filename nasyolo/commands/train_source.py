@@ -1,6 +1,6 @@
 """Finds what `train` is asked to train: a study's best, one of its trials, or an architecture file."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +14,6 @@ from nasyolo.study.locate import latest_study
 from nasyolo.study.storage import MANIFEST, load_study
 from nasyolo.study.study import STANDINGS, STATUSES
 from nasyolo.training import TrainingOptions
-from nasyolo.training.inputs import Inputs
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import display_path, file_digest
 
@@ -28,9 +27,9 @@ class TrainSource:
     stated: Collection[str] = ()  # the settings that its file gives under `train`
     keeps_activation: bool = False  # its file names none, so it has that of the weights
 
-    def starting_from(self, inputs: Inputs) -> Architecture:
-        """Return the architecture as it will train on these images and from these weights."""
-        form = self.architecture.fitted(inputs.aspect).starting_from(inputs.activations)
+    def fitted(self, aspect: float, activations: Mapping[str, str]) -> Architecture:
+        """Return the architecture for images of this shape, and for weights with these activations."""
+        form = self.architecture.fitted(aspect).starting_from(activations)
         return replace(form, activation=form.stock_activation) if self.keeps_activation else form
 
     @property

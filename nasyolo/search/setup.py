@@ -125,6 +125,7 @@ def _settings_and_meter(
         meter = meter_for(timing, executor.timing_device(timing), classes, observer, widths)
     meter.require(space.precisions)
     precisions = list(dict.fromkeys(precision or meter.target.precision for precision in space.precisions))
+    scored_in = timing.scored_in if isinstance(timing, Settings) else meter.target.precision
     has_students = space.prunes or space.changes_activation or any(any(variant.tables) for variant in space.variants)
     return Settings(
         data=str(dataset.source),
@@ -136,8 +137,8 @@ def _settings_and_meter(
         leaked_images=len(dataset.findings.flaws[LEAKS["val"]]),
         distils=has_students and any(set(weights.classes) == set(dataset.classes) for weights in checkpoints.values()),
         names_starts=bool(space.block_names) and any(variant.starts != ("published",) for variant in space.variants),
-        handling=_handling(dataset),
-        scored_in=timing.scored_in if isinstance(timing, Settings) else meter.target.precision,
+        handling=_handling(dataset, scored_in),
+        scored_in=scored_in,
         demo=inputs.demo,
         data_fingerprint=dataset.fingerprint,
         weights_digests=inputs.weights_digests,
@@ -163,11 +164,12 @@ def _settings_and_meter(
     ), meter
 
 
-def _handling(dataset: Dataset) -> list[str]:
+def _handling(dataset: Dataset, scored_in: str) -> list[str]:
     """List the special treatments that the data gets. Scores with and without one cannot be compared."""
     special = {
         "more detections": detection_limit(dataset.splits["val"]) != COCO_DETECTIONS,
         "stretched images": dataset.has_deep_images,
         "sided classes": mirroring_in_words(dataset.classes),
+        "corrected int8": scored_in == "int8",  # before format 9, the conversion lost more
     }
     return [name for name, applies in special.items() if applies]

@@ -72,7 +72,7 @@ def test_runs_that_lost_cocos_class_branch_never_mix_with_those_that_keep_it(sea
     assert "how --weights are loaded" in search("--study", "s", weights="coco.pt", status=2).stderr
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 @pytest.mark.parametrize("model", ["yolo11n", "yolox-nano"])
 def test_an_earlier_model_gives_the_output_that_it_gave(version, model):
     """Its weights repeat a short pattern, so that they pack small."""
