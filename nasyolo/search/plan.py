@@ -1,6 +1,7 @@
 """What a search intends to train. It is fixed before the search starts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from nasyolo.latency import Cost
@@ -29,6 +30,7 @@ class SearchPlan:
     space_size: int
     changes_shape: bool
     prunes: bool
+    blocks: Sequence[str] = ()  # the kinds of attention
     stock: list[Architecture]  # at the sizes where something fits the budget
     lengths: Lengths
     proxy_epochs: int | None
@@ -47,6 +49,7 @@ class SearchPlan:
             space_size=count_candidates(space),
             changes_shape=space.changes_shape,
             prunes=space.prunes,
+            blocks=space.block_names,
             stock=[form for form in space.stock_forms() if (form.model, form.imgsz) in sizes],
             lengths=lengths,
             proxy_epochs=options.proxy_epochs,
@@ -62,6 +65,12 @@ class SearchPlan:
     @property
     def max_finalists(self) -> int:
         return DEMO_FINALISTS if self.lengths.demo else FINALISTS
+
+    @property
+    def probes(self) -> int:
+        """The number of candidates that train a kind of block from the first step. Short trials have none."""
+        has_time = any(self.epochs(form) >= self.lengths.block_epochs(form.recipe) for form in self.stock)
+        return int(min(len(self.blocks), self.max_candidates)) * has_time
 
     def epochs(self, architecture: Architecture) -> int:
         """Return the length of a trial that is promoted to the last rung."""

@@ -52,7 +52,8 @@ def describe_search(
         "Space": f"{options.space}, {plan.space_size:,} candidates, {options.sampler} sampler",
         "Fits": (fitting if study.fits(times.typical) else "no stock model")
         + "; other shapes at any size that fits" * plan.changes_shape,
-        "Trials": f"All are screened. Probes and the best third train to {span(map(plan.epochs, plan.stock))} epochs. "
+        "Trials": f"All are screened. {'Probes and the' if plan.probes else 'The'} best third train to "
+        f"{span(map(plan.epochs, plan.stock))} epochs. "
         f"The first score takes about {duration(times.first_score_seconds)}.",
         "Confirming": confirming,
         "Then": f"`train` runs {span(plan.lengths.full_epochs(form.recipe) for form in plan.stock)} epochs",
@@ -73,8 +74,12 @@ def _total_seconds(study: Study, times: SearchTimes, confirmation: ConfirmationP
     if not tried:
         parents = {parent_of(study, form) for form in plan.stock}
         seconds += phase_seconds([times.segment_seconds(stock_cost(study, parent))[0] for parent in parents])
+    # A probe trains the parent's share itself, and is always promoted.
+    parent_seconds, _, promotion_seconds = times.segment_seconds(times.typical)
+    probes = min(int(candidates), max(0, plan.probes - sum(trial.from_start for trial in tried)))
+    seconds += phase_seconds([parent_seconds + (1 - PROMOTED_SHARE) * promotion_seconds] * probes)
     untried = [form for form in plan.stock if all(trial.architecture != form for trial in tried)]
-    promotions = [times.segment_seconds(times.typical)[2]] * math.ceil(PROMOTED_SHARE * candidates)
+    promotions = [promotion_seconds] * math.ceil(PROMOTED_SHARE * candidates)
     seconds += phase_seconds([sum(times.segment_seconds(stock_cost(study, form))[1:]) for form in untried] + promotions)
     done = len(study.finals.seeds) if study.finals.epochs == confirmation.epochs and not candidates else 0
     remaining = replace(confirmation, seeds=max(0, confirmation.seeds - done))

@@ -132,3 +132,8 @@ def test_a_candidate_of_the_opening_can_come_again_as_a_probe(search, late_bloom
     late_bloomer(46)
     space = "model: yolo11n\nimgsz: 64\nwidth: [0.5, 1.0]\nattention: {neck.out.p3: [none, se, lka]}"
     assert "Better than stock." in search("--confirm", 3, space=space).stdout
+
+
+def test_the_plan_counts_probes_only_where_trials_are_long_enough_for_them(search):
+    long, short = (words(search("--dry-run", *more, space=SPACE).output) for more in ([], ["--proxy-epochs", 2]))
+    assert ("Probes and the best third" in long, "Probes" in short) == (True, False)
