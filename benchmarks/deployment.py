@@ -48,7 +48,7 @@ def ultralytics_exports(network: Detector, job: Job, dataset: Dataset, folder: P
     theirs.names = dict(enumerate(dataset.classes))
     torch.save({"model": theirs.eval(), "train_args": {"task": "detect"}}, folder / "stock.pt")
     data = peer.copy_as_yolo(dataset, folder / "data")
-    peer.run_script("peer_export.py", folder, "stock.pt", data, job.architecture.imgsz.width)
+    peer.run_script("peer_export.py", folder, "stock.pt", data, *job.architecture.imgsz)
     return {THEIRS: (folder / "fp32.onnx").read_bytes(), THEIRS_INT8: (folder / "int8.onnx").read_bytes()}
 
 
@@ -68,15 +68,19 @@ def scored(data: Path, work: tuple[str, Job], on_progress: OnProgress) -> JobRes
 
 
 def network_of(bench: Bench, row: str) -> Architecture:
-    """A row such as `relu-4` has that activation, and is pruned until its int8 file is that many times as fast."""
+    """A row such as `relu-4` has that activation, and is pruned until its int8 file is that many times as fast.
+
+    With `-rect`, its input also has the proportions of the images.
+    """
     if row == STOCK:
         return bench.stock
     if not (file := bench.folder / f"{row}.yaml").exists():
-        activation, speedup = row.split("-")
-        meter = Meter(runtime_for(CPU), len(bench.inputs.dataset.classes), Observer())
-        stock, whole = meter.calibrate(
-            [bench.stock, form := replace(bench.stock, activation=activation, precision="int8")]
+        activation, speedup, *rect = row.split("-")
+        form = replace(bench.stock, activation=activation, precision="int8", rect=bool(rect)).fitted(
+            bench.inputs.aspect
         )
+        meter = Meter(runtime_for(CPU), len(bench.inputs.dataset.classes), Observer())
+        stock, whole = meter.calibrate([bench.stock, form])
         limit = stock.latency_ms * meter.ultralytics_slowdown(bench.stock) / float(speedup)
         search = TableSearch(form, meter, whole.latency_ms, limit)
         fit(run := search.run(bench.inputs, bench.job(form, 1, 0).data, saved := bench.scratch / "run.safetensors"))
@@ -111,8 +115,12 @@ def time_all(bench: Bench) -> None:
         graphs[f"{row}, int8"] = Conversion(trained, job.data.train).graph("int8", may_fine_tune=False)
         if row == STOCK:
             graphs |= ultralytics_exports(trained.network, job, bench.inputs.dataset, bench.scratch)
-    image = np.random.default_rng(0).random((1, 3, *bench.stock.imgsz), np.float32)
-    timings = interleave([partial(OnnxForward(graph, 1), image) for graph in graphs.values()], 5 * ROUNDS, cpu_clock(1))
+            fitted = bench.job(replace(bench.stock, rect=True).fitted(bench.inputs.aspect), 1, 0)
+            exports = ultralytics_exports(trained.network, fitted, bench.inputs.dataset, bench.scratch)
+            graphs[f"{THEIRS}, rect"] = exports[THEIRS]
+    forwards, random = [OnnxForward(graph, 1) for graph in graphs.values()], np.random.default_rng(0)
+    calls = [partial(run, random.random(run.session.get_inputs()[0].shape, np.float32)) for run in forwards]
+    timings = interleave(calls, 5 * ROUNDS, cpu_clock(1))
     files = {
         name: {"ms": round(summarise(rounds)[0], 3), "mb": round(len(graph) / 1e6, 2)}
         for (name, graph), rounds in zip(graphs.items(), timings, strict=True)
@@ -128,6 +136,7 @@ def _print(folder: Path) -> None:
     # Stock trains there as it does here, so one seed of it is enough here, for the exports.
     stock = {run["seed"]: run["test"] for run in runs_in(PRUNING_TABLES / folder.name) if run["row"] == STOCK}
     print(f"{folder.name}: Ultralytics' fp32 export takes {latency[THEIRS]['ms']:.2f} ms")
+    print(f"With the images' proportions, it takes {latency[f'{THEIRS}, rect']['ms']:.2f} ms")
     print(f"{'':<20}{'seeds':>6}{'speed-up':>9}{'MB':>6}{'val':>7}{'test':>7}  test - stock")
     for name, seeds in scores.items():
         val, test = (Estimate([run[split] for run in seeds.values()]).mean for split in SPLITS)

@@ -5,7 +5,8 @@ import sys
 
 from ultralytics import YOLO
 
-weights, data, side = sys.argv[1:]
+weights, data, *sides = sys.argv[1:]
 # ONNX Runtime folds the constants that `simplify` would, which needs another package.
 for name, options in {"fp32": {}, "int8": {"quantize": 8, "data": data}}.items():
-    shutil.move(YOLO(weights).export(format="onnx", imgsz=int(side), simplify=False, **options), f"{name}.onnx")
+    file = YOLO(weights).export(format="onnx", imgsz=list(map(int, sides)), simplify=False, **options)
+    shutil.move(file, f"{name}.onnx")
