@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from nasyolo.blocks.layers import folded
 from nasyolo.families.detector import Detector
 from nasyolo.families.layers import convs_of
-from nasyolo.inference.int8 import LOWEST_LOGIT, WEIGHT_LIMIT
+from nasyolo.inference.int8 import SILU_FLOOR, WEIGHT_LIMIT
 from nasyolo.utils.hardware import move_model
 
 STEPS = 100
@@ -95,7 +95,7 @@ def _with_rounding(deployed: Detector) -> tuple[Detector, dict[str, RoundedConv]
         convs[key] = conv = RoundedConv(layer.conv).eval()
         student.set_submodule(key, conv)
         if layer is conv.float_conv or isinstance(layer.act, nn.SiLU):  # other activations are rounded once, after
-            conv.register_forward_hook(RoundedFeature(-math.inf if layer is conv.float_conv else LOWEST_LOGIT))
+            conv.register_forward_hook(RoundedFeature(-math.inf if layer is conv.float_conv else SILU_FLOOR))
         if layer is not conv.float_conv:
             layer.register_forward_hook(RoundedFeature())
     return student, convs

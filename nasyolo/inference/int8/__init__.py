@@ -2,5 +2,5 @@
 
 # Weights get seven bits. With eight, sums of products saturate on x86 CPUs without VNNI.
 WEIGHT_LIMIT = 64
-# SiLU is within 0.003 of zero below this input, and a class at this logit is never detected.
-LOWEST_LOGIT = -8.0
+# SiLU is within 0.003 of zero below this input.
+SILU_FLOOR = -8.0

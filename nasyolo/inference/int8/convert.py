@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import GraphProto, numpy_helper
 
-from nasyolo.inference.int8 import LOWEST_LOGIT, WEIGHT_LIMIT
+from nasyolo.inference.int8 import SILU_FLOOR, WEIGHT_LIMIT
 from nasyolo.inference.int8.calibration import observe
 from nasyolo.inference.int8.rewrites import HARDSWISH_KNEE, HARDSWISH_SHIFT, rewrite, set_values
 from nasyolo.utils.grouping import grouped
@@ -64,7 +64,7 @@ def _floors(graph: GraphProto) -> dict[str, float]:
     for name, nodes in readers.items():
         match nodes:
             case [gate, product] if product.op_type == "Mul" and gate.op_type == "Sigmoid":
-                floors |= {name: LOWEST_LOGIT} if gate.output[0] in product.input else {}
+                floors |= {name: SILU_FLOOR} if gate.output[0] in product.input else {}
             case [shift, _] if shift.name.endswith(HARDSWISH_SHIFT):
                 floors[name] = -HARDSWISH_KNEE
     return floors
