@@ -6,7 +6,9 @@ import io
 import json
 import timeit
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import click
 import numpy as np
@@ -50,7 +52,14 @@ def loop_ms(file: Path) -> float:
 def main(folder: Path) -> None:
     metrics, file = json.loads((folder / "metrics.json").read_text()), folder / "model.onnx"
     print(f"{loop_ms(file):.2f} ms, {file.stat().st_size / 1e6:.2f} MB")
-    print(f"mAP {their_map(file, Path(metrics['data_path'])):.2f}; `train` reported {metrics['map']:.2f}")
+    data = Path(metrics["data_path"])
+    print(
+        f"mAP {metrics['map']:.2f} by `train`, and {their_map(file, data):.2f} by `predict`, which gives a box one class"
+    )
+    from ultralytics.utils import nms
+
+    with mock.patch.object(nms, "non_max_suppression", partial(nms.non_max_suppression, multi_label=True)):
+        print(f"mAP {their_map(file, data):.2f} with several classes for a box, as Ultralytics' `val` has")
 
 
 if __name__ == "__main__":

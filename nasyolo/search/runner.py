@@ -178,8 +178,7 @@ class Runner:
 
     def _job(self, task: Task, sizes_in_use: Collection[Size]) -> Job:
         inputs, size, folder = self.inputs, task.architecture.imgsz, self.study.folder / IMAGE_CACHE
-        # A pruning run's score is only shown, so it is not worth a conversion.
-        precision = "fp32" if task.prunes_to else task.architecture.precision or self.study.settings.scored_in
+        precision = task.architecture.precision or self.study.settings.scored_in
         if (task.epochs_to_run or precision == "int8") and size not in self._images:
             # Later trials come back to the same sizes, so their images stay while that takes little disk.
             for unused in [cached for cached in self._images if cached not in sizes_in_use]:

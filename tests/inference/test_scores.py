@@ -97,7 +97,9 @@ def test_an_int8_search_scores_and_delivers_the_int8_file(search, nasyolo, repor
     search("--precision", "int8", "--study", "s", space=trained.architecture.to_yaml(), budget=9)
     monkeypatch.setattr(job, "fit", lambda *arguments: trained.network)
     data = TrainingData.decoded(read_dataset(shapes), Size(96, 96), Path("cache"))
-    searched = job.run_job(replace(InlinePool.jobs[-1], data=data)).metrics["map"]
+    monkeypatch.setattr("nasyolo.training.quantisation.STEPS", 5)
+    # As in a confirmation, which is a whole training.
+    searched = job.run_job(replace(InlinePool.jobs[-1], data=data, segment=None)).metrics["map"]
     monkeypatch.setattr("nasyolo.commands.train.fit_network", lambda *arguments: trained.network)
     metrics = api.train("best", out="m")
     assert "QuantizeLinear" in {node.op_type for node in onnx.load("m/model.onnx").graph.node}
