@@ -53,9 +53,7 @@ def main(folder: Path) -> None:
     metrics, file = json.loads((folder / "metrics.json").read_text()), folder / "model.onnx"
     print(f"{loop_ms(file):.2f} ms, {file.stat().st_size / 1e6:.2f} MB")
     data = Path(metrics["data_path"])
-    print(
-        f"mAP {metrics['map']:.2f} by `train`, and {their_map(file, data):.2f} by `predict`, which gives a box one class"
-    )
+    print(f"mAP {metrics['map']:.2f} by `train`, and {their_map(file, data):.2f} by `predict` with one class for a box")
     from ultralytics.utils import nms
 
     with mock.patch.object(nms, "non_max_suppression", partial(nms.non_max_suppression, multi_label=True)):

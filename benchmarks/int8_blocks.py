@@ -53,7 +53,7 @@ def conversions(graph: bytes) -> int:
 
 
 def float_parts(trained: TrainedModel, data: TrainingData) -> dict[str, tuple[float, float]]:
-    """Return the error of the class scores and the latency with each part in float, as shares of those with none."""
+    """Return the score error and the latency with each part in float, as shares of those with only the decoding."""
     graph = trained.graph()
     examples, images = (
         letterboxed(split, range(32)).inputs.contiguous().numpy()[:, None] for split in (data.train, data.val)
@@ -86,19 +86,20 @@ def scored(data: Path, job: Job, on_progress: OnProgress) -> JobResult:
 @click.option("--weights", required=True, help="A pretrained YOLO11n. YOLOX trains from scratch.")
 @click.option("--imgsz", default="96x128", show_default=True)
 @click.option("--epochs", default=24, show_default=True)
+@click.option("--block", "blocks", multiple=True, default=BLOCKS, show_default=True)
 @click.option("--workers", type=int)
-def main(data, weights, imgsz, epochs, workers) -> None:
+def main(data, weights, imgsz, epochs, blocks, workers) -> None:
     with tempfile.TemporaryDirectory() as scratch, local_workers(partial(scored, data), workers) as pool:
         for model, start in {"yolo11n": weights, "yolox-nano": "none"}.items():
             inputs, jobs = Inputs.resolve(TrainingOptions(data=data, weights=[start]), [model], CPU, Observer()), []
-            for block in BLOCKS:
+            for block in blocks:
                 form = parse_space(f"model: {model}\nimgsz: {imgsz}\nattention: {{neck.out.*: {block}}}").first()
                 jobs.append(
                     inputs.job(form, TrainingData.decoded(inputs.dataset, form.imgsz, Path(scratch)), epochs, 1)
                 )
             for index, result in outcomes(pool, jobs):
                 fp32, int8, count, parts = result.metrics.values()
-                print(f"{model:<11}{BLOCKS[index]:<8}{fp32:6.2f}{int8 - fp32:+6.2f}{count:4} conversions", flush=True)
+                print(f"{model:<11}{blocks[index]:<8}{fp32:6.2f}{int8 - fp32:+6.2f}{count:4} conversions", flush=True)
                 for name, (error, ms) in parts.items():
                     print(f"  {name} in float: error {error - 1:+.0%}, latency {ms - 1:+.0%}")
 

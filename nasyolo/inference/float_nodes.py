@@ -2,7 +2,7 @@
 
 from onnx import GraphProto
 
-from nasyolo.models import OUTPUT
+from nasyolo.models import INPUT, OUTPUT
 
 
 def decoding_nodes(graph: GraphProto) -> list[str]:
@@ -16,3 +16,21 @@ def decoding_nodes(graph: GraphProto) -> list[str]:
             found[node.name] = None
             waiting += node.input if node.op_type != "Shape" else ()
     return list(found)
+
+
+def max_pooled_gates(graph: GraphProto) -> list[str]:
+    """Return the nodes of gates that pool a feature by its maximum, as Triplet does, up to where they apply.
+
+    Such a gate mixes operators with and without int8 kernels, and would spend its time converting between the two.
+    """
+    pooled = {node.input[0] for node in graph.node if node.op_type == "ReduceMax"}
+    features, gates, found = {INPUT}, set[str](), []
+    for node in graph.node:
+        starts = node.op_type.startswith("Reduce") and node.input[0] in pooled
+        reads_gate, reads_feature = (not names.isdisjoint(node.input) for names in (gates, features))
+        found += [node.name] * (starts or reads_gate)
+        if starts or (reads_gate and not reads_feature):
+            gates.update(node.output)
+        elif reads_feature:
+            features.update(node.output)
+    return found

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 import nasyolo.inference.ort  # noqa: F401  (turns the telemetry off before the converters import ONNX Runtime)
-from nasyolo.inference.float_nodes import decoding_nodes
+from nasyolo.inference.float_nodes import decoding_nodes, max_pooled_gates
 from nasyolo.inference.int8.convert import to_int8
 
 
@@ -20,7 +20,9 @@ def in_precision(graph: bytes, precision: str, examples: Iterable[np.ndarray]) -
     logging.disable(logging.WARNING)  # both converters log advice that is not for our users
     try:
         with warnings.catch_warnings(action="ignore"):
-            return to_int8(model, examples, decoding_nodes(model.graph)) if precision == "int8" else _to_fp16(model)
+            if precision == "fp16":
+                return _to_fp16(model)
+            return to_int8(model, examples, [*decoding_nodes(model.graph), *max_pooled_gates(model.graph)])
     finally:
         logging.disable(logging.NOTSET)
 

@@ -56,6 +56,14 @@ def test_the_graph_enters_int8_once_and_leaves_it_at_the_predictors(model, activ
     assert 2 * 255 * max(np.abs(w.astype(int)).max() for w in stored if w.dtype == np.int8) < 2**15
 
 
+def test_triplet_runs_in_float_and_the_network_around_it_in_int8():
+    spec = architecture("{model: yolo11n, imgsz: 64, width: 0.25, attention: {backbone.p3: triplet}}")
+    deployed = folded(as_if_trained(build(spec, 3), images := torch.rand(2, 3, 64, 64)))
+    ops = executed(in_precision(to_onnx(deployed, spec.imgsz), "int8", [images[:1].numpy()]))
+    convs = sum(isinstance(module, nn.Conv2d) and name != "bins" for name, module in deployed.named_modules())
+    assert (ops["QuantizeLinear"], ops["QLinearConv"]) == (3, convs - 3)  # the runtime adds one, to change the layout
+
+
 def test_the_hardswish_rewrite_changes_no_output():
     layers = nn.Sequential(nn.Conv2d(3, 8, 3), nn.Hardswish(), nn.Conv2d(8, 8, 1), nn.Hardswish())
     model, image = onnx.load_from_string(to_onnx(layers, Size(32, 32))), 20 * torch.randn(1, 3, 32, 32)
