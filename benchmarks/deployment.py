@@ -13,7 +13,6 @@ import click
 import numpy as np
 import peer
 import torch
-from front_data import prepared
 from pools import local_workers, outcomes
 from pruning import Bench, runs_in
 
@@ -28,11 +27,9 @@ from nasyolo.latency.meter import Meter
 from nasyolo.latency.runtimes.base import runtime_for
 from nasyolo.latency.timing import ROUNDS, cpu_clock, interleave, summarise
 from nasyolo.models.folder import TrainedModel
-from nasyolo.space import Architecture, Size, read_architecture
+from nasyolo.space import Architecture, read_architecture
 from nasyolo.study.intervals import Estimate
-from nasyolo.training import TrainingOptions
 from nasyolo.training.conversion import Conversion
-from nasyolo.training.inputs import Inputs
 from nasyolo.training.job import Job, JobResult, OnProgress, fit
 from nasyolo.utils.hardware import CPU, on_threads
 from nasyolo.utils.observer import Observer
@@ -161,12 +158,7 @@ def main(names, data, weights, imgsz, steps, seeds, rows, timed, workers, tables
     for name in names or sorted(folder.name for folder in tables.iterdir()):
         with tempfile.TemporaryDirectory() as scratch, on_threads(1):
             if weights:
-                options = TrainingOptions(data=prepared(name, data, Path(scratch)), weights=[weights])
-                inputs = Inputs.resolve(options, ["yolo11n"], CPU, Observer())
-                bench = Bench(
-                    inputs, Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)), tables / name, Path(scratch)
-                )
-                bench.folder.mkdir(parents=True, exist_ok=True)
+                bench = Bench.of(data, weights, imgsz, "cpu", tables / name, Path(scratch))
                 if seeds:
                     train(bench, rows, steps, seeds, workers)
                 if timed:

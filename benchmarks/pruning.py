@@ -51,6 +51,14 @@ class Bench:
     folder: Path  # of its table
     scratch: Path
 
+    @classmethod
+    def of(cls, data: Path, weights: str, imgsz: int, device: str, folder: Path, scratch: Path) -> Bench:
+        """The dataset in `data` has the name of the table's folder."""
+        options = TrainingOptions(data=prepared(folder.name, data, scratch), weights=[weights])
+        inputs = Inputs.resolve(options, ["yolo11n"], choose_device(device), Observer())
+        folder.mkdir(parents=True, exist_ok=True)
+        return cls(inputs, Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)), folder, scratch)
+
     def job(self, architecture: Architecture, steps: float, seed: int) -> Job:
         data = TrainingData.decoded(self.inputs.dataset, architecture.imgsz, self.scratch)
         epochs = math.ceil(steps * architecture.recipe.batch / self.inputs.images)
@@ -61,7 +69,6 @@ class Bench:
         [whole], slowdown = meter.calibrate([stock := self.stock]), meter.ultralytics_slowdown(stock)
         search = TableSearch(stock, meter, whole.latency_ms, whole.latency_ms * slowdown / speedup)
         fit(run := search.run(self.inputs, self.job(stock, 1, 0).data, file := self.scratch / "run.safetensors"))
-        self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "pruned.yaml").write_text(search.choose(run.goal, file, Observer()).to_yaml())
 
     def time_all(self, meter: Meter) -> None:
@@ -155,10 +162,8 @@ def main(names, data, weights, imgsz, steps, seeds, speedup, rows, device, worke
     for name in names or sorted(folder.name for folder in tables.iterdir()):
         with tempfile.TemporaryDirectory() as scratch, on_threads(1):
             if weights:
-                options = TrainingOptions(data=prepared(name, data, Path(scratch)), weights=[weights])
-                inputs = Inputs.resolve(options, ["yolo11n"], choose_device(device), Observer())
-                stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz))
-                Bench(inputs, stock, tables / name, Path(scratch)).train(rows or ROWS, steps, seeds, speedup, workers)
+                bench = Bench.of(data, weights, imgsz, device, tables / name, Path(scratch))
+                bench.train(rows or ROWS, steps, seeds, speedup, workers)
         _print(tables / name)
 
 

@@ -42,9 +42,8 @@ class Cost:
     params: int
     gflops: float
     size_mb: float | None = None  # of the file that was timed
-    deployment_gain: float = (
-        1.0  # about how much its precision and activation speed it up, which training does not gain
-    )
+    # About how much its precision and activation speed it up. Training does not gain that.
+    deployment_gain: float = 1.0
     around_ms: float | None = None  # the time of preprocessing and postprocessing; finalists only
     latency_noise: float | None = None  # half the 95% interval, as a share of the latency; set by `measure_again`
     unpruned_ms: float | None = None  # for a pruned network, the latency before pruning
