@@ -38,6 +38,7 @@ ROWS = {
     "stock, smaller input": ("small", 1),
     "stock, half as long again": ("stock", 1.5),
     "stock, three times as long": ("stock", 3),
+    "stock, 4.5 times as long": ("stock", 4.5),
     "pruned, three times as long": ("pruned", 3),
     "stock, smaller input, three times as long": ("small", 3),
     **{f"Torch-Pruning, {recipe}": ("pruned", 1) for recipe in pruning_peer.RECIPES},

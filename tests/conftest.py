@@ -17,6 +17,7 @@ from nasyolo import api
 from nasyolo.cli import cli
 from nasyolo.data.demo import write_shapes
 from nasyolo.data.images import read_rgb
+from nasyolo.utils.hardware import on_threads
 
 gc.set_threshold(100_000)  # most objects here come from imports, and stay
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -44,6 +45,8 @@ def own_folders(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # no test pulls the plug
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+    with on_threads(torch.get_num_threads()):  # a command sets them, and later tests' sums would round otherwise
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,8 @@ from nasyolo.data.mirroring import mirrored_labels
 from nasyolo.models.folder import TrainedModel
 from nasyolo.space import Size
 from nasyolo.training import job
+from nasyolo.utils.hardware import on_threads
+from nasyolo.utils.parallel import usable_cores
 
 
 def grid_data(objects, names="[cat]", label=lambda box: 0):
@@ -98,8 +100,9 @@ def test_an_int8_search_scores_and_delivers_the_int8_file(search, nasyolo, repor
     monkeypatch.setattr(job, "fit", lambda *arguments: trained.network)
     data = TrainingData.decoded(read_dataset(shapes), Size(96, 96), Path("cache"))
     monkeypatch.setattr("nasyolo.training.quantisation.STEPS", 5)
-    # As in a confirmation, which is a whole training.
-    searched = job.run_job(replace(InlinePool.jobs[-1], data=data, segment=None)).metrics["map"]
+    # As in a confirmation, which is a whole training. Like any training, fine-tuning repeats only on as many threads.
+    with on_threads(usable_cores()):
+        searched = job.run_job(replace(InlinePool.jobs[-1], data=data, segment=None)).metrics["map"]
     monkeypatch.setattr("nasyolo.commands.train.fit_network", lambda *arguments: trained.network)
     metrics = api.train("best", out="m")
     assert "QuantizeLinear" in {node.op_type for node in onnx.load("m/model.onnx").graph.node}
