@@ -12,8 +12,8 @@ import matplotlib
 import numpy as np
 
 from nasyolo.data import Dataset
-from nasyolo.models.build import build_from
 from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.models.pretrained import build_from
 from nasyolo.training.job import Job, score
 
 # What makes a short run faster or better: images in memory, no scoring between epochs, an update on every batch and a

@@ -14,7 +14,7 @@ from front_data import prepared
 from pools import local_workers, outcomes
 from pruning import Bench, scored
 
-from nasyolo.models.folder import load_tensors
+from nasyolo.models.tensors import load_tensors
 from nasyolo.search.channel_tables import OVERSHOOT
 from nasyolo.search.rungs import Rungs
 from nasyolo.space import Architecture, Size

@@ -17,9 +17,10 @@ from nasyolo.space import read_space
 from nasyolo.space.bundled import find_space
 from nasyolo.study import Study, Trial
 from nasyolo.study.locate import latest_study
+from nasyolo.study.records import MARGIN
 from nasyolo.study.storage import load_study
 from nasyolo.training import TrainingOptions
-from nasyolo.utils.errors import InputError, RunError
+from nasyolo.utils.errors import InputError, RunError, require_above
 from nasyolo.utils.observer import Observer
 from nasyolo.utils.options import Flag, Number, Option, Whole, Word
 from nasyolo.utils.script import leave_if_worker
@@ -39,6 +40,7 @@ __all__ = [
     "Trial",
     "Whole",
     "Word",
+    "compare",
     "load_model",
     "open_study",
     "register_block",
@@ -50,9 +52,12 @@ PathArgument = str | PathLike[str]
 
 
 def search(
-    space: PathArgument,
-    budget_ms: float,
+    space: PathArgument | None = None,
+    budget_ms: float | None = None,
     *,
+    speedup: float | None = None,
+    max_drop: float | None = None,
+    max_size_mb: float | None = None,
     training: TrainingOptions | None = None,
     timing: TimingOptions | None = None,
     study: PathArgument | None = None,
@@ -71,9 +76,16 @@ def search(
 ) -> Study:
     """Run `nasyolo search`. The keywords are its options, and `seconds` is `--time`."""
     leave_if_worker()
+    require_above(0, **{"--budget-ms": budget_ms, "--max-drop": max_drop, "--max-size": max_size_mb})
+    require_above(1, **{"--speedup": speedup})
+    if bool(budget_ms) == bool(speedup) and (speedup or not max_drop):
+        raise InputError("Give one goal: --budget-ms, --speedup, or --max-drop alone for the fastest model within it.")
     options = SearchOptions(
-        space=find_space(Path(space)),
+        space=Path() if space is None else find_space(Path(space)),
         budget_ms=budget_ms,
+        speedup=None if budget_ms else speedup or 1,
+        max_drop=max_drop or MARGIN,
+        max_size_mb=max_size_mb,
         training=training or TrainingOptions(),
         timing=timing or TimingOptions(),
         study=_path(study),
@@ -88,6 +100,10 @@ def search(
         workers=workers,
         ray=ray,
     )
+    if space is None:
+        from nasyolo.commands.search_without_space import search_without_space
+
+        return search_without_space(options, observer or Observer(), dry_run=dry_run)
     read_space(options.space)  # refuse a typo before torch takes seconds to load
     from nasyolo.commands.search import search
 
@@ -119,8 +135,36 @@ def train(
     return job.run(observer) | {"next_command": job.next_command}
 
 
+def compare(
+    a: PathArgument,
+    b: PathArgument,
+    *,
+    data: PathArgument | None = None,
+    split: str | None = None,
+    max_drop: float | None = None,
+    html: PathArgument | None = None,
+    device: str | None = None,
+    timing: TimingOptions | None = None,
+    observer: Observer | None = None,
+) -> dict[str, Any]:
+    """Run `nasyolo compare`, and return what its `--json` prints."""
+    require_above(0, **{"--max-drop": max_drop})
+    from nasyolo.commands.compare import compare
+
+    return compare(
+        (Path(a), Path(b)),
+        observer or Observer(),
+        timing=timing or TimingOptions(),
+        data=_path(data),
+        split=split,
+        device=device,
+        max_drop=max_drop or MARGIN,
+        html=_path(html),
+    )
+
+
 def load_model(path: PathArgument, device: str | None = None) -> Model:
-    """Load a model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt."""
+    """Load a model folder, an ONNX file, an OpenVINO folder or an Ultralytics .pt."""
     from nasyolo.inference import model
 
     return model.load_model(Path(path), device)

@@ -18,7 +18,7 @@ from nasyolo.latency import Cost
 from nasyolo.latency.meter import Meter
 from nasyolo.latency.timing import Timing
 from nasyolo.models.build import build
-from nasyolo.models.folder import save_tensors
+from nasyolo.models.tensors import save_tensors
 from nasyolo.space import Recipe, parse_space
 from nasyolo.training import trainer
 from nasyolo.training.job import JobResult

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from nasyolo.blocks.kind import hidden_width
-from nasyolo.blocks.layers import ConvNorm, Gated
+from nasyolo.blocks.layers import ConvNorm, Gated, size_of
 
 
 class Coordinate(Gated):
@@ -17,5 +17,5 @@ class Coordinate(Gated):
 
     def forward(self, x: Tensor) -> Tensor:
         profiles = self.shared(torch.cat((x.mean(3), x.mean(2)), 2).unsqueeze(3))
-        rows, columns = profiles.split([int(side) for side in x.shape[2:]], 2)
+        rows, columns = profiles.split([size_of(x, 2), size_of(x, 3)], 2)
         return x * self.gate(self.for_rows(rows)) * self.gate(self.for_columns(columns)).transpose(2, 3)

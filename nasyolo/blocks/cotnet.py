@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
-from nasyolo.blocks.layers import ConvNorm, batch_norm, zero_
+from nasyolo.blocks.layers import ConvNorm, batch_norm, size_of, zero_
 
 SHARING = 8  # channels that share one per-pixel kernel
 
@@ -43,13 +43,13 @@ class CoTNet(nn.Module):
 
     def _aggregate(self, value: Tensor, kernels: Tensor) -> Tensor:
         """Sum each pixel's neighbourhood, weighted by the kernels predicted for that pixel."""
-        channels, height, width = (int(size) for size in value.shape[1:])
+        channels, height, width = (size_of(value, axis) for axis in (1, 2, 3))
         padded = pad(value, [self.kernel // 2] * 4)
         padded = padded.reshape(-1, SHARING, channels // SHARING, height + self.kernel - 1, width + self.kernel - 1)
         taps = kernels.reshape(-1, 1, channels // SHARING, self.kernel**2, height, width).unbind(3)
         first, *others = (
-            tap * padded[..., row : row + height, column : column + width]
-            for tap, (row, column) in zip(taps, product(range(self.kernel), repeat=2), strict=True)
+            taps[tap] * padded[..., row : row + height, column : column + width]
+            for tap, (row, column) in enumerate(product(range(self.kernel), repeat=2))
         )
         return sum(others, first).reshape(-1, channels, height, width)
 

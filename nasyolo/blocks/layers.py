@@ -22,6 +22,11 @@ def zero_(layer: nn.Module) -> None:
         nn.init.zeros_(parameter)
 
 
+def size_of(x: Tensor, axis: int) -> int:
+    """Return a size that the ONNX exporter takes as a constant. For `torch.fx`, it stays that of any input."""
+    return int(x.shape[axis]) if isinstance(x, Tensor) else x.shape[axis]
+
+
 class ConvNorm(nn.Module):
     def __init__(
         self,

@@ -31,7 +31,8 @@ class LargeKernel(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         local = self.pad(self.local(x))
         # Export and FLOP counting trace the block, and must see the dilated conv.
-        spread = _interlaced(self.dilated, local) if x.is_cpu and not torch.jit.is_tracing() else self.dilated(local)
+        is_traced = not isinstance(x, Tensor) or torch.jit.is_tracing()
+        spread = _interlaced(self.dilated, local) if not is_traced and x.is_cpu else self.dilated(local)
         return x * self.mix(spread)
 
 

@@ -12,6 +12,7 @@ import click
 from nasyolo import __version__
 from nasyolo.cli.ablate import ablate
 from nasyolo.cli.check import check
+from nasyolo.cli.compare import compare
 from nasyolo.cli.confirm import confirm
 from nasyolo.cli.export import export
 from nasyolo.cli.init import init
@@ -64,13 +65,15 @@ def _resuming(ctx: click.Context) -> str:
 
 @click.group(
     cls=Commands,
-    commands=[init, search, ablate, report, confirm, retime, train, val, predict, export, check, schema],
-    epilog=examples("search neck_attention --budget-ms 3", "train best"),
+    commands=[init, search, ablate, report, confirm, retime, train, val, compare, predict, export, check, schema],
+    epilog=examples(
+        "search --weights best.pt --data pets/ --speedup 2", "search neck_attention --budget-ms 3", "train best"
+    ),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="nasyolo %(version)s")
 def cli() -> None:
-    """Find the most accurate object detector that meets a latency budget on your data."""
+    """Make your object detector faster, or find the most accurate one that meets a latency budget."""
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from nasyolo.cli.console import Display, print_report
-from nasyolo.cli.options import COUNT, examples, format_option, study_options
+from nasyolo.cli.options import COUNT, examples, format_option, space_argument, study_options
 from nasyolo.latency import TimingOptions
 from nasyolo.search import StudyOptions
 from nasyolo.space import read_space
@@ -16,6 +16,7 @@ from nasyolo.training import TrainingOptions
 @click.option("--seeds", type=COUNT, default=3, show_default=True, metavar="N", help="Trainings of each row.")
 @click.option("--baseline", metavar="ROW", help="A row's number or a variant's name. [default: the first stock row]")
 @format_option
+@space_argument()
 @study_options
 def ablate(
     space: Path,

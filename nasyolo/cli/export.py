@@ -5,18 +5,22 @@ from pathlib import Path
 import click
 
 from nasyolo.cli.console import Display, print_facts, print_json
-from nasyolo.cli.options import PATH, data_option, examples, json_option
+from nasyolo.cli.options import PATH, data_option, examples, imgsz_option, json_option
 from nasyolo.commands import EXPORT_FORMATS
+from nasyolo.space import Size
 from nasyolo.space.architecture import PRECISIONS
-from nasyolo.study.confirmation import MARGIN
+from nasyolo.study.records import MARGIN
 
 
-@click.command(epilog=examples("export models/pets --format openvino", "export models/pets --precision int8"))
+@click.command(
+    epilog=examples("export models/pets --format ultralytics", "export best.pt --precision int8 --data pets/")
+)
 @click.argument("model", type=PATH)
 @click.option("--format", "format_name", type=click.Choice(EXPORT_FORMATS), default="onnx", show_default=True)
 @click.option("--precision", type=click.Choice(PRECISIONS), default="fp32", show_default=True)
 @click.option("--dynamic-batch", is_flag=True, help="Take any number of images at once.")
-@click.option("--out", type=PATH, metavar="PATH", help="Where to write it. [default: in the model's folder]")
+@click.option("--out", type=PATH, metavar="PATH", help="Where to write it. [default: beside the weights]")
+@imgsz_option
 @data_option
 @json_option
 def export(
@@ -25,17 +29,18 @@ def export(
     precision: str,
     dynamic_batch: bool,
     out: Path | None,
+    imgsz: Size | None,
     data: Path | None,
     as_json: bool,
 ) -> None:
-    """Export the model folder MODEL, check it against the torch model, and give its own score and latency.
+    """Export a model folder or a .pt, check the result against the torch model, and give its score and latency.
 
     int8 is calibrated on training images. The data is the model's own unless you give another.
     """
     from nasyolo.commands import export
 
     with Display() as display:
-        result = export.export(model, display, format_name, precision, dynamic_batch, data=data, out=out)
+        result = export.export(model, display, format_name, precision, dynamic_batch, data=data, out=out, size=imgsz)
     if as_json:
         print_json(result)
         return

@@ -13,7 +13,7 @@ from nasyolo.utils.files import command_line, display_path, require_new
 
 @click.command(epilog=examples("init --data pets/ --budget-ms 10 --out space.yaml"))
 @click.option("--data", type=PATH, required=True, metavar="D", help="A dataset's folder or file.")
-@budget_option
+@budget_option(required=True)
 @click.option(
     "--model",
     "models",

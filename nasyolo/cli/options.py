@@ -16,6 +16,8 @@ from nasyolo.latency.runtimes import RUNTIMES
 from nasyolo.report import FORMATS
 from nasyolo.space.architecture import PRECISIONS
 from nasyolo.space.bundled import bundled, find_space
+from nasyolo.space.size import MAX_SIDE, MIN_SIDE, STRIDE, Size
+from nasyolo.study.records import MARGIN
 from nasyolo.training import TrainingOptions
 
 PATH = click.Path(path_type=Path)
@@ -41,8 +43,8 @@ format_option = click.option(
 weights_option = click.option(
     "--weights",
     multiple=True,
-    metavar="coco|none|FILE",
-    help="What to start from; repeat it to give each model its file. [default: coco with --data]",
+    metavar="coco|none|MODEL",
+    help="What to start from: a .pt or a model folder. Repeat it for several models. [default: coco with --data]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
@@ -71,8 +73,25 @@ def milliseconds(text: str) -> float:
     return value
 
 
-budget_option = click.option(
-    "--budget-ms", type=milliseconds, required=True, metavar="MS", help="The longest that one image may take."
+def budget_option(*, required: bool) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    text = "The longest that one image may take."
+    return click.option("--budget-ms", type=milliseconds, required=required, metavar="MS", help=text)
+
+
+max_drop_option = click.option(
+    "--max-drop", type=float, metavar="POINTS", help=f"The loss that still counts as no worse. [default: {MARGIN:g}]"
+)
+
+
+def input_size(text: str) -> Size:
+    sides = [int(side) for side in text.lower().split("x")] if re.fullmatch(r"\d+([xX]\d+)?", text) else [0]
+    if any(side % STRIDE or not MIN_SIDE <= side <= MAX_SIDE for side in sides):
+        raise ValueError(f"'{text}' is not a size such as 320 or 256x320, in multiples of {STRIDE} up to {MAX_SIDE}.")
+    return Size(sides[0], sides[-1])
+
+
+imgsz_option = click.option(
+    "--imgsz", type=input_size, metavar="N|HxW", help="The input's longer side, or both. [default: as trained]"
 )
 
 
@@ -176,7 +195,6 @@ def study_options(command: Callable[..., None]) -> Callable[..., None]:
         workers_option,
         click.option("--study", type=PATH, metavar="DIR", help="The study's folder. [default: under studies/]"),
         click.option("--metric", default="map", metavar="M", help=f"{', '.join(TITLES)} or class:NAME. [default: map]"),
-        space_argument(),
     ):
         command = option(command)
     return command

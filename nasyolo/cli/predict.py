@@ -10,13 +10,24 @@ from nasyolo.commands import OUTPUTS
 from nasyolo.inference import CONFIDENCE
 from nasyolo.utils.errors import InputError
 
+THRESHOLDS = {
+    "option": "from --conf",
+    "model": "which gave the best F1 on the validation split. --conf sets another.",
+    "default": "the default. `nasyolo val` finds the best one for --conf.",
+}
+
 
 @click.command(
     epilog=examples("predict models/pets photos/", "predict models/pets/model.onnx clip.mp4 --conf 0.5 --save labels")
 )
 @click.argument("model", type=PATH)
 @click.argument("sources", metavar="SOURCE...", type=PATH, nargs=-1, required=True)
-@click.option("--conf", type=click.FloatRange(0, 1), default=CONFIDENCE, metavar="C", help="The least score to keep.")
+@click.option(
+    "--conf",
+    type=click.FloatRange(0, 1),
+    metavar="C",
+    help=f"The least score to keep. [default: the one that `train` chose, or else {CONFIDENCE}]",
+)
 @click.option("--max-det", type=COUNT, metavar="N", help="Detections kept in an image. [default: all]")
 @click.option(
     "--save",
@@ -31,7 +42,7 @@ from nasyolo.utils.errors import InputError
 def predict(
     model: Path,
     sources: tuple[Path, ...],
-    conf: float,
+    conf: float | None,
     max_det: int | None,
     save: tuple[str, ...],
     out: Path | None,
@@ -40,7 +51,7 @@ def predict(
 ) -> None:
     """Detect objects in images, videos, or folders of them.
 
-    MODEL is a model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt.
+    MODEL is a model folder, an ONNX file, an OpenVINO folder or an Ultralytics .pt.
     """
     from nasyolo.commands import predict
 
@@ -54,7 +65,8 @@ def predict(
     elif count:
         lines = {
             "Images": f"{count:,}, at {count / result['seconds']:.0f} a second",
-            "Found": found or f"nothing that scores over {conf:g}",
+            "Found": found or f"nothing that scores over {result['conf']:g}",
+            "Threshold": f"{result['conf']:g}, {THRESHOLDS[result['conf_from']]}",
             "Written to": result["out"],
         }
         if skipped := result["skipped"]:

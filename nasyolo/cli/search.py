@@ -6,7 +6,7 @@ import click
 
 from nasyolo import api
 from nasyolo.cli.console import Display, print_report
-from nasyolo.cli.options import COUNT, budget_option, examples, seconds, study_options
+from nasyolo.cli.options import COUNT, budget_option, examples, max_drop_option, seconds, space_argument, study_options
 from nasyolo.latency import TimingOptions
 from nasyolo.search import PROXY_IMAGES, SAMPLERS
 from nasyolo.training import TrainingOptions
@@ -17,9 +17,17 @@ def image_count(text: str | int) -> int | None:
 
 
 @click.command(
-    epilog=examples("search neck_attention --budget-ms 3", "search edge --data pets/ --budget-ms 10 --time 2h")
+    epilog=examples(
+        "search --weights best.pt --data pets/ --speedup 2 --time 1h",
+        "search neck_attention --budget-ms 3",
+        "search edge --data pets/ --budget-ms 10 --time 2h",
+    )
 )
-@budget_option
+@space_argument(required=False)
+@budget_option(required=False)
+@click.option("--speedup", type=float, metavar="X", help="Set the budget to this many times the speed of your model.")
+@max_drop_option
+@click.option("--max-size", type=float, metavar="MB", help="The largest that the ONNX file may be.")
 @click.option("--trials", type=COUNT, metavar="N", help="Candidates to train, besides stock. [default: 24; demo: 8]")
 @click.option("--time", "limit", type=seconds, metavar="10m", help="Use this much time for the whole command.")
 @click.option(
@@ -54,8 +62,11 @@ def image_count(text: str | int) -> int | None:
 )
 @study_options
 def search(
-    space: Path,
-    budget_ms: float,
+    space: Path | None,
+    budget_ms: float | None,
+    speedup: float | None,
+    max_drop: float | None,
+    max_size: float | None,
     trials: int | None,
     limit: float | None,
     proxy_epochs: int | None,
@@ -71,14 +82,18 @@ def search(
     timing: TimingOptions,
     training: TrainingOptions,
 ) -> None:
-    """Search SPACE for the best detectors within a latency budget.
+    """Search for the best detectors within a latency budget, or for a faster form of your own model.
 
-    Without --data this is a demo on generated shapes. Run the same command again to resume the study.
+    Give --budget-ms, --speedup, or --max-drop alone for the fastest model that loses less. With no SPACE, one is
+    written for you. Without --data this is a demo on generated shapes. The same command resumes the study.
     """
     with Display(dry_run=dry_run) as display:
         result = api.search(
             space,
             budget_ms,
+            speedup=speedup,
+            max_drop=max_drop,
+            max_size_mb=max_size,
             training=training,
             timing=timing,
             study=study,

@@ -6,11 +6,12 @@ from typing import Any
 import click
 
 from nasyolo import api
-from nasyolo.cli.console import Display, print_facts, print_json
+from nasyolo.cli.console import Display, console, print_facts, print_json
 from nasyolo.cli.options import PATH, examples, json_option, training_options
-from nasyolo.cli.scores import main_scores, score_lines
+from nasyolo.cli.scores import at_threshold, main_scores, score_lines
 from nasyolo.inference.metrics import few_boxes
-from nasyolo.models import CURVES, SAMPLES
+from nasyolo.models import COMPARISON, CURVES, SAMPLES
+from nasyolo.report.comparison import details, headline
 from nasyolo.training import TrainingOptions
 
 
@@ -40,17 +41,21 @@ def train(
         print_json(metrics)
     else:
         print_facts(_summary(metrics))
+        if comparison := metrics["comparison"]:
+            console().print("", headline(comparison, ("your model", "It")), sep="\n", style="bold", soft_wrap=True)
+            print_facts(details(comparison) | {"Page": str(Path(metrics["folder"], COMPARISON))})
         click.echo(f"\nNext: {next_command}")
 
 
 def _summary(metrics: dict[str, Any]) -> dict[str, str]:
-    lines = score_lines(metrics)
+    lines = score_lines(metrics, metrics["recall"], metrics["threshold"])
     if caution := few_boxes(metrics["boxes"]):
         lines["Caution"] = caution
     if test := metrics["test"]:
         lines["Test split"] = f"mAP {main_scores(test)} on {test['images']:,} images, which nothing was chosen by"
         if test["left_out"]:
             lines["Test split"] += f"; {test['left_out']:,} more share a photo or video with the other splits"
+        lines["Test split"] += f". At that threshold: {at_threshold(test['threshold'])}"
     return lines | {
         "Cost": f"{metrics['params_fused'] / 1e6:.2f} M parameters and {metrics['gflops']:.2f} GFLOPs, folded; "
         f"model.onnx takes {metrics['size_mb']:.1f} MB",

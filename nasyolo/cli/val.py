@@ -5,10 +5,14 @@ from pathlib import Path
 import click
 
 from nasyolo.cli.console import Display, console, print_facts, print_json
-from nasyolo.cli.options import COUNT, PATH, data_option, device_option, examples, json_option
+from nasyolo.cli.options import COUNT, PATH, data_option, device_option, examples, imgsz_option, json_option
 from nasyolo.cli.scores import score_lines
 from nasyolo.inference.metrics import TITLES
 from nasyolo.report.columns import Column, fitted
+from nasyolo.space import Size
+
+# A larger confusion matrix is left to --json and --curves.
+MAX_CLASSES = 12
 
 
 @click.command(epilog=examples("val models/pets --split test", "val best.pt --data pets/"))
@@ -20,6 +24,8 @@ from nasyolo.report.columns import Column, fitted
 )
 @click.option("--stress", is_flag=True, help="Also score synthetic blurred, occluded, dark and rotated copies.")
 @click.option("--max-det", type=COUNT, metavar="N", help="Scored in an image. [default: 100, or more in denser scenes]")
+@imgsz_option
+@click.option("--curves", type=PATH, metavar="FILE", help="Plot the curves and the confusion matrix into this .png.")
 @device_option
 @json_option
 def val(
@@ -29,25 +35,40 @@ def val(
     images: Path | None,
     stress: bool,
     max_det: int | None,
+    imgsz: Size | None,
+    curves: Path | None,
     device: str | None,
     as_json: bool,
 ) -> None:
     """Score MODEL, by default on the data that it was trained on.
 
-    MODEL is a model folder, an ONNX file, an OpenVINO folder or a stock Ultralytics .pt.
+    MODEL is a model folder, an ONNX file, an OpenVINO folder or an Ultralytics .pt.
     """
     from nasyolo.commands.val import validate
 
     with Display() as display:
         result = validate(
-            model, display, data=data, split=split, images=images, stress=stress, max_det=max_det, device=device
+            model,
+            display,
+            data=data,
+            split=split,
+            images=images,
+            stress=stress,
+            max_det=max_det,
+            device=device,
+            size=imgsz,
+            plot=curves,
         )
     if as_json:
         print_json(result)
         return
     out = console()
     speed = f"{result['fps']:.1f} FPS ({result['latency_ms']:.2f} ms) on {result['timed_on']}"
-    print_facts(score_lines(result) | {"Speed": speed})
+    print_facts(score_lines(result, result["average_recall"], result) | {"Speed": speed})
+    if len(names := [*result["per_class"], "nothing"]) <= MAX_CLASSES + 1:
+        counts = zip(names, zip(*result["confusion"], strict=True), strict=True)
+        columns = [Column("true \\ found", names, numeric=False), *(Column(name, [*map(str, n)]) for name, n in counts)]
+        out.print("", *fitted(columns, out.width), sep="\n")
     if stress:
         rows = {"original": result} | result["stress"]
         columns = [Column("images", list(rows), numeric=False)] + [

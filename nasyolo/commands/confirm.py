@@ -41,6 +41,9 @@ def confirm(
         space=study.folder / SPACE,
         study=study.folder,
         budget_ms=budget_ms,
+        speedup=settings.speedup,
+        max_drop=settings.max_drop,
+        max_size_mb=settings.max_size_mb,
         metric=settings.metric,
         trials=study.candidates,
         proxy_epochs=settings.proxy_epochs,
@@ -57,7 +60,7 @@ def confirm(
 
 def _copy_for_budget(study: Study, budget_ms: float) -> Study:
     """Return the study's copy for a tighter budget. An earlier copy is used again if it has all the trials."""
-    source, settings = study.folder.resolve(), replace(study.settings, budget_ms=budget_ms)
+    source, settings = study.folder.resolve(), study.settings.with_budget(budget_ms)
     for folder in numbered(source.with_name(f"{source.name}-{budget_ms:g}ms")):
         if not folder.exists():
             break

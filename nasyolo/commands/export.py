@@ -21,13 +21,16 @@ from nasyolo.data.sampling import calibration_sample
 from nasyolo.inference.model import ExportedModel, Model, load_onnx, load_openvino
 from nasyolo.inference.openvino import save_openvino
 from nasyolo.inference.precision import in_precision
-from nasyolo.inference.torch_model import TorchModel, to_numpy
+from nasyolo.inference.torch_model import TorchModel, load_trained, to_numpy
 from nasyolo.latency.deployment import time_model
+from nasyolo.models import ONNX
 from nasyolo.models.folder import TrainedModel
+from nasyolo.models.ultralytics_pt import save_for_ultralytics
+from nasyolo.space import Size
 from nasyolo.training.conversion import Conversion
 from nasyolo.utils.errors import InputError, RunError
 from nasyolo.utils.extras import extra
-from nasyolo.utils.files import atomic_write, display_path, first_free, require_new
+from nasyolo.utils.files import atomic_write, display_path, first_free, require_new, size_mb
 from nasyolo.utils.hardware import CPU
 from nasyolo.utils.observer import Observer
 
@@ -35,11 +38,11 @@ CHECKED_IMAGES = 8
 # The largest `difference` from the torch model that an fp32 export may have.
 TOLERANCE = 2e-3
 # Ultralytics recognises an OpenVINO folder by its ending.
-ENDINGS = {"onnx": ".onnx", "openvino": "_openvino_model", "torch": ".pt2"}
+ENDINGS = {"onnx": ".onnx", "openvino": "_openvino_model", "torch": ".pt2", "ultralytics": ".pt"}
 
 
 def export(
-    folder: Path,
+    path: Path,
     observer: Observer,
     format_name: str,
     precision: str,
@@ -47,15 +50,21 @@ def export(
     *,
     data: Path | None,
     out: Path | None,
+    size: Size | None = None,
 ) -> dict[str, Any]:
-    if format_name == "torch" and (precision != "fp32" or dynamic_batch):
-        raise InputError("--format torch is fp32 at batch 1. The other formats take --precision and --dynamic-batch.")
+    if format_name in ("torch", "ultralytics") and (precision != "fp32" or dynamic_batch):
+        raise InputError(f"--format {format_name} takes no --precision or --dynamic-batch. ONNX and OpenVINO do.")
+    if format_name == "ultralytics" and out and out.suffix != ".pt":
+        raise InputError(f"--out {out}: Ultralytics needs a name that ends in .pt.")
     if format_name == "openvino":
         extra(format_name)
     require_new(out, is_folder=format_name == "openvino")
-    trained, model_data = TrainedModel.load(folder), ModelData(folder)
-    name = "model" + f"-{precision}" * (precision != "fp32") + "-dynamic" * dynamic_batch
-    out, reference = out or first_free(folder / name, ENDINGS[format_name]), TorchModel(trained, CPU, "fp32")
+    trained, model_data = load_trained(path).resized(size), ModelData(path)
+    stem = path / "model" if path.is_dir() else path.with_suffix("")
+    stem = stem.with_name(stem.name + f"-{precision}" * (precision != "fp32") + "-dynamic" * dynamic_batch)
+    out, reference = out or first_free(stem, ENDINGS[format_name]), TorchModel(trained, CPU, "fp32")
+    if model_data.metrics.get("precision") == "int8" and precision != "int8":
+        observer.notice(f"This export is {precision}. The speed that the search found is that of {ONNX}, in int8.")
     samples, examples = list[Sample](), list[Sample]()
     if data or model_data.exists or precision == "int8":
         dataset, split = model_data.read(data, None, observer)
@@ -75,7 +84,7 @@ def export(
         "format": format_name,
         "precision": precision,
         "dynamic_batch": dynamic_batch,
-        "size_mb": sum(file.stat().st_size for file in (out.iterdir() if out.is_dir() else [out])) / 1e6,
+        "size_mb": size_mb(out),
         "difference": gap,
         "images": len(samples),
         "map": score(exported, samples)["map"] if samples else None,
@@ -108,6 +117,10 @@ def _write(
 ) -> ExportedModel:
     """Write the export, and return it loaded again."""
     name, size = model.architecture.model, model.architecture.imgsz
+    if format_name == "ultralytics":
+        stock = save_for_ultralytics(model, path)
+        run = to_numpy(lambda images: stock(images)[0], 1)
+        return ExportedModel(run, name, model.classes, size, runtime="torch", threads=torch.get_num_threads())
     if format_name == "torch":
         with warnings.catch_warnings(action="ignore"):
             torch.export.save(torch.export.export(folded(model.network), (torch.zeros(1, 3, *size),)), path)

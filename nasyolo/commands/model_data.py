@@ -32,11 +32,14 @@ class ModelData:
         return self.path is not None and path.resolve() in (self.path.resolve(), self.path.resolve().parent)
 
     def read(self, given: Path | None, split: str | None, observer: Observer) -> tuple[Dataset, str]:
+        return self.unseen(self.read_whole(given), split, observer)
+
+    def unseen(self, dataset: Dataset, split: str | None, observer: Observer) -> tuple[Dataset, str]:
         """Return the dataset and the split to score, which by default is the first of val, test and train.
 
         The images that the model trained on are left out of that split, unless the caller asks for `train`.
         """
-        dataset, seen = self.read_whole(given), self.seen
+        seen = self.seen
         if seen is None and self.metrics and "val" not in dataset.splits:
             dataset = self._hold_out_again(dataset, is_needed=split in (None, "val"))
         if seen and split != "test" and (parts := _split_as_trained(dataset, seen)):

@@ -17,6 +17,7 @@ from nasyolo.commands.model_data import ModelData
 from nasyolo.commands.predict_sources import find_sources, is_video, shorten
 from nasyolo.data import images
 from nasyolo.data.draw import draw_detections
+from nasyolo.inference import CONFIDENCE
 from nasyolo.inference.model import Model, load_model
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import (
@@ -44,7 +45,7 @@ def predict(
     out: Path | None,
     device: str | None,
     save: Collection[str],
-    conf: float,
+    conf: float | None,
     max_det: int | None,
 ) -> dict[str, Any]:
     """Detect objects in the given files. An unreadable file is listed under `errors`, and does not stop the others."""
@@ -54,8 +55,11 @@ def predict(
     if data := ModelData(model).path:
         refuse_writing_near(data, out or usual, model)
     loaded, (names, skipped) = load_model(model, device), find_sources(given)
+    thresholds = {"option": conf, "model": loaded.conf, "default": CONFIDENCE}
+    origin, threshold = next((origin, value) for origin, value in thresholds.items() if value is not None)
     with reserve_folder([out] if out else numbered(usual)) as folder:
-        return Prediction(loaded, names, folder, save, conf, max_det, observer).run() | {"skipped": skipped}
+        result = Prediction(loaded, names, folder, save, threshold, max_det, observer).run()
+    return result | {"skipped": skipped, "conf": threshold, "conf_from": origin}
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from nasyolo.latency import TimingOptions
 from nasyolo.latency.meter import TIMED_TOGETHER
 from nasyolo.latency.meters import meter_for
 from nasyolo.search.baselines import retime_together, time_baselines
+from nasyolo.search.budget import Budget, largest_stock
 from nasyolo.search.optuna_trials import export_to_optuna
 from nasyolo.space import read_space
 from nasyolo.study import Study
@@ -40,7 +41,7 @@ def retime(
         )
     meter.keep_in(kept := cache_folder("timings") / path_key(folder))
     observer.notice(f"Timing {len(study.trials)} trials on {meter.target}.")
-    budget_ms, space = budget_ms or old.budget_ms or 0, read_space(source / SPACE)
+    old, space = old.with_budget(budget_ms) if budget_ms else old, read_space(source / SPACE)
     space = (
         (space.limited_to(list(old.weights)) if old.weights else space)
         .fitted(old.typical.aspect if old.typical else 1)
@@ -48,7 +49,10 @@ def retime(
     )
     meter.require(space.precisions)
     # The baselines are chosen again, because stock sizes that were never timed may fit on this device.
-    timed = replace(study, baseline_costs=time_baselines(space, meter, budget_ms))
+    base = study.yours.architecture if study.yours else largest_stock(space)
+    budget = Budget(None if old.speedup else old.budget_ms, old.speedup, base, old.max_size_mb)
+    timed = replace(study, baseline_costs=time_baselines(space, meter, budget))
+    budget_ms = budget.limit_ms(lambda form: meter.measure([form], timed.reference)[0].latency_ms)
     settings = replace(
         old, budget_ms=budget_ms, target=meter.target, chip=meter.chip, baseline_spread=meter.calibration_spread
     )

@@ -1,9 +1,7 @@
 """Writes a trained network into its folder, with its scores and pictures."""
 
-import os
-import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +10,9 @@ import torch
 
 from nasyolo import __version__
 from nasyolo.commands.export import difference
+from nasyolo.commands.train_history import history_of, write_history
 from nasyolo.commands.train_source import TrainSource
-from nasyolo.commands.val import score
+from nasyolo.commands.val import evaluate_files
 from nasyolo.data import Sample, read_dataset
 from nasyolo.data.draw import save_tiles, tile_of
 from nasyolo.data.findings import Findings
@@ -22,22 +21,22 @@ from nasyolo.data.sampling import balanced
 from nasyolo.data.seen import LEAKED, TRAIN, VAL, SeenImages
 from nasyolo.data.sources import perceptual_hashes, read_pixels
 from nasyolo.families.detector import Detector
-from nasyolo.inference import CONFIDENCE
 from nasyolo.inference.model import Model, load_onnx
+from nasyolo.inference.threshold import at_threshold, best_threshold, curves
 from nasyolo.inference.torch_model import TorchModel
-from nasyolo.models import CURVES, FLOAT_ONNX, ONNX, SAMPLES, SEEN_IMAGES
+from nasyolo.models import CURVES, FLOAT_ONNX, HISTORY, ONNX, SAMPLES, SEEN_IMAGES
 from nasyolo.models.counts import count
 from nasyolo.models.folder import TrainedModel
+from nasyolo.report.curves import save_curves
 from nasyolo.training.conversion import Conversion
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.job import Job
 from nasyolo.training.validation import evaluate_cached
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import atomic_write, cache_folder
 from nasyolo.utils.hardware import CPU
 from nasyolo.utils.observer import Observer
 
-SHOWN_IMAGES, NAMED_CLASSES = 6, 10
+SHOWN_IMAGES = 6
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,18 @@ class ModelWriter:
         test, leaked = self._record_seen_images()
         model, onnx_difference = self._export(trained)
         val = evaluate_cached(model, job.data.val)
-        losses = job.checkpoint.losses if job.checkpoint else []
-        by_epoch = [(step * job.epochs / job.steps, loss) for step, loss in losses]
-        _save_curves(by_epoch, val.precision_curves, self.out)
-        _save_samples(job.data.val.samples, val.detections, job.data.classes, self.out)
+        threshold = at_threshold(matches := val.match(), conf := best_threshold(matches), job.data.classes)
+        for file in (file for name in (ONNX, FLOAT_ONNX) if (file := self.out / name).exists()):
+            replace(trained, conf=conf).export(file, file.read_bytes())
+        if history := history_of(job, job.checkpoint.losses if job.checkpoint else []):
+            history[-1]["map"] = val.metrics["map"]
+            write_history(self.out / HISTORY, history)
+        save_curves(self.out / CURVES, val.precision_curves, curves(matches), threshold, job.data.classes, history)
+        _save_samples(job.data.val.samples, val.detections, job.data.classes, conf, self.out)
         return {
             **val.metrics,
             **asdict(count(network, job.architecture.imgsz)),
+            "threshold": threshold,
             "demo": self.inputs.demo,
             "data": self.inputs.data_name,
             "data_path": str(dataset.source),
@@ -73,12 +77,12 @@ class ModelWriter:
             "precision": self.source.precision,
             "size_mb": (self.out / ONNX).stat().st_size / 1e6,
             "float_map": self._float_map(trained),
-            "epochs": job.epochs,
+            "epochs": job.epochs if history else 0,
             "seed": job.seed,
             "weights_loaded": network.loaded_share,
             "nasyolo": __version__,
             "onnx_difference": onnx_difference,
-            "test": self._score_test(model, test, leaked) if test or leaked else None,
+            "test": self._score_test(model, conf, test, leaked) if test or leaked else None,
         }
 
     def _export(self, trained: TrainedModel) -> tuple[Model, float]:
@@ -91,7 +95,8 @@ class ModelWriter:
         if not is_converted:
             return TorchModel(trained, self.job.device, precision), gap
         self.observer.notice(f"Converting to {precision}.")
-        trained.export(self.out / ONNX, Conversion(trained, self.job.data.train, self.job.device).graph(precision))
+        conversion = Conversion(trained, self.job.data.train, self.job.device)
+        trained.export(self.out / ONNX, conversion.graph(precision, may_fine_tune=not self.source.unchanged))
         return load_onnx(self.out / ONNX), gap
 
     def _float_map(self, trained: TrainedModel) -> float | None:
@@ -113,46 +118,26 @@ class ModelWriter:
         SeenImages.of({TRAIN: train, VAL: val, LEAKED: list(leaked)}, hashes).save(self.out / SEEN_IMAGES)
         return [sample for sample in test if sample not in leaked], list(leaked)
 
-    def _score_test(self, model: Model, test: list[Sample], leaked: list[Sample]) -> dict[str, Any] | None:
+    def _score_test(self, model: Model, conf: float, test: list[Sample], leaked: list[Sample]) -> dict[str, Any] | None:
         try:
             if not test:
                 raise InputError("its images, or their photos or videos, are also in training or validation.")
             if all(sample.ignored.all() for sample in test):
                 raise InputError("it has no labelled object.")
-            return score(model, test) | {"images": len(test), "left_out": len(leaked)}
+            evaluation = evaluate_files(model, test)
+            threshold = at_threshold(evaluation.match(), conf, model.classes)
+            return evaluation.metrics | {"threshold": threshold, "images": len(test), "left_out": len(leaked)}
         except InputError as error:
             self.observer.notice(f"The test split is not scored: {error}")
             return None
 
 
 def _save_samples(
-    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], folder: Path
+    samples: Sequence[Sample], detections: Sequence[np.ndarray], classes: Sequence[str], conf: float, folder: Path
 ) -> None:
     """Draw a few images twice: with their labels, and with the predictions."""
     found, tiles = dict(zip(samples, detections, strict=True)), []
     for sample in balanced(samples, SHOWN_IMAGES):
-        kept = found[sample][found[sample][:, 4] > CONFIDENCE]
+        kept = found[sample][found[sample][:, 4] > conf]
         tiles += [tile_of(sample, classes, f"{sample.image.name}: labels"), tile_of(sample, classes, "predicted", kept)]
     save_tiles(tiles, folder / SAMPLES)
-
-
-def _save_curves(losses: Sequence[Sequence[float]], precisions: dict[str, np.ndarray], folder: Path) -> None:
-    """Plot the (epoch, loss) pairs, and each class's precision at evenly spaced recalls."""
-    os.environ.setdefault("MPLCONFIGDIR", str(cache_folder("matplotlib")))  # or it writes in the user's home
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(10, 4), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    left.plot(*np.reshape(losses, (-1, 2)).T)
-    left.set(title="Training loss", xlabel="epoch")
-    named = len(precisions) <= NAMED_CLASSES
-    for name, curve in precisions.items():
-        style = {"label": f" {name[:30]}".replace("$", r"\$")} if named else {"color": "0.8"}
-        right.plot(np.linspace(0, 1, len(curve)), curve, linewidth=1, **style)
-    mean = np.mean(list(precisions.values()), 0)
-    right.plot(np.linspace(0, 1, len(mean)), mean, "k", linewidth=2, label=" all classes")
-    right.set(title="On validation, at IoU 0.5", xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
-    right.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    # The font may lack some letters, and matplotlib warns about that.
-    with warnings.catch_warnings(action="ignore"), atomic_write(folder / CURVES) as file:
-        figure.savefig(file, dpi=110)

@@ -11,6 +11,7 @@ from nasyolo.space.bundled import find_space
 from nasyolo.space.parser import stated_settings
 from nasyolo.study import Study
 from nasyolo.study.locate import latest_study
+from nasyolo.study.records import UserModel
 from nasyolo.study.storage import MANIFEST, load_study
 from nasyolo.study.study import STANDINGS, STATUSES
 from nasyolo.training import TrainingOptions
@@ -26,6 +27,7 @@ class TrainSource:
     study: Study | None
     stated: Collection[str] = ()  # the settings that its file gives under `train`
     keeps_activation: bool = False  # its file names none, so it has that of the weights
+    unchanged: bool = False  # the user's weights are delivered with no training
 
     def fitted(self, aspect: float, activations: Mapping[str, str]) -> Architecture:
         """Return the architecture for images of this shape, and for weights with these activations."""
@@ -80,10 +82,16 @@ def find_source(word: str, study_folder: Path | None) -> TrainSource:
             )
         row = study.rows[number]
         return TrainSource(row.architecture, f"{name}-row{row.number}", f"row {row.number} of {where}", study)
+    if number is None and study.answer and isinstance(yours := study.answer.model, UserModel):
+        return TrainSource(
+            yours.architecture, f"{name}-yours", f"{yours.description}, in {where}", study, unchanged=True
+        )
     if number is None:
         if (trial := study.best) is None:
             raise InputError(f"{where} has no finished trial within its budget yet. Repeat its search to resume it.")
-        origin = f"trial {trial.number} of {where}: {STANDINGS[study.basis]}"
+        origin = f"trial {trial.number} of {where}: " + STANDINGS[study.basis].format(
+            baseline="your model" if study.yours else "stock"
+        )
         origin += f" (so far: the search {STATUSES[study.status]})" if study.status in STATUSES else ""
     else:
         if number >= len(study.trials):

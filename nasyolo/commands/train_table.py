@@ -8,7 +8,7 @@ from nasyolo.data.cache import TrainingData
 from nasyolo.latency import TimingOptions
 from nasyolo.latency.meter import Meter
 from nasyolo.latency.meters import meter_for, meter_like
-from nasyolo.models.folder import load_tensors, save_tensors
+from nasyolo.models.tensors import load_tensors, save_tensors
 from nasyolo.search.channel_tables import OVERSHOOT, fit_prices, table_within, timer_of
 from nasyolo.search.rungs import Rungs
 from nasyolo.space import Architecture

@@ -12,14 +12,18 @@ from nasyolo.commands.model_data import ModelData
 from nasyolo.data import Dataset, Sample
 from nasyolo.data.dataset import ANY_CLASS
 from nasyolo.data.images import large_image_lock, read_rgb
-from nasyolo.data.letterbox import Letterbox
+from nasyolo.data.letterbox import Letterbox, typical_size
 from nasyolo.data.paths import portable
 from nasyolo.data.stress import STRESSES, Stress
-from nasyolo.inference.evaluator import detection_limit, evaluate
+from nasyolo.inference import CONFIDENCE
+from nasyolo.inference.evaluator import Evaluation, detection_limit, evaluate
 from nasyolo.inference.model import Batch, Model, load_model
+from nasyolo.inference.threshold import at_threshold, best_threshold, curves
 from nasyolo.latency.deployment import time_model
+from nasyolo.report.curves import save_curves
+from nasyolo.space import Size
 from nasyolo.utils.errors import InputError, suggest
-from nasyolo.utils.files import read_text
+from nasyolo.utils.files import read_text, require_new
 from nasyolo.utils.observer import Observer
 from nasyolo.utils.parallel import in_threads
 
@@ -37,8 +41,13 @@ def validate(
     stress: bool,
     max_det: int | None,
     device: str | None,
+    size: Size | None = None,
+    plot: Path | None = None,
 ) -> dict[str, Any]:
-    model, model_data = load_model(path, device), ModelData(path)
+    if plot and plot.suffix.lower() != ".png":
+        raise InputError(f"--curves {plot}: give a file that ends in .png.")
+    require_new(plot, option="--curves")
+    model, model_data = load_model(path, device, size), ModelData(path)
     if images and not split:
         dataset = model_data.read_whole(data)
     else:
@@ -46,14 +55,27 @@ def validate(
     demo = model_data.demo and model_data.is_at(dataset.source)
     for problem in dataset.problems:
         observer.notice(problem)
+    if plot:
+        dataset.refuse_writing_in(plot, "--curves with another place")
     samples = samples_to_score(dataset, split, model.classes, images)
     if images and (seen := model_data.count_trained_on(samples, dataset)):
         observer.notice(f"{seen} of the listed images are in the training split, so the score is too high.")
     max_det = max_det or detection_limit(samples)
     if crowded := sum(int((~sample.ignored).sum()) > max_det for sample in samples):
         observer.notice(f"{crowded:,} images hold more objects than the {max_det} detections of --max-det.")
-    ms, timed_on = time_model(model)
-    result: dict[str, Any] = score(model, samples, max_det) | {
+    ms, timed_on = time_model(model, input_size(model, samples))
+    evaluation = evaluate_files(model, samples, max_det)
+    matches, is_val = evaluation.match(), split == "val" and not images
+    conf, chosen_on = (best_threshold(matches), "val") if is_val else _threshold(model, dataset)
+    threshold = at_threshold(matches, conf, model.classes)
+    if plot:
+        save_curves(plot, evaluation.precision_curves, curves(matches), threshold, model.classes)
+    result: dict[str, Any] = evaluation.metrics | {
+        "average_recall": evaluation.metrics["recall"],
+        **threshold,
+        "conf_chosen_on": chosen_on,
+        "curves": curves(matches),
+        "imgsz": str(model.size),
         "demo": demo,
         "data": "demo" if demo else dataset.name,
         "split": str(images or (split if len(dataset.splits) > 1 else "all")),
@@ -72,18 +94,38 @@ def validate(
     return result
 
 
+def _threshold(model: Model, dataset: Dataset) -> tuple[float, str | None]:
+    """Return a threshold that the images being scored had no say in, and the split that chose it."""
+    if model.conf:
+        return model.conf, "val"
+    if all(sample.ignored.all() for sample in dataset.splits.get("val", ())):
+        return CONFIDENCE, None
+    return best_threshold(evaluate_files(model, samples_to_score(dataset, "val", model.classes)).match()), "val"
+
+
+def input_size(model: Model, samples: Sequence[Sample]) -> Size:
+    """Return the size to time the model at."""
+    return typical_size(model.size, samples) if model.rect else model.size
+
+
 def score(
     model: Model, samples: Sequence[Sample], max_det: int | None = None, change: Stress = UNCHANGED
 ) -> dict[str, Any]:
-    """Return the model's metrics on the samples, which are read from their files in several threads."""
+    return evaluate_files(model, samples, max_det, change).metrics
+
+
+def evaluate_files(
+    model: Model, samples: Sequence[Sample], max_det: int | None = None, change: Stress = UNCHANGED
+) -> Evaluation:
+    """Score the model on the samples, which are read from their files in several threads."""
 
     def read(index: int) -> Letterbox:
         with large_image_lock((sample := samples[index]).height, sample.width):
-            return Letterbox(change.pixels(read_rgb(sample.image), sample, index), model.size)
+            return model.letterbox(change.pixels(read_rgb(sample.image), sample, index))
 
     labelled = [change.labels(sample, index) for index, sample in enumerate(samples)]
     map_batches = partial(in_threads, most=max(2, MAX_WAITING_IMAGES // model.batch_size))
-    return evaluate(model, labelled, lambda indices: Batch.of([*map(read, indices)]), max_det, map_batches).metrics
+    return evaluate(model, labelled, lambda indices: Batch.of([*map(read, indices)]), max_det, map_batches)
 
 
 def samples_to_score(

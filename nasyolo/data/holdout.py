@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from nasyolo.data.dataset import Sample
-from nasyolo.data.sources import connected_groups, frame_order, group_copies, perceptual_hashes, video_links
+from nasyolo.data.sources import frame_order, group_copies, group_sources
 from nasyolo.utils.grouping import grouped
 
 SHARE = 0.2
@@ -19,9 +19,7 @@ Source = list[Sample]
 
 def hold_out(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
     """Return the training and validation splits. The same images always give the same result."""
-    hashes = perceptual_hashes(samples)
-    same_photo = ((photo[0], sample) for photo in group_copies(samples, hashes, digests={}) for sample in photo)
-    sources = connected_groups(samples, [*same_photo, *video_links(samples, hashes)])
+    sources = group_sources(samples)
     split, gap = _RandomSplit(sources), set[Sample]()
     if not MIN_SHARE <= split.share <= MAX_SHARE:
         split.approach_share(keep_classes=True)

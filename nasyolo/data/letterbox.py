@@ -1,8 +1,11 @@
 """Fits an image to a network's input: scales it with its proportions kept, and centres it on grey."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 
+from nasyolo.data.dataset import Sample
 from nasyolo.space import Size
 
 PADDING = 114
@@ -13,6 +16,12 @@ def fitted_shapes(originals: np.ndarray, size: Size) -> tuple[np.ndarray, np.nda
     fit = (np.array(size) / originals).min(1, keepdims=True)
     shapes = np.maximum(1, (originals * fit).round()).astype(np.int64)
     return shapes, np.tile((shapes / originals)[:, ::-1], 2).astype(np.float32)
+
+
+def typical_size(square: Size, samples: Iterable[Sample]) -> Size:
+    """Return the median input of a model that pads each image as little as it can."""
+    sizes = sorted((square.fitted(sample.width / sample.height) for sample in samples), key=lambda size: size.pixels)
+    return sizes[(len(sizes) - 1) // 2]
 
 
 def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -105,6 +105,13 @@ def group_copies(samples: Sequence[Sample], hashes: Hashes, digests: Digests) ->
     return connected_groups(samples, links())
 
 
+def group_sources(samples: Sequence[Sample]) -> list[list[Sample]]:
+    """Group the copies of a photo, and the frames of a video."""
+    hashes = perceptual_hashes(samples)
+    same_photo = ((photo[0], sample) for photo in group_copies(samples, hashes, digests={}) for sample in photo)
+    return connected_groups(samples, [*same_photo, *video_links(samples, hashes)])
+
+
 def video_links(samples: Sequence[Sample], hashes: Hashes) -> Iterator[tuple[Sample, Sample]]:
     """Yield pairs of frames that follow each other, judged by their names or by their look."""
     for frames in _sequences(samples):

@@ -1,6 +1,7 @@
 """Scores a model with COCO's metrics, in points from 0 to 100."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import batched
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from nasyolo.data import Dataset, Sample
 from nasyolo.data.coco_writer import annotation, as_coco, numbered
 from nasyolo.data.dataset import ANY_CLASS
 from nasyolo.inference import COCO_DETECTIONS
+from nasyolo.inference.matches import Matches
 from nasyolo.inference.metrics import CLASS, TITLES, every_score
 from nasyolo.inference.model import Batch, Model
 from nasyolo.utils.errors import InputError, suggest
@@ -25,6 +27,7 @@ class Evaluation(NamedTuple):
     metrics: dict[str, Any]  # a size or class that has no objects scores None
     precision_curves: dict[str, np.ndarray]  # at IoU 0.5, for the classes that have objects
     detections: Sequence[np.ndarray]
+    match: Callable[[], Matches]  # a search has no use for them, so they are gathered on request
 
 
 def evaluate(
@@ -71,7 +74,7 @@ def compare(
         for image, rows in enumerate(detections)
         for *box, score, label in rows.tolist()
     ]
-    evaluator = COCOeval_faster(COCO(truth), COCO(truth | {"annotations": numbered(found)}), "bbox")
+    evaluator = COCOeval_faster(COCO(truth), COCO(truth | {"annotations": numbered(found)}), "bbox", separate_eval=True)
     evaluator.params.maxDets = [max_det]
     evaluator.evaluate()
     evaluator.accumulate()
@@ -86,7 +89,10 @@ def compare(
         "per_class": {name: _points(precision[:, :, label, ALL]) for label, name in enumerate(classes)},
     }
     curves = zip(classes, precision[IOU_50, ..., ALL].T, strict=True)
-    return Evaluation(metrics, {name: curve for name, curve in curves if curve[0] > -1}, detections)
+    # Its results are ordered by class, size and image.
+    cells = np.array(evaluator._evalImgs_cpp, object).reshape(len(classes), len(SIZES), -1)[:, ALL].ravel()
+    match = partial(Matches.of, truth["annotations"], detections, cells)
+    return Evaluation(metrics, {name: curve for name, curve in curves if curve[0] > -1}, detections, match)
 
 
 def _points(values: np.ndarray) -> float | None:

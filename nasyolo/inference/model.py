@@ -14,7 +14,7 @@ from nasyolo.data.letterbox import Letterbox, to_original
 from nasyolo.families import MODELS
 from nasyolo.families.nms import non_max_suppression
 from nasyolo.inference import CONFIDENCE, openvino
-from nasyolo.models import METRICS, ONNX
+from nasyolo.models import METRICS, ONNX, THRESHOLD
 from nasyolo.space import Size
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import read_json_object, require_file
@@ -45,13 +45,20 @@ class Model:
     classes: Sequence[str]
     size: Size
     batch_size: int = 1
+    conf: float | None = None  # the confidence threshold with the best F1 on its validation split
+    rect: bool = False  # each image is padded only to a multiple of the stride, as Ultralytics runs a .pt
+
+    def size_for(self, height: int, width: int) -> Size:
+        return self.size.fitted(width / height) if self.rect else self.size
+
+    def letterbox(self, pixels: np.ndarray) -> Letterbox:
+        return Letterbox(_require_rgb(pixels), self.size_for(*pixels.shape[:2]))
 
     def detect(
         self, images: Iterable[np.ndarray], conf: float = CONFIDENCE, max_det: int | None = None
     ) -> list[np.ndarray]:
         """Return each RGB uint8 image's rows of left, top, right, bottom, score and class, best first."""
-        letterboxes = (Letterbox(_require_rgb(pixels), self.size) for pixels in images)
-        batches = map(Batch.of, batched(letterboxes, self.batch_size, strict=False))
+        batches = map(Batch.of, batched(map(self.letterbox, images), self.batch_size, strict=False))
         return [rows for batch in batches for rows in self.detect_batch(batch, conf, max_det)]
 
     def detect_batch(self, batch: Batch, conf: float, max_det: int | None) -> list[np.ndarray]:
@@ -67,14 +74,15 @@ class ExportedModel(Model):
 
     runtime: str
     threads: int = 1
+    file: Path | None = None
 
     def __post_init__(self) -> None:
         if self.name and self.name not in MODELS:
             raise InputError(f"This file holds a {self.name}, which this nasyolo does not know. Upgrade nasyolo.")
 
 
-def load_model(path: Path, device: str | None = None) -> ExportedModel | TorchModel:
-    """Load a model folder or a stock .pt into torch on that device. ONNX and OpenVINO run on the CPU."""
+def load_model(path: Path, device: str | None = None, size: Size | None = None) -> ExportedModel | TorchModel:
+    """Load a model folder or a .pt into torch on that device. ONNX and OpenVINO run on the CPU."""
     if not path.exists():
         raise InputError(f"{path}: no such model. Give a model folder, an ONNX file or an Ultralytics .pt.")
     if path.suffix.lower() == ".pt2":
@@ -83,13 +91,19 @@ def load_model(path: Path, device: str | None = None) -> ExportedModel | TorchMo
     if is_openvino or path.suffix.lower() == ".onnx":
         if not allows_cpu:
             raise InputError(f"--device {device}: nasyolo runs {path} on the CPU. For a GPU, give the model's folder.")
-        return load_openvino(path) if is_openvino else load_onnx(path)
+        return _at_size(load_openvino(path) if is_openvino else load_onnx(path), size, path)
     precision = read_json_object(path / METRICS).get("precision", "fp32")
     if precision == "int8" and allows_cpu:
-        return load_onnx(path / ONNX)  # the folder's scores are those of this file
+        return _at_size(load_onnx(path / ONNX), size, path / ONNX)  # the folder's scores are those of this file
     from nasyolo.inference.torch_model import load_torch
 
-    return load_torch(path, device, precision)
+    return load_torch(path, device, precision, size)
+
+
+def _at_size(model: ExportedModel, size: Size | None, path: Path) -> ExportedModel:
+    if size and size.fitted(model.size.width / model.size.height) != model.size:
+        raise InputError(f"--imgsz {size}: {path} is fixed at {model.size} px. Export it with that --imgsz first.")
+    return model
 
 
 def load_onnx(file: Path) -> ExportedModel:
@@ -102,12 +116,15 @@ def load_onnx(file: Path) -> ExportedModel:
         names, imgsz = (ast.literal_eval(metadata[key]) for key in ("names", "imgsz"))
         classes, size = [str(names[label]) for label in range(len(names))], Size(*imgsz)
         output = forward(np.zeros((1, 3, *size), np.float32))
+        conf = float(metadata.get(THRESHOLD, 0)) or None
         is_detector = metadata.get("task", "detect") == "detect" and metadata.get("end2end") != "True"
     except Exception:  # ONNX Runtime's errors share no base class
         is_detector = False
     if not is_detector or output.shape[1:-1] != (4 + len(classes),):
         raise InputError(f"{file} is damaged, or is not a detector from nasyolo or Ultralytics. Export it without NMS.")
-    return ExportedModel(forward, metadata.get("nasyolo_model"), classes, size, runtime="onnxruntime")
+    return ExportedModel(
+        forward, metadata.get("nasyolo_model"), classes, size, conf=conf, runtime="onnxruntime", file=file
+    )
 
 
 def load_openvino(folder: Path) -> ExportedModel:
@@ -116,11 +133,12 @@ def load_openvino(folder: Path) -> ExportedModel:
         names = metadata["names"].entries()
         classes = [names[str(label)].text for label in range(len(names))]
         size = Size(*(int(side.text) for side in metadata["imgsz"].items()))
+        conf = float(metadata[THRESHOLD].text) if THRESHOLD in metadata else None
         forward = openvino.OpenVinoForward(folder / openvino.GRAPH, 1)
     except KeyError, ValueError, TypeError, RuntimeError:
         raise InputError(f"{folder} is damaged, or was not exported by nasyolo. Export it again.") from None
     name = metadata["nasyolo_model"].text if "nasyolo_model" in metadata else None
-    return ExportedModel(forward, name, classes, size, runtime="openvino")
+    return ExportedModel(forward, name, classes, size, conf=conf, runtime="openvino", file=folder)
 
 
 def _require_rgb(pixels: np.ndarray) -> np.ndarray:

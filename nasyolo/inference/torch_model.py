@@ -73,18 +73,26 @@ def to_numpy(forward: Forward, batch_size: int) -> Callable[[np.ndarray | Tensor
 
 
 class TorchModel(Model):
-    def __init__(self, trained: TrainedModel, device: torch.device, precision: str, *, graphed: bool = False) -> None:
-        architecture, batch_size = trained.architecture, 1 if graphed else trained.architecture.recipe.batch
+    def __init__(
+        self, trained: TrainedModel, device: torch.device, precision: str, *, graphed: bool = False, rect: bool = False
+    ) -> None:
+        architecture, batch_size = trained.architecture, 1 if graphed or rect else trained.architecture.recipe.batch
         self.deployed, self.device, self.precision = folded(trained.network), device, precision
         self.forward = torch_forward(self.deployed, device, precision, architecture.imgsz if graphed else None)
         run = to_numpy(self.forward, batch_size)
-        super().__init__(run, architecture.model, trained.classes, architecture.imgsz, batch_size)
+        super().__init__(run, architecture.model, trained.classes, architecture.imgsz, batch_size, trained.conf, rect)
 
 
-def load_torch(path: Path, device_name: str | None, searched_precision: str) -> TorchModel:
-    trained = TrainedModel.load_any(path, DEFAULT_SIZE)
-    if not trained.classes:
+def load_trained(path: Path) -> TrainedModel:
+    if not path.exists() or path.suffix.lower() == ".onnx":
+        raise InputError(f"{path} is not a model folder or an Ultralytics .pt.")
+    if not (trained := TrainedModel.load_any(path, DEFAULT_SIZE)).classes:
         raise InputError(f"{path} does not name its classes. Give a model folder or an Ultralytics .pt.")
-    device = choose_device(device_name)
+    return trained
+
+
+def load_torch(path: Path, device_name: str | None, searched_precision: str, size: Size | None) -> TorchModel:
+    trained, device = load_trained(path).resized(size), choose_device(device_name)
     precision = "fp16" if searched_precision == "fp16" and device != CPU else "fp32"
-    return TorchModel(trained, device, precision, graphed=device.type == "cuda")
+    rect = trained.takes_any_shape and trained.architecture.imgsz.is_square
+    return TorchModel(trained, device, precision, graphed=device.type == "cuda" and not rect, rect=rect)

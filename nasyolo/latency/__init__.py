@@ -53,6 +53,9 @@ class Cost:
     def fps(self) -> float:
         return 1000 / self.latency_ms
 
+    def is_within(self, budget_ms: float, max_size_mb: float | None) -> bool:
+        return self.latency_ms <= budget_ms and (self.size_mb or 0) <= (max_size_mb or math.inf)
+
     def is_faster_than(self, other: Cost) -> bool:
         """Return whether this is faster by more than a tie, even after allowing for the noise of both timings."""
         noise = math.hypot(self.latency_noise or 0, other.latency_noise or 0)

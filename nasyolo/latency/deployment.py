@@ -10,7 +10,7 @@ from nasyolo.inference import CONFIDENCE
 from nasyolo.inference.model import ExportedModel, Model
 from nasyolo.latency import TypicalImage
 from nasyolo.latency.timing import ROUNDS, cpu_clock, median_ms
-from nasyolo.space import Architecture
+from nasyolo.space import Architecture, Size
 
 if TYPE_CHECKING:
     from nasyolo.inference.torch_model import TorchModel
@@ -35,9 +35,9 @@ def around_ms(architecture: Architecture, classes: int, images: TypicalImage) ->
     return 1000 * float(np.median(seconds))
 
 
-def time_model(model: ExportedModel | TorchModel) -> tuple[float, str]:
+def time_model(model: ExportedModel | TorchModel, size: Size | None = None) -> tuple[float, str]:
     """Return the milliseconds of the network alone at batch 1, and what it was timed on."""
-    image = np.random.default_rng(0).random((1, 3, *model.size), np.float32)
+    image = np.random.default_rng(0).random((1, 3, *(size or model.size)), np.float32)
     if isinstance(model, ExportedModel):
         clock = cpu_clock(model.threads, in_caller=model.runtime != "openvino")
         timed_on = f"the CPU, {model.runtime}, {model.threads} thread{'s' * (model.threads > 1)}"

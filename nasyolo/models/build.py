@@ -1,16 +1,16 @@
 """Builds the network of an architecture, and loads weights into it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from pkgutil import resolve_name
 
 from torch import Tensor, nn
 
 from nasyolo.blocks import BLOCKS
+from nasyolo.blocks.layers import folded
 from nasyolo.families import MODELS, layout_of
 from nasyolo.families.detector import HEAD_KEYS, Detector
 from nasyolo.families.shape import STOCK, Shape
-from nasyolo.models.checkpoint import Checkpoint
 from nasyolo.models.refit import refit
 from nasyolo.models.transfer import transfer_weights
 from nasyolo.space import Architecture, Block
@@ -35,12 +35,6 @@ def class_width_in(model: str, tensors: Mapping[str, Tensor]) -> int | None:
     family = _family(model)
     predictors = {f"{family.class_predictor.format(key)}.weight" for key in HEAD_KEYS.values()}
     return next((tensor.shape[1] for name, tensor in tensors.items() if family.local_name(name) in predictors), None)
-
-
-def kept_class_width(checkpoint: Checkpoint, model: str, classes: Sequence[str]) -> int | None:
-    """Return the class width of a checkpoint tuned for these classes. Ultralytics keeps COCO's wider branches in it."""
-    is_tuned = checkpoint.classes and set(checkpoint.classes) <= set(classes)
-    return class_width_in(model, checkpoint.tensors) if is_tuned else None
 
 
 def build(
@@ -88,30 +82,10 @@ def _make_block(block: Block, start: str, inputs: int, outputs: int) -> nn.Modul
     return module
 
 
-def build_from(
-    checkpoint: Checkpoint, architecture: Architecture, classes: Sequence[str], examples: Examples | None = None
-) -> Detector:
-    """Build a network from a checkpoint. Classes that it knows by name keep their predictor rows, in any order."""
-    known = {label: checkpoint.classes.index(name) for label, name in enumerate(classes) if name in checkpoint.classes}
-    if not known:
-        return build(architecture, len(classes), checkpoint.tensors, None, examples, checkpoint.activation)
-    model = architecture.model
-    fresh = build(architecture.stock(), len(classes), class_width=class_width_in(model, checkpoint.tensors))
-    tensors = {fresh.local_name(name): tensor for name, tensor in checkpoint.tensors.items()}
-    for predictor in (fresh.class_predictor.format(HEAD_KEYS[level]) for level in fresh.levels.detecting):
-        state = fresh.get_submodule(predictor).state_dict(prefix=f"{predictor}.")
-        shapes = {name: (len(checkpoint.classes), *rows.shape[1:]) for name, rows in state.items()}
-        if all(name in tensors and tensors[name].shape == shape for name, shape in shapes.items()):
-            for name, rows in state.items():
-                rows[list(known)] = tensors[name][list(known.values())]
-        tensors |= state
-    class_width = kept_class_width(checkpoint, model, classes)
-    return build(architecture, len(classes), tensors, class_width, examples, checkpoint.activation)
-
-
-def restore(architecture: Architecture, classes: int, state: Mapping[str, Tensor]) -> Detector:
+def restore(architecture: Architecture, classes: int, state: Mapping[str, Tensor], is_folded: bool = False) -> Detector:
     """Build a network from the complete state dict of the same architecture."""
     network = build(architecture, classes, class_width=class_width_in(architecture.model, state))
+    network = folded(network) if is_folded else network
     # Up to model format 2, SE had no statistics. Fresh ones change nothing.
     fresh = {name: tensor for name, tensor in network.state_dict().items() if ".standardise." in name}
     network.load_state_dict({**fresh, **state})

@@ -1,21 +1,27 @@
-"""Reads the tensors of a `.pt` or `.pth` file without running anything in it."""
+"""Reads the tensors of a model folder, or of a `.pt` or `.pth` file without running anything in it."""
 
+import json
 import pickletools
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from nasyolo.families.activations import ACTIVATIONS, SILU
-from nasyolo.space import Architecture, Size
+from nasyolo.models import ARCHITECTURE, FORMAT, METRICS, WEIGHTS
+from nasyolo.models.tensors import load_tensors
+from nasyolo.space import Architecture, Recipe, Size, parse_space, read_architecture
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import require_file
+from nasyolo.utils.files import read_json_object, require_file
 
+# The key under which a .pt that we export for Ultralytics describes its network.
+OURS = "nasyolo"
 ACTIVATION_MODULE = "torch.nn.modules.activation."
 MAX_BYTES, MAX_PICKLE_BYTES, MAX_GROWTH, MAX_NAME_LENGTH = 2 << 30, 2 << 20, 2, 200
 # The globals that a pickle may call. Torch allows more, such as `bytearray`, with which a tiny file can fill memory.
@@ -56,17 +62,68 @@ class Checkpoint:
     size: Size | None
     activation: str = SILU
     other_activation: str | None = None  # in words, if the file has one that we lack, or several
+    # Only nasyolo's own files have these.
+    own: Architecture | None = None
+    conf: float | None = None
+    is_folded: bool = False
 
     def architecture(self, model: str, default_size: Size) -> Architecture:
         """Return the architecture that these weights were trained in."""
         size, activation = self.size or default_size, self.activation
-        return Architecture(model=model, imgsz=size, activation=activation, stock_activation=activation)
+        form = self.own or Architecture(model=model, imgsz=size)
+        return replace(form, activation=activation, stock_activation=activation, recipe=Recipe())
+
+
+def weights_file(path: Path) -> Path:
+    return path / WEIGHTS if path.is_dir() else path
+
+
+def model_path(weights: Path) -> Path:
+    """Return what the user calls these weights: their model folder, or the file itself."""
+    return weights.parent if weights.name == WEIGHTS else weights
+
+
+def read_folder(folder: Path) -> Checkpoint:
+    if not (folder / WEIGHTS).is_file():
+        raise InputError(f"{folder} is not a model folder: it has no {WEIGHTS}.")
+    try:
+        with safe_open(folder / WEIGHTS, "pt") as file:
+            metadata = file.metadata()
+        _require_format(int(metadata["nasyolo_format"]), folder)
+        classes = tuple(json.loads(metadata["classes"]))
+    except SafetensorError, KeyError, TypeError, ValueError:
+        raise InputError(f"{folder / WEIGHTS} is damaged, or was not written by nasyolo.") from None
+    own, conf = read_architecture(folder / ARCHITECTURE), _entry(read_json_object(folder / METRICS), "threshold")
+    return _ours(own, load_tensors(folder / WEIGHTS), classes, _entry(conf, "conf"), is_folded=False)
+
+
+def _read_export(content: Any, path: Path) -> Checkpoint:
+    match content:
+        case {"format": int(version), "architecture": str(text), "classes": list(classes), "state": dict(state)}:
+            _require_format(version, path)
+            tensors = dict(_tensors(state, "", set()))
+            return _ours(parse_space(text).first(), tensors, (*map(str, classes),), content.get("conf"), is_folded=True)
+    raise InputError(f"{path} is damaged. Export it again.")
+
+
+def _ours(
+    own: Architecture, tensors: dict[str, Tensor], classes: tuple[str, ...], conf: object, *, is_folded: bool
+) -> Checkpoint:
+    threshold = conf if isinstance(conf, float) and 0 < conf < 1 else None
+    return Checkpoint(tensors, classes, own.imgsz, own.activation, own=own, conf=threshold, is_folded=is_folded)
+
+
+def _require_format(version: int, path: Path) -> None:
+    if version > FORMAT:
+        raise InputError(f"{path} has model format {version}, but this nasyolo reads {FORMAT}. Upgrade it.")
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    """Read a pickled model, a training checkpoint, or a bare state dict."""
+    """Read a model folder, a pickled model, a training checkpoint, or a bare state dict."""
+    if model_path(path).is_dir():
+        return read_folder(model_path(path))
     if not path.is_file():
-        raise InputError(f"{path}: no such weights file. --weights takes coco, none or a .pt or .pth file.")
+        raise InputError(f"{path}: no such weights. --weights takes coco, none, a model folder or a .pt or .pth file.")
     require_file(path, MAX_BYTES)
     activations: set[str] = set()
     try:
@@ -80,6 +137,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise InputError(
             f"{path}: this is not a PyTorch checkpoint that can be read safely, or it is cut short."
         ) from None
+    if ours := _entry(content, OURS):
+        return _read_export(ours, path)
     imgsz = _entry(_entry(content, "train_args"), "imgsz")
     if isinstance(content, dict):
         content = next((content[key] for key in ("ema", "model") if content.get(key) is not None), content)

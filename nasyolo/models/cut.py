@@ -38,6 +38,14 @@ class Cut:
                 tensor = tensor.index_select(axis, torch.tensor(index, device=tensor.device))
         return tensor
 
+    def undone(self, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Return a state dict of the wider network, given one of the narrower. What was cut away is zero."""
+        wider = {name: torch.zeros_like(tensor) for name, tensor in self._wider.state_dict().items()}
+        for name, tensor in state.items():
+            places = self(name, torch.arange(wider[name].numel()).view_as(wider[name]))
+            wider[name].view(-1)[places] = tensor
+        return wider
+
     def _positions(self, before: Sequence[str], after: Sequence[str], heads: int = 1) -> list[int]:
         sources = ((group, self._kept[group][index]) for group, index in channels_in(self.network, after, heads))
         return list(match_channels(sources, channels_in(self._wider, before, heads)).values())

@@ -1,46 +1,33 @@
 """Saves and loads a model folder. Nothing in it is a pickle."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
-from torch import Tensor
 
 from nasyolo.blocks.layers import folded
 from nasyolo.families import MODELS
 from nasyolo.families.detector import Detector
-from nasyolo.models import ARCHITECTURE, WEIGHTS
-from nasyolo.models.build import build_from, restore
-from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.models import ARCHITECTURE, FORMAT, THRESHOLD, WEIGHTS
+from nasyolo.models.build import restore
+from nasyolo.models.checkpoint import Checkpoint, read_checkpoint, read_folder
 from nasyolo.models.onnx import to_onnx, with_metadata
+from nasyolo.models.pretrained import build_from
+from nasyolo.models.tensors import save_tensors
 from nasyolo.models.weights import model_of
-from nasyolo.space import Architecture, Size, read_architecture
+from nasyolo.space import Architecture, Size
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import atomic_write, write_text
-
-FORMAT = 4
-
-
-def save_tensors(tensors: Mapping[str, Tensor], file: Path, metadata: dict[str, str] | None = None) -> None:
-    # Python writes the bytes, so that a full disk raises OSError.
-    with atomic_write(file) as temporary:
-        temporary.write_bytes(save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata))
-
-
-def load_tensors(file: Path) -> dict[str, Tensor]:
-    """Read a safetensors file with no memory map, because Windows cannot replace or remove a mapped file."""
-    return load_file(file, backend="pread")
 
 
 @dataclass(frozen=True)
 class TrainedModel:
     architecture: Architecture
     classes: Sequence[str]
-    network: Detector  # unfolded, on the CPU
+    network: Detector  # on the CPU. It is folded only if it was read from an export.
+    conf: float | None = None  # the confidence threshold with the best F1 on the validation split
+    takes_any_shape: bool = False  # an Ultralytics checkpoint, which is run with the least padding
 
     def save(self, folder: Path, *, demo: bool) -> None:
         label = "# DEMO: trained on generated shapes.\n" * demo
@@ -54,7 +41,7 @@ class TrainedModel:
         size, names = list(self.architecture.imgsz), dict(enumerate(self.classes))
         standard = {"task": "detect", "stride": 32, "batch": 1, "imgsz": size, "names": names}
         # Not "model": Ultralytics makes each key an attribute of its backend, which has one of that name.
-        return standard | {"nasyolo_model": self.architecture.model}
+        return standard | {"nasyolo_model": self.architecture.model} | ({THRESHOLD: self.conf} if self.conf else {})
 
     def graph(self, dynamic_batch: bool = False) -> bytes:
         """Return the folded network as an fp32 ONNX graph."""
@@ -65,33 +52,33 @@ class TrainedModel:
         with atomic_write(file) as temporary:
             temporary.write_bytes(with_metadata(graph or self.graph(), self.metadata))
 
+    def resized(self, size: Size | None) -> TrainedModel:
+        """Return the same weights at another input size. A square becomes as narrow as the model's own input."""
+        own = self.architecture.imgsz
+        size = size.fitted(own.width / own.height) if size else own
+        return self if size == own else replace(self, architecture=replace(self.architecture, imgsz=size), conf=None)
+
     @classmethod
     def load_any(cls, path: Path, default_size: Size) -> TrainedModel:
-        """Load a model folder, or a stock `.pt` or `.pth` file. If that names no classes, only its features serve."""
-        if path.is_dir():
-            return cls.load(path)
+        """Load a model folder, or a `.pt` or `.pth` file. If that names no classes, only its features serve."""
         checkpoint = read_checkpoint(path)
+        if checkpoint.own:
+            return cls._restored(checkpoint, path)
         if checkpoint.other_activation:
             raise InputError(f"{path} uses {checkpoint.other_activation}, which nasyolo cannot run.")
         architecture = checkpoint.architecture(model_of(path, list(MODELS)), default_size)
         network = build_from(checkpoint, architecture, checkpoint.classes or ("object",))
-        return cls(architecture, checkpoint.classes, network.eval())
+        return cls(architecture, checkpoint.classes, network.eval(), takes_any_shape=True)
 
     @classmethod
     def load(cls, folder: Path) -> TrainedModel:
-        if not (folder / WEIGHTS).is_file():
-            raise InputError(f"{folder} is not a model folder: it has no {WEIGHTS}.")
+        return cls._restored(read_folder(folder), folder)
+
+    @classmethod
+    def _restored(cls, checkpoint: Checkpoint, path: Path) -> TrainedModel:
+        assert checkpoint.own
         try:
-            with safe_open(folder / WEIGHTS, "pt") as file:
-                metadata = file.metadata()
-            if (version := int(metadata["nasyolo_format"])) > FORMAT:
-                raise InputError(f"{folder} has model format {version}, but this nasyolo reads {FORMAT}. Upgrade it.")
-            classes = json.loads(metadata["classes"])
-        except SafetensorError, KeyError, TypeError, ValueError:
-            raise InputError(f"{folder / WEIGHTS} is damaged, or was not written by nasyolo.") from None
-        architecture = read_architecture(folder / ARCHITECTURE)
-        try:
-            network = restore(architecture, len(classes), load_tensors(folder / WEIGHTS))
+            network = restore(checkpoint.own, len(checkpoint.classes), checkpoint.tensors, checkpoint.is_folded)
         except RuntimeError:
-            raise InputError(f"The weights in {folder} do not fit its {ARCHITECTURE}. Was that file edited?") from None
-        return cls(architecture, classes, network.eval())
+            raise InputError(f"The weights in {path} do not fit its {ARCHITECTURE}. Was that file edited?") from None
+        return cls(checkpoint.own, list(checkpoint.classes), network.eval(), checkpoint.conf)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from nasyolo.families import MODELS
 from nasyolo.models.build import bare_network, matching_tensors
-from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.models.checkpoint import read_checkpoint, weights_file
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import atomic_write, cache_folder
 
@@ -34,7 +34,7 @@ def resolve_weights(given: Sequence[str], models: Sequence[str]) -> dict[str, Pa
         model = model_of(path, models)
         if model in files:
             raise InputError(f"{files[model]} and {path} both hold weights of {model}. Give one.")
-        files[model] = path.resolve()
+        files[model] = weights_file(path).resolve()
     missing = [model for model in models if model not in files]
     if missing and "coco" not in words:
         raise InputError(
@@ -62,9 +62,11 @@ def _is_state_of(model: str, tensors: Mapping[str, Tensor]) -> bool:
 
 def model_of(path: Path, models: Sequence[str]) -> str:
     """Return the model whose weights the file holds. It must be one of `models`."""
-    tensors = read_checkpoint(path).tensors
+    tensors, own = (checkpoint := read_checkpoint(path)).tensors, checkpoint.own
+    if checkpoint.is_folded:
+        raise InputError(f"{path} is an export, which cannot train. Give the model folder that it was made from.")
     tried = dict.fromkeys([*models, *MODELS]) if len(tensors) >= MIN_TENSORS else ()
-    model = next((name for name in tried if _is_state_of(name, tensors)), None)
+    model = own.model if own else next((name for name in tried if _is_state_of(name, tensors)), None)
     if model not in models:
         holds = f"weights of {model}" if model else "no stock, unfused detector that nasyolo knows"
         needed = "" if set(MODELS) <= set(models) else f", but {' or '.join(models)} is needed"

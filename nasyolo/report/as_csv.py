@@ -24,6 +24,8 @@ def table(study: Study) -> list[list[object]]:
     # These go on every row, because people filter and copy single rows.
     shared = {key: content[key] for key in ("status", "demo", "budget_ms", "device", "runtime", "metric")}
     shared["cautions"] = " ".join(content["cautions"])
+    if study.yours:
+        shared |= {"your_score": study.score(study.yours), "your_latency_ms": study.yours.cost.latency_ms}
     rows = [_flat(trial) | {"best": trial["number"] == content["best"]} | shared for trial in content["trials"]]
     keys = list(dict.fromkeys(key for row in rows for key in row)) or ["number"]
     return [list(map(_escape, keys)), *([_escape(row.get(key)) for key in keys] for row in rows)]

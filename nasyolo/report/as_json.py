@@ -7,12 +7,14 @@ from typing import Any
 from rich.console import Console
 
 from nasyolo.report.findings import cautions, study_command
+from nasyolo.report.own_model import is_reached
 from nasyolo.study import Study
 from nasyolo.study.effects import effects
 from nasyolo.study.intervals import Estimate
 from nasyolo.study.records import Run, Trial, UserModel
 from nasyolo.study.rows import Row
 from nasyolo.study.settling import unsettled
+from nasyolo.study.standings import Standing
 
 
 def render(study: Study, console: Console) -> None:
@@ -32,10 +34,12 @@ def summary(study: Study) -> dict[str, Any]:
         "val_boxes": settings.val_boxes,
         "metric": settings.metric,
         "budget_ms": settings.budget_ms,
+        **{name: getattr(settings, name) for name in ("speedup", "max_drop", "max_size_mb")},
         **asdict(settings.target),
         "scored_in": settings.scored_in,
         "best": best.number if best else None,
         "best_basis": study.basis if best else None,
+        "answer": _answer(study, study.answer) if study.answer else None,
         "not_settled": asdict(doubt) if (doubt := unsettled(study)) else None,
         "confirm_command": study_command(study, "confirm") if best and not study.is_confirmed(best) else None,
         "baseline": baseline.number if (baseline := study.baseline_row or study.baseline) else None,
@@ -66,8 +70,10 @@ def _entry(study: Study, row: Row) -> dict[str, Any]:
         "seeds": len(scored),
         "epochs": (scored or runs)[0].epochs,
         "confirmed": row.number in confirmation.rows,
-        "verdict": confirmation.verdict(row.number),
-        "seeds_needed": prospect.seeds if (prospect := confirmation.promising.get(row.number)) else None,
+        "verdict": None if study.is_ablation else study.verdict(study.trials[row.number]),
+        "seeds_needed": prospect.seeds
+        if (prospect := confirmation.promising.get(row.number)) and not study.yours
+        else None,
         "precision": study.settings.target_of(row.architecture).precision,
         **asdict(row.cost),
         "stages_ms": row.trials[0].stages_ms,
@@ -80,15 +86,33 @@ def _entry(study: Study, row: Row) -> dict[str, Any]:
 
 def _difference(study: Study, row: Row) -> dict[str, Any]:
     paired, baseline = study.confirmation.paired, study.baseline_row
+    if study.yours and row.estimate(study.settings.metric):
+        standing = study.standing(study.trials[row.number])
+        return {"difference": standing.difference, "difference_interval": standing.interval}
     if paired and row.number in paired.scores and row.number != paired.control:
         return {"difference": paired.difference(row.number), "difference_interval": paired.interval(row.number)}
     return _estimate("difference", row.gain_over(baseline, study.settings.metric) if baseline else None)
+
+
+def _answer(study: Study, answer: Standing) -> dict[str, Any]:
+    model = answer.model
+    return {
+        "trial": model.number if isinstance(model, Trial) else None,
+        "your_model": study.user_models.index(model) if isinstance(model, UserModel) else None,
+        "speedup": answer.speedup,
+        "difference": answer.difference,
+        "difference_interval": answer.interval,
+        "verdict": answer.verdict,
+        "reached": is_reached(study, answer),
+    }
 
 
 def _user_model(study: Study, model: UserModel) -> dict[str, Any]:
     return {
         "file": model.name,
         "architecture": model.architecture.to_dict(),
+        "changed": model.changed,
+        "precision": study.settings.target_of(model.architecture).precision,
         "score": study.score_of(model),
         "beaten_by": study.confirmation.above(study.score_of(model)),
         **model.metrics,

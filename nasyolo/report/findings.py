@@ -10,13 +10,13 @@ from nasyolo.blocks import BLOCKS
 from nasyolo.families.activations import ACTIVATIONS
 from nasyolo.inference.metrics import few_boxes, title
 from nasyolo.latency import NOISY, TIE, Cost
+from nasyolo.report.own_model import answer_line, explanation
 from nasyolo.space.describe import changes, headline
 from nasyolo.study import Study, Trial
-from nasyolo.study.confirmation import MARGIN, Prospect
+from nasyolo.study.confirmation import Prospect
 from nasyolo.study.exports import BEST, is_edited
 from nasyolo.study.intervals import MAX_SEEDS
 from nasyolo.study.locate import latest_study
-from nasyolo.study.records import UserModel
 from nasyolo.study.rows import Row
 from nasyolo.study.settling import unsettled
 from nasyolo.utils.errors import InputError
@@ -39,29 +39,32 @@ STATUSES = {
 
 def overview(study: Study) -> dict[str, str]:
     """Return the labelled lines that open a report. The first one, "Result", is the answer."""
-    settings, best = study.settings, study.best
+    settings, best, answer = study.settings, study.best, study.answer
     lines = {"Result": _answer(study), "Status": STATUSES.get(study.status, "")}
-    if best:
+    if answer:
+        lines |= explanation(study, answer)
+    if best and (not answer or answer.model is best):
+        undecided = {} if answer else study.confirmation.promising
         lines |= {
-            "Your model": " ".join(_versus_user_model(study, model, best) for model in study.user_models),
             "Changes": "; ".join(trial_changes(best)),
             "Vs stock": _versus_stock(study, best),
             "Vs export": _versus_export(study, best),
             "Speed-up": _speed_up(best),
             "Not settled": _not_settled(study),
-            "Undecided": " ".join(_undecided(study, *entry) for entry in study.confirmation.promising.items()),
+            "Undecided": " ".join(_undecided(study, *entry) for entry in undecided.items()),
         }
         if not study.is_confirmed(best) and len(study.fitting) > 1:
             lines["One seed"] = (
                 "This is the top score within the budget, not confirmed. "
                 f"Another seed can move it by several points. To confirm it: {study_command(study, 'confirm')}"
             )
+    size = f" and {settings.max_size_mb:g} MB" if settings.max_size_mb else ""
     data = "DEMO on generated shapes, not your data" if settings.demo else settings.data_name
     lines |= {
         "Study": display_path(study.folder),
         "Data": f"{data}; from {'pretrained weights' if settings.weights else 'scratch'}",
         "Timed on": settings.timed_on if study.is_ablation else "",
-        "Budget": "" if study.is_ablation else f"{settings.budget_ms:g} ms on {settings.timed_on}",
+        "Budget": "" if study.is_ablation else f"{settings.budget_ms:.4g} ms{size} on {settings.timed_on}",
         "Trials": _trial_counts(study),
     }
     return {label: text for label, text in lines.items() if text}
@@ -86,10 +89,10 @@ def trial_changes(trial: Trial) -> list[str]:
 
 def next_command(study: Study) -> dict[str, str]:
     """Return the labelled command that trains the top model, if the study is finished."""
-    if study.status != "finished" or not (rows := ranked_rows(study)):
+    if study.status != "finished" or not ((rows := ranked_rows(study)) or study.answer):
         return {}
     # To `train`, "best" means the best under the study's own budget, and an ablation has none.
-    return {"Next": _train_command(study, "best" if study.best and not study.searched_ms else rows[0].number)}
+    return {"Next": _train_command(study, rows[0].number if study.is_ablation or study.searched_ms else "best")}
 
 
 def study_command(study: Study, *words: str) -> str:
@@ -107,6 +110,8 @@ def _train_command(study: Study, target: object) -> str:
 
 def _answer(study: Study) -> str:
     flags = "DEMO. " * study.settings.demo + "Not final. " * (study.status in STATUSES)
+    if study.answer:
+        return flags + answer_line(study, study.answer)
     if not (rows := ranked_rows(study)):
         return f"{flags}No trial{'' if study.is_ablation else ' within the budget'} has finished yet."
     row, metric = rows[0], study.settings.metric
@@ -159,9 +164,11 @@ def _versus_stock(study: Study, best: Trial) -> str:
     baseline = study.baseline
     if all(trial.is_stock for trial in study.scored) and study.basis != "no_worse":
         return "No candidate has been trained."
+    if study.yours and best is baseline:
+        return ""
     if study.basis == "stock":
         return "No finalist was shown to be better, or faster and no worse."
-    if best.is_stock and study.basis != "no_worse":
+    if best.is_stock and study.basis != "no_worse" and not study.yours:
         return "No candidate beat the stock model." * any(not trial.is_stock for trial in study.compared)
     if baseline and not study.fits(baseline.cost):
         return f"No stock model fits the budget. Trial {baseline.number} is only a reference."
@@ -198,20 +205,6 @@ def _undecided(study: Study, number: int, prospect: Prospect) -> str:
             f"About {prospect.seeds} seeds would decide (`{study_command(study, 'confirm')} --seeds {prospect.seeds}`)"
         )
     return f"Trial {number} may be {claim}. {needed}; `{_train_command(study, number)}` trains it anyway."
-
-
-def _versus_user_model(study: Study, model: UserModel, best: Trial) -> str:
-    metric, winners = study.metric_title, study.confirmation.above(study.score_of(model))
-    over = "" if study.fits(model.cost) else ", over the budget"
-    name = f"{model.name} ({study.score_of(model):.1f} {metric}, {model.cost.latency_ms:.2f} ms{over})"
-    trial = best if best.number in winners or not winners else study.trials[winners[0]]
-    result = f"{study.score(trial):.1f} at {trial.cost.latency_ms:.2f} ms"
-    result += f" after {study.row(trial).trials[0].epochs:g} epochs"
-    if trial.finalist and model.cost.latency_noise is not None and _differ(trial.cost, model.cost):
-        result += f", and is {model.cost.latency_ms / trial.cost.latency_ms:.2g}× as fast"
-    if winners:
-        return f"Trial {trial.number} beat {name}. It scores {result}."
-    return f"Nothing was shown to beat {name}. The best trial scores {result}."
 
 
 def _trial_counts(study: Study) -> str:
@@ -319,7 +312,8 @@ def method(study: Study) -> dict[str, str]:
     if finals.seeds:
         lines["Confirmation"] = (
             f"The finalists and stock trained again for {finals.epochs} epochs, on {len(finals.seeds)} seeds that the "
-            "search had not used. A model is better if the interval of its difference from stock is above 0, "
-            f"and no worse if it is above -{MARGIN:g}."
+            "search had not used. A model is better if the interval of its difference from "
+            f"{'your model' if study.yours else 'stock'} is above 0, "
+            f"and no worse if it is above -{settings.max_drop:g}."
         )
     return lines | {"Report": f"nasyolo {__version__}"}

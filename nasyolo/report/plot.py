@@ -2,9 +2,11 @@
 
 import math
 
+from rich.console import Console
 from rich.text import Text
 
 from nasyolo.study import Study, Trial
+from nasyolo.study.records import UserModel
 
 MARGIN, MAX_WIDTH = 7, 80
 # A later mark is drawn over an earlier one.
@@ -14,20 +16,25 @@ MARKS = {
     "front": ("●", "cyan"),
     "finalist": ("◆", "magenta"),
     "confirmed stock": ("■", "yellow"),
+    "yours changed": ("△", "blue"),
+    "yours": ("▲", "bold blue"),
     "best": ("★", "bold green"),
 }
 
 
-def role(study: Study, trial: Trial) -> str:
-    if trial is study.best:
+def role(study: Study, trial: Trial | UserModel) -> str:
+    if trial is (study.answer.model if study.answer else study.best):
         return "best"
+    if isinstance(trial, UserModel):
+        return "yours changed" if trial.changed else "yours"
     if study.is_confirmed(trial):
         return "confirmed stock" if trial.is_stock else "finalist"
     return "stock" if trial.is_stock else "front" if trial in study.front else "candidate"
 
 
 def plot(study: Study, width: int, height: int) -> Text:
-    trials, budget = study.compared, study.budget_ms
+    trials: list[Trial | UserModel] = [*study.compared, *study.user_models]
+    budget = study.budget_ms
     columns = max(30, min(width, MAX_WIDTH)) - MARGIN - 1
     xs = ticks([budget, *(trial.cost.latency_ms for trial in trials)], 6)
     ys = ticks([study.score(trial) for trial in trials], height // 3)
@@ -45,7 +52,7 @@ def plot(study: Study, width: int, height: int) -> Text:
 
     labels = {row(tick): f"{tick:g} ┤" for tick in ys}
     lines = [Text(study.metric_title.rjust(MARGIN - 2), "dim")]
-    if study.confirmation.rows and any(study.row(trial).trials[0].epochs < study.finals.epochs for trial in trials):
+    if study.confirmation.rows and any(study.row(t).trials[0].epochs < study.finals.epochs for t in study.compared):
         lines[0].append("  (confirmed models trained longer: compare them only with each other)")
     for line in range(rows):
         drawn = (cells.get((line, at), " ") for at in range(columns))
@@ -59,7 +66,10 @@ def plot(study: Study, width: int, height: int) -> Text:
         axis = f"{axis} ".ljust(min(MARGIN + column(tick) - len(label) // 2, MARGIN + columns - len(label))) + label
     roles = {role(study, trial) for trial in trials}
     legend = (part for name, mark in reversed(MARKS.items()) if name in roles for part in (mark, f" {name}  "))
-    lines += [Text(axis, "dim"), Text.assemble("  ", *legend, ("┊", "red"), " budget")]
+    lines += [
+        Text(axis, "dim"),
+        *Text.assemble("  ", *legend, ("┊", "red"), " budget").wrap(Console(), MARGIN + columns + 1),
+    ]
     return Text("\n", no_wrap=True, overflow="crop").join(lines)
 
 

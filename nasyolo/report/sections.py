@@ -7,19 +7,21 @@ from nasyolo.inference.metrics import TITLES, every_score, title
 from nasyolo.latency import Cost
 from nasyolo.report.columns import NOTHING, Column, signed, sort_value
 from nasyolo.report.factors import factor_columns
+from nasyolo.report.plot import role
 from nasyolo.study import Study, Trial
 from nasyolo.study.effects import effects
 from nasyolo.study.intervals import CONFIDENCE
+from nasyolo.study.records import UserModel
 from nasyolo.study.rows import Row
 
 Cells = dict[str, str]  # one row of a table, by column title
-Naming = Callable[[Study, Trial], Cells]  # returns the cells that name a trial
+Naming = Callable[[Study, Trial | UserModel], Cells]  # returns the cells that name a model
 
 CONFIRMED = (
     f"The {CONFIDENCE:.0%} intervals cover seed noise only, not other images or longer training. Differences are "
-    'paired by seed, and corrected for the number of models. "whole" is the time with preprocessing and NMS.'
+    'corrected for the number of models. "whole" is the time with preprocessing and NMS.'
 )
-NOT_CONFIRMED = "These are the Pareto front and the stock models. Differences are from stock on the same seed."
+NOT_CONFIRMED = "These are the Pareto front and the stock models."
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Section:
     title: str
     caption: str  # one sentence on what the scores come from
     explanation: str
-    rows: dict[int, Cells]  # by trial or row number, where the rows have one
+    rows: dict[int, Cells]  # by trial or row number, where the rows have one. The user's models have negative keys.
 
     @property
     def text(self) -> str:
@@ -43,8 +45,9 @@ class Section:
         return columns
 
 
-def _described(study: Study, trial: Trial) -> Cells:
-    return {"trial": f"{trial.number}{' (best)' * (trial is study.best)}", "architecture": trial.description}
+def _described(study: Study, model: Trial | UserModel) -> Cells:
+    label = str(model.number) if isinstance(model, Trial) else "yours"
+    return {"trial": label + " (best)" * (role(study, model) == "best"), "architecture": model.description}
 
 
 def sections(study: Study, naming: Naming = _described) -> list[Section]:
@@ -76,33 +79,65 @@ def score_sections(study: Study, naming: Naming) -> list[Section]:
 
 def all_trials(study: Study, naming: Naming = _described) -> list[Section]:
     """Return the table of all trials. An ablation and an empty search have none."""
-    rows = _trial_rows(study, study.trials, naming, omit={"vs stock", "verdict", "p95", "whole"})
+    rows = _trial_rows(study, study.trials, naming, omit={"vs stock", "vs yours", "verdict", "p95", "whole"})
     section = Section("All trials", "Compare scores only at equal epochs.", "", rows)
     return [section] if rows and not study.is_ablation else []
 
 
 def _trial_rows(study: Study, trials: Sequence[Trial], naming: Naming, omit: set[str]) -> dict[int, Cells]:
-    rows = {}
-    for trial in trials:
-        row, cost = study.row(trial), trial.cost
-        score = row.estimate(study.settings.metric)
-        spread = f" ± {score.interval[1] - score.mean:.1f}" if score and score.interval else ""
-        state = "confirmed" if study.is_confirmed(trial) else trial.state.replace("_", " ")
-        whole = f"{cost.latency_ms + cost.around_ms:.2f}" if cost.around_ms else ""
-        cells = naming(study, trial) | {
-            "state": f"{state}: {trial.error}" if trial.error else state,
-            study.metric_title: f"{score.mean:.1f}{spread}" if score else NOTHING,
-            "vs stock": _gain(study, trial) if score else "",
-            "verdict": (study.confirmation.verdict(trial.number) or "").replace("_", " "),
-            "epochs": f"{row.trials[0].epochs:g}" if score else NOTHING,
-            **_costs(study, cost, p95=f"{cost.latency_p95_ms:.2f}", whole=whole),
-        }
-        rows[trial.number] = {name: cell for name, cell in cells.items() if name not in omit}
-    return rows
+    """Return the rows of these trials, after those of the user's model."""
+    rows = {-number: _user_cells(study, model) for number, model in enumerate(_shown(study) * bool(trials), 1)}
+    models: list[Trial | UserModel] = [*_shown(study) * bool(trials), *trials]
+    rows |= {trial.number: _trial_cells(study, trial) for trial in trials}
+    return {
+        number: {name: cell for name, cell in (naming(study, model) | cells).items() if name not in omit}
+        for model, (number, cells) in zip(models, rows.items(), strict=True)
+    }
+
+
+def _shown(study: Study) -> list[UserModel]:
+    """Return the user's model, and the best that it can do within the budget with no training."""
+    others = [model for model in study.user_models if model is not study.yours and study.fits(model.cost)]
+    best = max(others, key=lambda model: (role(study, model) == "best", study.score(model)), default=None)
+    return list(filter(None, [study.yours, best])) if study.yours else []
+
+
+def _trial_cells(study: Study, trial: Trial) -> Cells:
+    row = study.row(trial)
+    score = row.estimate(study.settings.metric)
+    spread = f" ± {score.interval[1] - score.mean:.1f}" if score and score.interval else ""
+    state = "confirmed" if study.is_confirmed(trial) else trial.state.replace("_", " ")
+    return {
+        "state": f"{state}: {trial.error}" if trial.error else state,
+        study.metric_title: f"{score.mean:.1f}{spread}" if score else NOTHING,
+        "vs yours" if study.yours else "vs stock": _gain(study, trial) if score else "",
+        "verdict": (study.verdict(trial) or "").replace("_", " "),
+        "epochs": f"{row.trials[0].epochs:g}" if score else NOTHING,
+        **_costs(study, trial.cost, **_other_times(trial.cost)),
+    }
+
+
+def _user_cells(study: Study, model: UserModel) -> Cells:
+    standing = study.standing(model)
+    return {
+        "state": "not trained",
+        study.metric_title: f"{study.score(model):.1f}",
+        "vs yours": "baseline" if model is study.yours else signed(standing.difference),
+        "verdict": "" if model is study.yours else str(standing.verdict).replace("_", " "),
+        "epochs": "0",
+        **_costs(study, model.cost, **_other_times(model.cost)),
+    }
+
+
+def _other_times(cost: Cost) -> Cells:
+    whole = f"{cost.latency_ms + cost.around_ms:.2f}" if cost.around_ms else ""
+    return {"p95": f"{cost.latency_p95_ms:.2f}", "whole": whole}
 
 
 def _gain(study: Study, trial: Trial) -> str:
     stock, paired = study.baseline, study.confirmation.paired
+    if study.yours:
+        return signed((standing := study.standing(trial)).difference, standing.interval)
     if trial is stock:
         return "baseline"
     if study.is_confirmed(trial):
@@ -116,12 +151,13 @@ def _user_models(study: Study) -> Section:
             "file": model.name,
             "model": model.architecture.model,
             "px": str(model.architecture.imgsz),
+            "in": study.settings.target_of(model.architecture).precision,
             study.metric_title: f"{study.score_of(model):.1f}",
             **_costs(study, model.cost),
         }
         for number, model in enumerate(study.user_models)
     }
-    return Section("Your model", f"Scored and timed unchanged, in {study.settings.target.precision}.", "", rows)
+    return Section("Your model", "Scored and timed with no training.", "", rows)
 
 
 def _effects(study: Study) -> Section:
@@ -184,7 +220,9 @@ def _costs(study: Study, cost: Cost, **other_times: str) -> Cells:
         "ms": "" if study.is_ablation else f"{cost.latency_ms:.2f}{'' if study.fits(cost) else ' over'}",
         **other_times,
         "params": f"{cost.params / 1e6:.2f} M",
-        "MB": f"{cost.size_mb:.1f}" if cost.size_mb and study.settings.precisions else "",
+        "MB": f"{cost.size_mb:.1f}"
+        if cost.size_mb and (study.settings.precisions or study.settings.max_size_mb)
+        else "",
         "GFLOPs": f"{cost.gflops:.3g}",
         "FPS": f"{cost.fps:.{0 if cost.fps >= 100 else 1}f}",
     }

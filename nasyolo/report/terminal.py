@@ -12,6 +12,7 @@ from nasyolo.report.findings import method, next_command, overview, ranked_rows,
 from nasyolo.report.plot import MARKS, plot, role
 from nasyolo.report.sections import Cells, Section, all_trials, score_sections, sections
 from nasyolo.study import Study, Trial
+from nasyolo.study.records import UserModel
 
 SCREEN_LINES, MAX_ROWS = 40, 20
 
@@ -42,7 +43,9 @@ def render_details(study: Study, console: Console) -> None:
 def _print_opening(study: Study, console: Console, omit: Collection[str] = ()) -> int:
     """Print the answer, its reasons and the cautions. Return the number of lines."""
     lines = {label: text for label, text in overview(study).items() if label not in omit}
-    console.print(lines.pop("Result"), style="bold", soft_wrap=True)
+    # A user with a model of their own should need no other line.
+    command = [f"{label}: {command}" for label, command in next_command(study).items() if study.answer]
+    console.print(lines.pop("Result"), *command, style="bold", soft_wrap=True)
     found = warnings(study)
     lines |= {f"Caution {number}" if len(found) > 1 else "Caution": text for number, text in enumerate(found, 1)}
     console.print(grid := facts(lines))
@@ -59,33 +62,34 @@ def _short_bodies(study: Study, width: int) -> Iterator[Group]:
     if not ranked or not tables:
         return
     section = next(table for table in tables if ranked[0] in table.rows)
-    total = len({number for table in tables for number in table.rows})
+    total = len({number for table in tables for number in table.rows if number >= 0})
     baseline = study.baseline_row or study.baseline
     order = dict.fromkeys([ranked[0], baseline.number if baseline else ranked[0], *ranked, *section.rows])
-    numbers = [number for number in order if number in section.rows]
+    numbers = [number for number in order if number in section.rows and number >= 0]
     omit = {"p95", "whole", "params", "MB", "GFLOPs", "FPS", *TITLES.values()} - {study.metric_title}
     if study.is_ablation:
         omit.remove("FPS")  # it has no column of milliseconds
     for picture in ([plot(study, width, height=6)] if study.best else [], []):
         for count in range(MAX_ROWS, 1, -1):
-            rows = {number: cells for number, cells in section.rows.items() if number in numbers[:count]}
+            rows = {number: cells for number, cells in section.rows.items() if number in numbers[:count] or number < 0}
             table = _table(study, replace(section, explanation="", rows=rows), width, omit)
-            yield Group(table, *[f"... and {total - len(rows)} more"] * (total > len(rows)), *picture)
+            more = total - len(numbers[:count])
+            yield Group(table, *[f"... and {more} more"] * (more > 0), *picture)
 
 
 def _table(study: Study, section: Section, width: int, omit: Collection[str] = ()) -> Group:
     caption = Text.assemble((f"{section.title}. " if section.title else "", "bold"), section.text)
     columns = [column for column in section.columns if column.title not in omit]
-    styles = [MARKS[role(study, study.trials[number])][1] for number, row in section.rows.items() if "trial" in row]
+    styles = [dict(MARKS.values())[row["trial"][0]] for row in section.rows.values() if "trial" in row]
     first, *others = fitted(columns, width, styles)
     return Group("", *filter(None, [caption]), first, *(Group("", table) for table in others))
 
 
-def _short_name(study: Study, trial: Trial) -> Cells:
-    model = trial.architecture.model + ("" if trial.is_stock else " +")
-    cells = {"trial": _label(study, trial), "model": model, "px": str(trial.architecture.imgsz)}
-    return cells | {"in": trial.architecture.precision or ""}
+def _short_name(study: Study, model: Trial | UserModel) -> Cells:
+    form = model.architecture
+    name = form.model + " +" * (isinstance(model, Trial) and not model.is_stock)
+    return {"trial": _label(study, model), "model": name, "px": str(form.imgsz), "in": form.precision or ""}
 
 
-def _label(study: Study, trial: Trial) -> str:
-    return f"{MARKS[role(study, trial)][0]} {trial.number}"
+def _label(study: Study, model: Trial | UserModel) -> str:
+    return f"{MARKS[role(study, model)][0]} {model.number if isinstance(model, Trial) else 'yours'}"

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from nasyolo.latency import TimingOptions
 from nasyolo.study import Settings
+from nasyolo.study.records import MARGIN
 from nasyolo.training import TrainingOptions
 from nasyolo.utils.errors import require_among, require_at_least
 
@@ -33,6 +34,10 @@ class StudyOptions:
     training: TrainingOptions = field(default_factory=TrainingOptions)
     timing: TimingOptions | Settings = field(default_factory=TimingOptions)  # Settings means "as that study was timed"
     budget_ms: float | None = None
+    speedup: float | None = None  # sets the budget, if that is not known yet
+    max_drop: float = MARGIN
+    max_size_mb: float | None = None
+    written_for: str | None = None  # set if the search wrote the space
     proxy_epochs: int | None = None
     proxy_images: int | None = None  # None for all
     deadline: float = math.inf  # on the clock of time.monotonic()
@@ -40,7 +45,6 @@ class StudyOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(StudyOptions):
-    budget_ms: float = field()  # required
     trials: int | None = None
     sampler: str = SAMPLERS[0]
     confirm: int | None = None  # by default SEEDS, and more if a time limit leaves room

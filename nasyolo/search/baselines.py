@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from nasyolo.families.activations import SILU
 from nasyolo.latency.meter import Meter
+from nasyolo.search.budget import Budget
 from nasyolo.search.stages import stages_of_change
 from nasyolo.space import Architecture, Recipe, Space
-from nasyolo.space.describe import describe
 from nasyolo.study import Study, Trial
 from nasyolo.study.rebudget import reference_first
 from nasyolo.study.study import BaselineCosts
@@ -16,37 +16,40 @@ from nasyolo.utils.errors import InputError
 from nasyolo.utils.grouping import grouped
 
 
-def time_baselines(space: Space, meter: Meter, budget: float) -> BaselineCosts:
+def time_baselines(space: Space, meter: Meter, budget: Budget) -> BaselineCosts:
     """Time each stock model in each precision, from its smallest size up to the first that is too slow."""
     forms = dict.fromkeys(replace(form, recipe=Recipe()) for form in space.stock_forms())
     series = grouped(((form.model, form.precision), form) for form in forms).values()
     untimed = [sorted(sizes, key=lambda form: form.imgsz.pixels) for sizes in series]
-    timed: list[Architecture] = []
+    timed, limit = list[Architecture](), budget.limit_ms(meter.glance)
     while untimed:
         for sizes in untimed:
             while sizes:
                 timed.append(sizes.pop(0))
-                if meter.glance(timed[-1]) > budget:
+                if meter.glance(timed[-1]) > limit:
                     break
-        costs = dict(zip(timed, meter.calibrate(timed), strict=True))
+        # What a speed-up is over is timed with them, so that the machine's drift cannot move the budget.
+        together = [*timed, budget.base] if budget.base and not budget.ms else timed
+        costs = dict(zip(together, meter.calibrate(together), strict=True))
+        limit = budget.limit_ms({form: cost.latency_ms for form, cost in costs.items()}.__getitem__)
         # A disturbed rough timing must not rule out all the larger sizes.
-        largest = {(form.model, form.precision): cost for form, cost in costs.items()}
+        largest = {(form.model, form.precision): costs[form] for form in timed}
         untimed = [
-            sizes for sizes in untimed if sizes and largest[sizes[0].model, sizes[0].precision].latency_ms <= budget
+            sizes for sizes in untimed if sizes and largest[sizes[0].model, sizes[0].precision].latency_ms <= limit
         ]
-    baseline_costs = reference_first(list(costs.items()), budget)
-    reference, reference_cost = baseline_costs[0]
-    if reference_cost.latency_ms <= budget:
+    baseline_costs = reference_first([(form, costs[form]) for form in timed], limit)
+    if any(cost.is_within(limit, budget.size_mb) for _, cost in baseline_costs):
         return baseline_costs
-    lean = [form.with_channels(smallest_table(form)) if form.prune else form for form in space.lean_candidates()]
-    fastest, cost = min(zip(lean, meter.measure(lean, reference), strict=True), key=lambda pair: pair[1].latency_ms)
-    if cost.latency_ms > budget:
-        raise InputError(
-            f"Nothing in the space fits {budget:g} ms on {meter.target}. "
-            f"The fastest candidate, {describe(fastest)}, takes {cost.latency_ms:.2f} ms. "
-            "Raise --budget-ms, or add a smaller `imgsz` or model to the space."
-        )
-    return [*baseline_costs, (fastest, cost)]
+    leanest = [form.with_channels(smallest_table(form)) if form.prune else form for form in space.lean_candidates()]
+    lean = sorted(
+        zip(leanest, meter.measure(leanest, baseline_costs[0][0]), strict=True), key=lambda pair: pair[1].latency_ms
+    )
+    if fitting := [pair for pair in lean if pair[1].is_within(limit, budget.size_mb)]:
+        return [*baseline_costs, fitting[0]]
+    if sizes_mb := [cost.size_mb or 0 for _, cost in (*baseline_costs, *lean) if cost.latency_ms <= limit]:
+        raise InputError(f"The smallest file that is fast enough takes {min(sizes_mb):.2f} MB. Raise --max-size.")
+    refusal = budget.out_of_reach(lean[0][0], lean[0][1].latency_ms, limit, meter.target)
+    raise InputError(f"{refusal}, or add a smaller `imgsz` or model to the space.")
 
 
 def retime_together(study: Study, finalists: Sequence[Trial], meter: Meter) -> Study:
@@ -63,7 +66,9 @@ def retime_together(study: Study, finalists: Sequence[Trial], meter: Meter) -> S
     for trial, cost in zip(finalists, costs, strict=False):
         around_ms = meter.around_ms(trial.architecture, typical) if typical else None
         # Users who start from weights have that export today.
-        has_export = trial.is_stock and study.settings.weights and trial.architecture.activation == SILU
+        has_export = (
+            trial.is_stock and study.settings.weights and not study.yours and trial.architecture.activation == SILU
+        )
         slowdown = meter.ultralytics_slowdown(trial.architecture) if has_export else None
         new_costs[trial.architecture.deployed_identity] = replace(
             cost,

@@ -8,7 +8,7 @@ import numpy as np
 
 from nasyolo.families.channels import Widths, prunable
 from nasyolo.latency.meter import Meter
-from nasyolo.models.folder import load_tensors
+from nasyolo.models.tensors import load_tensors
 from nasyolo.space import Architecture
 from nasyolo.training.pruning.cost import CostModel, Prices
 from nasyolo.training.pruning.selection import removals

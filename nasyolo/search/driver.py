@@ -45,7 +45,7 @@ class SearchDriver:
         runner = self.runner
         if any(trial.runs for trial in runner.study.trials):  # finish an earlier run's confirmation first
             self._confirm(self.plan.confirmations()[0])
-        tasks = user_model_tasks(runner.study, runner.inputs, self.meter, self.observer)
+        tasks = user_model_tasks(runner.study, runner.inputs, self.meter)
         self._run_phase("scoring your model", partial(train_all, tasks))
         runner.save(add_baselines(runner.study, runner.space, self.meter))
         self._run_phase("screening", lambda state: self.scheduler.screening(state))
@@ -149,7 +149,7 @@ class SearchDriver:
             self._run_phase(activity, partial(self.scheduler.filling, 0, promote=is_confirmed))
 
     def _require_a_best(self) -> None:
-        if (study := self.runner.study).best:
+        if (study := self.runner.study).best or study.answer:
             return
         if any(trial.first_ms for trial in study.trials):
             raise InputError("Every trained model missed the budget when it was timed again. Raise --budget-ms.")

@@ -10,11 +10,11 @@ from nasyolo.search.task import Task
 from nasyolo.search.trial_tasks import name_of
 from nasyolo.space import Architecture
 from nasyolo.study import Study, Trial
-from nasyolo.study.confirmation import MARGIN, MIN_SEEDS
+from nasyolo.study.confirmation import MIN_SEEDS
 from nasyolo.study.records import Run
 
-# How far one seed may put these below the leading stock model: a faster, equal candidate; the true best stock model.
-FAST_SLACK, STOCK_SLACK = 2 * MARGIN, 3.0
+# How far one seed may put these too low: a faster candidate that is no worse, and the true best stock model.
+FAST_SLACK, STOCK_SLACK = 1.0, 3.0
 # With room for this many stock models, one that no finalist is built on is confirmed too.
 ROOM_FOR_A_RIVAL = 3
 MIN_FINALISTS = 2
@@ -29,19 +29,24 @@ def choose_finalists(study: Study, plan: ConfirmationPlan) -> list[Trial]:
     if not stock:
         return candidates[: plan.finalists]
     leader, chosen = stock[0], list[Trial]()
+    if study.settings.seeks_speed:  # a smaller stock model may be the fastest that is no worse
+        queue = _by_speed(study, _distinct(ranked), leader)
+    else:
+        queue = _with_the_fastest(study, candidates, leader, plan.finalists)
+    if study.yours:  # that is the baseline, so the time goes to finalists and not to controls
+        return _distinct([leader, *queue])[: 1 + plan.finalists]
     # A variant's recipe may lead, and is then judged against the best stock model like any other change.
     baselines = [leader, next((trial for trial in stock if trial.is_stock), leader)]
     # A plain export gives int8 too, so no finalist may be called faster than stock for that alone.
     quantised = (trial for trial in stock if trial.is_stock and trial.architecture.precision == "int8")
     baselines = _distinct([*baselines, next(quantised, leader)])
-    queue = _with_the_fastest(study, candidates, leader, plan.finalists)
     # Each finalist brings its own stock form, or it could take the credit for its size or its recipe.
     # The second pass exceeds the number of baselines if that is the only way to get enough finalists.
     for max_baselines, places in ((plan.baselines, plan.finalists), (len(stock), min(plan.finalists, MIN_FINALISTS))):
         for trial in queue:
             form = _training_key(trial.architecture.stock())
             controls = [t for t in stock if t not in baselines and _training_key(t.architecture) == form]
-            if len(chosen) < places and trial not in chosen and len(baselines + controls) <= max_baselines:
+            if len(chosen) < places and trial not in (*chosen, leader) and len(baselines + controls) <= max_baselines:
                 chosen.append(trial)
                 baselines += controls
     if len(baselines) < plan.baselines >= ROOM_FOR_A_RIVAL:
@@ -49,7 +54,7 @@ def choose_finalists(study: Study, plan: ConfirmationPlan) -> list[Trial]:
         rivals = [t for t in stock if all(t.architecture.model != other.architecture.model for other in baselines)]
         near = [t for t in stock if t not in baselines and scores[t.number] > scores[leader.number] - STOCK_SLACK]
         baselines += (rivals or near)[:1]
-    return baselines + chosen
+    return _distinct(baselines + chosen)
 
 
 def named_finalists(study: Study) -> list[Trial]:
@@ -108,10 +113,19 @@ def _with_the_fastest(study: Study, candidates: list[Trial], leader: Trial, plac
         for trial in candidates
         if trial.state == leader.state
         and trial.cost.is_faster_than(leader.cost)
-        and study.score_of(trial) > study.score_of(leader) - FAST_SLACK
+        and study.score_of(trial) > study.score_of(leader) - study.settings.max_drop - FAST_SLACK
     )
     fastest = min(faster, key=lambda trial: trial.cost.latency_ms, default=None)
     return _distinct([*candidates[: max(1, places - 1)], *filter(None, [fastest]), *candidates])
+
+
+def _by_speed(study: Study, ranked: list[Trial], leader: Trial) -> list[Trial]:
+    """Put first the fastest trials that lose at most the margin, a little more, and nothing. Then go by score."""
+    trials, margin = [trial for trial in ranked if trial.state == ranked[0].state], study.settings.max_drop
+    # Short trainings may all score below the user's model, and longer ones still reach it.
+    goal = min(study.score_of(study.yours or leader), study.score_of(trials[0]))
+    near = ([t for t in trials if study.score_of(t) >= goal - loss] for loss in (margin, margin + FAST_SLACK, 0))
+    return _distinct([*(min(group, key=lambda trial: trial.cost.latency_ms) for group in near), *ranked])
 
 
 def _training_key(architecture: Architecture) -> Hashable:

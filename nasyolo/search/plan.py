@@ -9,6 +9,7 @@ from nasyolo.search import SEEDS, SearchOptions
 from nasyolo.space import Architecture, Size, Space
 from nasyolo.space.counting import count_candidates
 from nasyolo.study import Study
+from nasyolo.training.inputs import Inputs
 from nasyolo.training.length import Lengths
 
 DEFAULT_TRIALS, DEMO_TRIALS = 24, 8
@@ -37,9 +38,11 @@ class SearchPlan:
     seeds: int
     adds_seeds: bool  # spare time goes to more seeds
     confirm_epochs: int | None
+    has_own_model: bool = False
 
     @classmethod
-    def of(cls, options: SearchOptions, space: Space, study: Study, lengths: Lengths) -> SearchPlan:
+    def of(cls, options: SearchOptions, space: Space, study: Study, inputs: Inputs) -> SearchPlan:
+        lengths = inputs.lengths
         usual_trials = math.inf if math.isfinite(options.deadline) else DEMO_TRIALS if lengths.demo else DEFAULT_TRIALS
         # Confirmation runs that the study already has fix the length, unless the user names another.
         earlier_epochs = next((int(run.epochs) for trial in study.trials for run in trial.runs), None)
@@ -56,6 +59,7 @@ class SearchPlan:
             seeds=SEEDS if options.confirm is None else options.confirm,
             adds_seeds=options.confirm is None,
             confirm_epochs=options.confirm_epochs or study.finals.epochs or earlier_epochs,
+            has_own_model=bool(inputs.own_models),
         )
 
     @property
@@ -81,7 +85,7 @@ class SearchPlan:
         proxy, demo = max(map(self.epochs, self.stock)), self.lengths.demo
         full = max(self.lengths.full_epochs(form.recipe) for form in self.stock)
         usual = self.confirm_epochs or (proxy if demo else max(proxy, min(full, 2 * proxy)))
-        return [
+        ways = [
             ConfirmationPlan(self.max_finalists, FEW_BASELINES if demo else BASELINES, self.seeds, usual),
             ConfirmationPlan(2, FEW_BASELINES, self.seeds, usual),
             ConfirmationPlan(1, FEW_BASELINES, self.seeds, usual),
@@ -90,6 +94,7 @@ class SearchPlan:
             ConfirmationPlan(1, FEW_BASELINES, self.seeds, self.confirm_epochs or math.ceil(proxy / 2)),
             ConfirmationPlan(1, FEW_BASELINES, 0, usual),
         ]
+        return [replace(way, baselines=1) for way in ways] if self.has_own_model else ways
 
 
 def feasible_sizes(study: Study) -> set[tuple[str, Size]]:

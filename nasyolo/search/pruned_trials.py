@@ -1,10 +1,11 @@
 """The trials of one pruning run. Each waits for the run, and then gets the table that meets its latency."""
 
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from nasyolo.latency.meter import Meter
-from nasyolo.models.folder import load_tensors
+from nasyolo.models.tensors import load_tensors
 from nasyolo.search.channel_tables import fit_prices, table_within, timer_of
 from nasyolo.search.sampling.choosers import Proposal
 from nasyolo.search.trial_tasks import pruning_run_file
@@ -67,9 +68,15 @@ class TableFinder:
 
     def settle(self, study: Study, trial: Trial) -> Study:
         """Make the trial an ordinary architecture, with its table and its measured cost."""
-        unpruned, timer = trial.architecture.unpruned(), timer_of(self._meter, study.reference)
+        unpruned, limit = trial.architecture.unpruned(), study.expected_ms(trial)
+
+        def timer(forms: Sequence[Architecture]) -> list[float]:
+            """A file that is over --max-size counts as too slow, by as much."""
+            costs, most = self._meter.measure(forms, study.reference), study.settings.max_size_mb or math.inf
+            return [max(cost.latency_ms, limit * (cost.size_mb or 0) / most) for cost in costs]
+
         run, prices = pruning_run_file(study, unpruned), self.prices(study, unpruned)
-        architecture = unpruned.with_channels(table_within(study.expected_ms(trial), unpruned, run, prices, timer))
+        architecture = unpruned.with_channels(table_within(limit, unpruned, run, prices, timer))
         [measured] = self._meter.measure([architecture], study.reference)
         cost = replace(measured, unpruned_ms=trial.cost.unpruned_ms)
         state = "pending" if study.fits(cost) else "over_budget"

@@ -189,4 +189,5 @@ class Runner:
             inputs.dataset.images.require_unchanged()
         data = self._images.get(size) or TrainingData.to_score(inputs.dataset, size, folder)
         job = inputs.job(task.architecture, data, task.epochs, task.seed)
-        return replace(job, segment=task.segment, precision=precision, distils=self.study.settings.distils or None)
+        distils = self.study.settings.distils or None
+        return replace(job, segment=task.segment, precision=precision, rect=task.rect, distils=distils)

@@ -15,9 +15,11 @@ from nasyolo.inference.metrics import few_boxes
 from nasyolo.latency import TimingOptions
 from nasyolo.latency.meter import Meter
 from nasyolo.latency.meters import meter_for, meter_like
-from nasyolo.models.build import bare_network, kept_class_width, loads_without_transfer
-from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.models.build import bare_network, loads_without_transfer
+from nasyolo.models.checkpoint import model_path, read_checkpoint
+from nasyolo.models.pretrained import kept_class_width
 from nasyolo.search import StudyOptions
+from nasyolo.search.budget import Budget, largest_stock
 from nasyolo.search.time_model import BUILD_SECONDS, QUANTISING_SECONDS, SCORING_SHARE, TimeModel, training_ms
 from nasyolo.space import Space, read_space
 from nasyolo.study import Settings, Study
@@ -26,6 +28,7 @@ from nasyolo.study.storage import BUSY, MANIFEST, load_study
 from nasyolo.study.study import BaselineCosts
 from nasyolo.training.inputs import Inputs
 from nasyolo.training.length import batch_size
+from nasyolo.training.own_model import misfit
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import is_locked
 from nasyolo.utils.hardware import choose_devices, on_threads
@@ -60,7 +63,18 @@ def read_inputs(options: StudyOptions, space: Space, executor: Executor, observe
     check_metric(options.metric, inputs.dataset)
     for caution in filter(None, [*space.repeats_in_words, few_boxes(inputs.dataset.val_boxes)]):
         observer.notice(caution)
+    for model, weights in inputs.user_weights.items():
+        if (fault := misfit(weights, inputs.dataset)) and (
+            options.speedup or len(weights.classes) == len(inputs.dataset.classes)
+        ):
+            name = model_path(inputs.weights[model]).name
+            observer.notice(f"{name} {fault}, so it is a starting point and is not scored itself.")
     return inputs, space
+
+
+def budget_of(options: StudyOptions, space: Space, inputs: Inputs) -> Budget:
+    base = next((yours.architecture for yours in inputs.own_models.values()), None) or largest_stock(space)
+    return Budget(options.budget_ms, options.speedup, base, options.max_size_mb)
 
 
 def find_study(
@@ -81,10 +95,16 @@ def find_study(
     meter.deadline = options.deadline
     if (folder / MANIFEST).exists():
         study = load_study(folder)
-        study = replace(study, settings=replace(settings, baseline_spread=study.settings.baseline_spread))
+        kept = {name: getattr(study.settings, name) for name in ("baseline_spread", "budget_ms", "written_for")}
+        study = replace(study, settings=replace(settings, **kept))
     else:
         observer.notice("Measuring latency.")
         costs = time_baselines(meter)
+        if options.speedup:
+            limit = budget_of(options, space, inputs).limit_ms(
+                lambda base: meter.measure([base], costs[0][0])[0].latency_ms
+            )
+            settings = replace(settings, budget_ms=limit)
         study = Study(folder, replace(settings, baseline_spread=meter.calibration_spread), costs)
     meter.remember(study.costs)
     return study, meter
@@ -123,7 +143,7 @@ def _settings_and_meter(
         meter = meter_like(timing.target, timing.chip, executor.timing_device(None), classes, observer, widths)
     else:
         meter = meter_for(timing, executor.timing_device(timing), classes, observer, widths)
-    meter.require(space.precisions)
+    meter.require([*space.precisions, *(yours.architecture.precision for yours in inputs.own_models.values())])
     precisions = list(dict.fromkeys(precision or meter.target.precision for precision in space.precisions))
     scored_in = timing.scored_in if isinstance(timing, Settings) else meter.target.precision
     has_students = space.prunes or space.changes_activation or any(any(variant.tables) for variant in space.variants)
@@ -147,6 +167,10 @@ def _settings_and_meter(
             for model, weights in checkpoints.items()
         ),
         budget_ms=options.budget_ms,
+        speedup=options.speedup,
+        max_drop=options.max_drop,
+        max_size_mb=options.max_size_mb,
+        written_for=options.written_for,
         metric=options.metric,
         epochs=options.training.epochs,
         proxy_epochs=options.proxy_epochs,

@@ -13,7 +13,7 @@ def stages_of_change(study: Study, trial: Trial) -> dict[str, Architecture]:
     plain = replace(end.stock(), precision=None)
     if not (end.changes_activation or end.precision not in (None, study.settings.target.precision)):
         return {}
-    yours = {model.name: model.architecture for model in study.user_models if model.architecture.model == end.model}
+    yours = {m.name: m.architecture for m in study.user_models if m.architecture.model == end.model and not m.changed}
     # Without a model of their own, users would take the best stock model that fits, and export it as it is.
     stock = replace(plain, imgsz=(study.baseline or trial).architecture.imgsz)
     stages = yours or {headline(stock): stock}

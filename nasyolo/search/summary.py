@@ -11,7 +11,8 @@ from nasyolo.search.plan import ConfirmationPlan, feasible_sizes, parent_of, sto
 from nasyolo.search.prefetch import max_in_flight
 from nasyolo.search.rungs import PROMOTED_SHARE
 from nasyolo.search.time_model import TIMING_SECONDS, SearchTimes
-from nasyolo.study import Study
+from nasyolo.study import Settings, Study
+from nasyolo.study.storage import SPACE
 from nasyolo.training.inputs import Inputs
 from nasyolo.utils.files import display_path
 from nasyolo.utils.observer import duration
@@ -29,7 +30,12 @@ def describe_study(study: Study, inputs: Inputs, capacity: Capacity) -> dict[str
 
 
 def describe_search(
-    options: SearchOptions, study: Study, times: SearchTimes, confirmation: ConfirmationPlan, time_left: float
+    options: SearchOptions,
+    study: Study,
+    times: SearchTimes,
+    confirmation: ConfirmationPlan,
+    time_left: float,
+    base: str,
 ) -> dict[str, str]:
     plan, settings, sizes = times.plan, study.settings, sorted(feasible_sizes(study), key=lambda pair: pair[1].pixels)
     fitting = "; ".join(
@@ -46,10 +52,15 @@ def describe_search(
             f"{confirmation.seeds} fresh seeds of {confirmation.epochs} epochs; "
             f"about {duration(times.confirmation_seconds(confirmation, study, typical=True))}"
         )
+    space = (
+        f"written for this data and device into {display_path(study.folder / SPACE)}"
+        if options.written_for
+        else options.space
+    )
     return {
         "Plan": f"Try {wanted} {length}",
-        "Goal": f"the highest {title(settings.metric)} within {settings.budget_ms:g} ms on {settings.timed_on}",
-        "Space": f"{options.space}, {plan.space_size:,} candidates, {options.sampler} sampler",
+        "Goal": f"{goal_in_words(settings, base)} on {settings.timed_on}",
+        "Space": f"{space}, {plan.space_size:,} candidates, {options.sampler} sampler",
         "Fits": (fitting if study.fits(times.typical) else "no stock model")
         + "; other shapes at any size that fits" * plan.changes_shape,
         "Trials": f"All are screened. {'Probes and the' if plan.probes else 'The'} best third train to "
@@ -58,6 +69,16 @@ def describe_search(
         "Confirming": confirming,
         "Then": f"`train` runs {span(plan.lengths.full_epochs(form.recipe) for form in plan.stock)} epochs",
     }
+
+
+def goal_in_words(settings: Settings, base: str) -> str:
+    """`base` names what a speed-up is over."""
+    size, metric = f" and {settings.max_size_mb:g} MB" if settings.max_size_mb else "", title(settings.metric)
+    if settings.seeks_speed:
+        return f"the fastest model within {settings.max_drop:g} {metric} of {base}{size.replace('and', 'and within')}"
+    if settings.speedup:
+        return f"{settings.speedup:g}× as fast as {base}: the highest {metric} within {settings.budget_ms:.2f} ms{size}"
+    return f"the highest {metric} within {settings.budget_ms:g} ms{size}"
 
 
 def span(values: Iterable[int]) -> str:

@@ -23,6 +23,7 @@ class Task:
     seed: int
     segment: Segment | None = None
     prunes_to: float | None = None  # for a pruning run, the least share of the latency that its trials ask for
+    rect: bool = False  # score each image with the least padding
     record: Callable[[Study, Run], Study]  # returns the study with this task's result in it
 
     @property

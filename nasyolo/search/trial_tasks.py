@@ -117,12 +117,14 @@ def _parent_task(plan: SearchPlan, study: Study, parent: Architecture, checkpoin
 def _pruning_run(plan: SearchPlan, study: Study, trial: Trial, file: Path) -> Task:
     unpruned = trial.architecture.unpruned()
     waiting = [t for t in study.in_state("pending") if t.architecture.prune and t.architecture.unpruned() == unpruned]
+    # Pruning cuts a file's size faster than its latency, so this share is enough for --max-size.
+    size_share = (study.settings.max_size_mb or math.inf) / (trial.cost.size_mb or 1)
     return replace(
         _parent_task(plan, study, unpruned, file),
         name=f"pruning run: {headline(unpruned).removeprefix('stock ')}",
         cost=trial.cost,
         segment=Rungs().pruning_run(*_length(plan, unpruned), file),
-        prunes_to=min(map(study.expected_ms, waiting)) / trial.cost.latency_ms,
+        prunes_to=min(*(study.expected_ms(branch) / trial.cost.latency_ms for branch in waiting), size_share),
     )
 
 

@@ -12,7 +12,8 @@ BEST = "best.yaml"
 # What `_trial_text` puts above an architecture. The score and the latency change as a search goes on.
 HEADING = (
     r"(# DEMO: found on generated shapes\.\n)?# Trial {number}: {description}\n# [\d.]+ {metric} after [\d.]+ epochs\n"
-    r"# (One seed, not confirmed|The mean of \d+ fresh seeds(; against stock: \w+)?)\n# [\d.]+ ms on {target}\n"
+    r"# (One seed, not confirmed|The mean of \d+ fresh seeds(; against (stock|your model): \w+)?)\n"
+    r"# [\d.]+ ms on {target}\n"
 )
 
 
@@ -51,14 +52,14 @@ def _line(text: object) -> str:
 
 
 def _trial_text(study: Study, trial: Trial) -> str:
-    runs, verdict = study.row(trial).trials, study.confirmation.verdict(trial.number)
+    runs, verdict = study.row(trial).trials, study.verdict(trial)
     seeds = f"The mean of {len(runs)} fresh seeds" if study.is_confirmed(trial) else "One seed, not confirmed"
     return _text(
         study,
         trial.architecture,
         f"Trial {trial.number}: {trial.description}",
         f"{study.score(trial):.1f} {study.metric_title} after {runs[0].epochs:g} epochs",
-        seeds + (f"; against stock: {verdict}" if verdict else ""),
+        seeds + (f"; against {'your model' if study.yours else 'stock'}: {verdict}" if verdict else ""),
         f"{trial.cost.latency_ms:.2f} ms on {study.settings.target_of(trial.architecture)}",
     )
 

@@ -1,4 +1,4 @@
-"""Confidence intervals over seeds. SciPy is imported late, because importing it takes longer than a report."""
+"""Confidence intervals over seeds or images. SciPy is imported late, because that takes longer than a report."""
 
 import math
 import statistics
@@ -98,6 +98,14 @@ class Paired:
     def _half_width(self, seeds: int, power_quantile: float = 0.0) -> float:
         others = len(self.scores) - 1
         return (dunnett(others, others * (seeds - 1)) + power_quantile) * self.deviation * math.sqrt(2 / seeds)
+
+
+def bootstrap_interval(value: float, resampled: Sequence[float], sources: int) -> Interval | None:
+    """Return the interval from a bootstrap's spread. Student's t widens it where there are few sources to draw from."""
+    if sources < 2 or len(resampled) < 2:
+        return None
+    half_width = student_t(sources - 1) * statistics.stdev(resampled) * math.sqrt(sources / (sources - 1))
+    return value - half_width, value + half_width
 
 
 def pooled_half_width(scores: Sequence[Sequence[float]]) -> float:

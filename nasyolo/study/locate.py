@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nasyolo.space import Space
 from nasyolo.study.records import Settings
-from nasyolo.study.storage import MANIFEST, is_vacant, load_study, require_usable
+from nasyolo.study.storage import MANIFEST, SPACE, is_vacant, load_study, require_usable
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import cache_folder, is_locked, numbered, path_key, write_text
 
@@ -23,6 +23,15 @@ def folder_for(given: Path | None, name: str, space: Space, settings: Settings) 
             require_usable(folder, space, settings)
             return folder
     return next(folder for folder in numbered(STUDIES / name) if is_vacant(folder) and not is_locked(folder))
+
+
+def space_written_for(request: str, given: Path | None) -> Path | None:
+    """Return the space that an earlier search wrote when it was asked the same."""
+    for folder in [given] if given else _recent_studies():
+        with suppress(InputError):
+            if load_study(folder, with_trials=False).settings.written_for == request:
+                return folder / SPACE
+    return None
 
 
 def mark_latest(folder: Path) -> None:

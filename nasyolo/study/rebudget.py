@@ -22,7 +22,7 @@ def with_budget(study: Study, budget_ms: float) -> Study:
         )
     if budget_ms == searched_ms:
         return study
-    return rerank(replace(study, settings=replace(study.settings, budget_ms=budget_ms), searched_ms=searched_ms), study)
+    return rerank(replace(study, settings=study.settings.with_budget(budget_ms), searched_ms=searched_ms), study)
 
 
 def rerank(changed: Study, study: Study) -> Study:

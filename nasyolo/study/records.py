@@ -9,6 +9,7 @@ from nasyolo.space import Architecture
 from nasyolo.space.architecture import Prune
 from nasyolo.space.describe import describe, headline
 
+MARGIN = 1.0  # by default, a loss under this many points counts as "no worse"
 TIMING = "latency device, runtime, precision or threads"
 
 
@@ -33,6 +34,7 @@ class Settings:
     precisions: list[str] = field(default_factory=list)  # those that the space names, with the target's if it is used
     baseline: int | None = None  # the row that an ablation compares with
     baseline_spread: float = 0.0  # among the rounds of the first timing
+    written_for: str | None = None  # if the search wrote its own space, a digest of what it was asked
     demo: bool = _must_match("data")
     data_fingerprint: str = _must_match("data")
     weights_digests: dict[str, str] = _must_match("--weights")
@@ -45,6 +47,9 @@ class Settings:
     handling: list[str] = _must_match("how such data is read and scored")  # special treatment that the data needs
     scored_in: str = _must_match("the precision of its scores")
     budget_ms: float | None = _must_match("--budget-ms")  # an ablation has none
+    speedup: float | None = _must_match("--speedup", None)  # which set the budget. It is 1 for --max-drop alone.
+    max_drop: float = _must_match("--max-drop", MARGIN)
+    max_size_mb: float | None = _must_match("--max-size", None)
     metric: str = _must_match("--metric")
     epochs: int | None = _must_match("--epochs")
     proxy_epochs: int | None = _must_match("--proxy-epochs")
@@ -58,11 +63,21 @@ class Settings:
     def timed_on(self) -> str:
         return str(replace(self.target, precision=" or ".join(self.precisions)) if self.precisions else self.target)
 
+    @property
+    def seeks_speed(self) -> bool:
+        """Whether the goal is the fastest model within `max_drop`."""
+        return self.speedup == 1
+
+    def with_budget(self, budget_ms: float) -> Settings:
+        return replace(self, budget_ms=budget_ms, speedup=None)
+
     def target_of(self, architecture: Architecture) -> Target:
         return replace(self.target, precision=architecture.precision or self.target.precision)
 
     def differences(self, other: Settings) -> list[str]:
         """List the settings that keep results under these from being compared with results under the others."""
+        if other.speedup:  # its budget comes from a timing, and no two of those are equal
+            other = replace(other, budget_ms=self.budget_ms)
         labels = [f.metadata["label"] for f in fields(self) if f.metadata and vars(self)[f.name] != vars(other)[f.name]]
         if self.chip not in (None, other.chip):
             labels.append(TIMING)
@@ -142,9 +157,15 @@ class Finals:
 
 @dataclass(frozen=True, kw_only=True)
 class UserModel:
-    """A `--weights` file that was already trained on the data's classes. It is scored and timed unchanged."""
+    """`--weights` that were already trained on the data's classes. They are scored and timed with no training."""
 
     name: str
     architecture: Architecture
     cost: Cost
     metrics: dict[str, Any]
+    changed: bool = False  # it runs at another input size or in another precision than the user's
+
+    @property
+    def description(self) -> str:
+        form = self.architecture
+        return self.name + (f" at {form.imgsz} px" + f" in {form.precision}" * bool(form.precision)) * self.changed

@@ -11,16 +11,18 @@ from nasyolo.inference.metrics import every_score, title
 from nasyolo.latency import Cost
 from nasyolo.space import Architecture, Recipe
 from nasyolo.space.architecture import FIT, Prune
-from nasyolo.study.confirmation import Confirmation
+from nasyolo.study.confirmation import Confirmation, Verdict
 from nasyolo.study.records import Finals, Run, Settings, Trial, UserModel
 from nasyolo.study.rows import Row, gather_rows
+from nasyolo.study.standings import Standing, choose
 from nasyolo.training.length import Lengths
 from nasyolo.utils.files import is_locked
 
 # What each `basis` says of the best trial.
 STANDINGS = {
-    "better": "confirmed better than stock",
-    "no_worse": "confirmed no worse than stock, and faster",
+    "better": "confirmed better than {baseline}",
+    "no_worse": "confirmed no worse than {baseline}, and faster",
+    "nearest": "the nearest to your model within the budget",
     "stock": "stock, which no finalist was shown to beat",
     "no_stock": "the top score within the budget, with no stock model to compare",
     "unconfirmed": "the top score within the budget, not confirmed",
@@ -156,15 +158,17 @@ class Study:
         return self.limit_ms(prune, ms) if prune else ms
 
     def fits(self, cost: Cost) -> bool:
-        return cost.latency_ms <= self.budget_ms
+        return cost.is_within(self.budget_ms, self.settings.max_size_mb)
 
     def score_of(self, training: Trial | Run | UserModel) -> float:
         """Return the study's metric for one training. For a trial, that is its last rung in the search."""
         return every_score(training.metrics or {})[self.settings.metric]
 
-    def score(self, trial: Trial) -> float:
+    def score(self, model: Trial | UserModel) -> float:
         """Return the reported score. For a confirmed trial, that is the mean of its fresh seeds."""
-        return self.confirmation.estimate(trial.number).mean if self.is_confirmed(trial) else self.score_of(trial)
+        if isinstance(model, Trial) and self.is_confirmed(model):
+            return self.confirmation.estimate(model.number).mean
+        return self.score_of(model)
 
     def comparable_scores(self, trials: Sequence[Trial]) -> dict[int, float]:
         """Return these trials' scores by number, at the highest rung that all of them reached."""
@@ -180,7 +184,7 @@ class Study:
 
     @cached_property
     def confirmation(self) -> Confirmation:
-        return Confirmation.of(self.trials, self.finals, self.settings.metric, self.budget_ms)
+        return Confirmation.of(self.trials, self.finals, self.settings)
 
     @property
     def is_ablation(self) -> bool:
@@ -211,8 +215,49 @@ class Study:
                 front.append(trial)
         return front
 
-    @property
+    @cached_property
+    def yours(self) -> UserModel | None:
+        """The user's own model, which is then the baseline of every verdict. Of several, the first one given."""
+        order = list(self.settings.weights)
+        unchanged = (model for model in self.user_models if not model.changed)
+        return min(unchanged, key=lambda model: order.index(model.architecture.model), default=None)
+
+    def standing(self, model: Trial | UserModel) -> Standing:
+        """Judge a scored model against the user's own."""
+        assert self.yours
+        is_confirmed = isinstance(model, Trial) and self.is_confirmed(model)
+        difference, half_width = (
+            self.score(model) - self.score(self.yours),
+            self.confirmation.half_width if is_confirmed else None,
+        )
+        return Standing.of(model, self.yours, difference, half_width, self.settings.max_drop)
+
+    def verdict(self, trial: Trial) -> Verdict | None:
+        """Return the verdict against the user's model, or else against stock."""
+        if self.yours and self.is_confirmed(trial):
+            return self.standing(trial).verdict
+        return self.confirmation.verdict(trial.number)
+
+    @cached_property
+    def answer(self) -> Standing | None:
+        """What `train best` delivers for a user's model: a trial, or that model at another size or precision."""
+        return self._choose([model for model in self.user_models if model is not self.yours and self.fits(model.cost)])
+
+    @cached_property
     def best(self) -> Trial | None:
+        """The best trial."""
+        standing = self._choose([])
+        return standing.model if standing and isinstance(standing.model, Trial) else self._best_against_stock
+
+    def _choose(self, others: Sequence[UserModel]) -> Standing | None:
+        if not self.yours:
+            return None
+        models: list[Trial | UserModel] = [self.trials[row.number] for row in self.confirmation.within_budget]
+        standings = [self.standing(model) for model in (*(models or self.front), *others)]
+        return choose(standings, self._best_against_stock, seeks_speed=self.settings.seeks_speed)
+
+    @property
+    def _best_against_stock(self) -> Trial | None:
         if confirmed := self.confirmation.best:
             return self.trials[confirmed.number]
         return self.front[-1] if self.front else None
@@ -233,6 +278,8 @@ class Study:
     def basis(self) -> str:
         """Why the best trial is best."""
         confirmation = self.confirmation
+        if self.yours and self.best and self.is_confirmed(self.best):
+            return str(standing.verdict) if (standing := self.standing(self.best)).is_win else "nearest"
         if confirmation.best and confirmation.baseline:
             return confirmation.verdict(confirmation.best.number) or "stock"
         no_stock = confirmation.best or (self.baseline and not self.fits(self.baseline.cost))

@@ -54,7 +54,8 @@ def teacher_identity(teacher: TrainedModel | Architecture | None) -> str | None:
 def can_teach(weights: Path, student: Architecture, classes: Sequence[str]) -> bool:
     """Return whether a pruned network's starting weights already do its task. A weaker teacher would hold it back."""
     checkpoint = read_checkpoint(weights)
-    if not checkpoint.size or checkpoint.other_activation or student.shape.levels != STOCK.levels:
+    levels = (checkpoint.own.shape if checkpoint.own else STOCK).levels
+    if not checkpoint.size or checkpoint.other_activation or student.shape.levels != levels:
         return False
     sides = max(checkpoint.size), max(student.imgsz)
     return set(checkpoint.classes) == set(classes) and max(sides) <= MAX_SIZE_RATIO * min(sides)

@@ -14,12 +14,13 @@ from nasyolo.data.sampling import balanced
 from nasyolo.data.statistics import Statistics
 from nasyolo.families.activations import SILU
 from nasyolo.latency import TypicalImage
-from nasyolo.models.checkpoint import read_checkpoint
+from nasyolo.models.checkpoint import Checkpoint, model_path, read_checkpoint, weights_file
 from nasyolo.models.weights import resolve_weights
 from nasyolo.space import Architecture
 from nasyolo.training import TrainingOptions
 from nasyolo.training.job import Job
 from nasyolo.training.length import Lengths
+from nasyolo.training.own_model import OwnModel, misfit
 from nasyolo.utils.file_watcher import FileWatcher
 from nasyolo.utils.observer import Observer
 
@@ -95,9 +96,19 @@ class Inputs:
     def data_name(self) -> str:
         return "demo" if self.demo else self.dataset.name
 
-    def is_user_file(self, weights: Path) -> bool:
-        """Return whether the user named this file, as opposed to getting it by `--weights coco`."""
-        return any(Path(word).expanduser().resolve() == weights for word in self.options.weights)
+    @cached_property
+    def user_weights(self) -> dict[str, Checkpoint]:
+        """By model, the files that the user named, as opposed to getting them by `--weights coco`."""
+        named = {weights_file(Path(word).expanduser()).resolve() for word in self.options.weights}
+        return {model: read_checkpoint(file) for model, file in self.weights.items() if file in named}
+
+    @cached_property
+    def own_models(self) -> dict[str, OwnModel]:
+        return {
+            model: OwnModel.of(self.weights[model], model, checkpoint, self.dataset)
+            for model, checkpoint in self.user_weights.items()
+            if not misfit(checkpoint, self.dataset)
+        }
 
     @property
     def lengths(self) -> Lengths:
@@ -124,5 +135,6 @@ class Inputs:
         return {
             "Data": f"{origin}, {len(dataset.classes)} classes, "
             f"{self.all_images:,} training and {len(dataset.splits['val']):,} validation images{sample}",
-            "Weights": ", ".join(map(str, self.weights.values())) or "none: training from scratch",
+            "Weights": ", ".join(str(model_path(file)) for file in self.weights.values())
+            or "none: training from scratch",
         }

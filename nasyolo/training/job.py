@@ -16,9 +16,11 @@ from nasyolo.data.augment import UNAUGMENTED, Batches
 from nasyolo.data.cache import TrainingData
 from nasyolo.families.detector import Detector
 from nasyolo.inference.torch_model import TorchModel
-from nasyolo.models.build import build, build_from, class_width_in, restore
+from nasyolo.models.build import build, class_width_in, restore
 from nasyolo.models.checkpoint import read_checkpoint
-from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
+from nasyolo.models.folder import TrainedModel
+from nasyolo.models.pretrained import build_from
+from nasyolo.models.tensors import load_tensors, save_tensors
 from nasyolo.space import Architecture
 from nasyolo.training.blend import Blend
 from nasyolo.training.conversion import Conversion
@@ -36,6 +38,8 @@ from nasyolo.utils.hardware import memory_format
 
 REPORT_SECONDS = 0.25
 RECALIBRATION_IMAGES = 128
+# A full training sees this many images for each one that it scores on the way, and at least this many in all.
+SCORING_RATIO, MIN_SCORING_IMAGES = 20, 2000
 # Weights that move to another shape are refitted on about this many pixels, and at least this many images.
 EXAMPLE_PIXELS, MIN_EXAMPLES = 3_000_000, 4
 
@@ -57,6 +61,7 @@ class Job:
     checkpoint: ResumeCheckpoint | None = None
     rank: Rank = Rank(0, 1)
     precision: str = "fp32"  # for scoring
+    rect: bool = False  # score each image with the least padding
 
     @property
     def epochs(self) -> int:
@@ -69,6 +74,11 @@ class Job:
 
     def epochs_in(self, steps: int) -> int:
         return steps * self.epochs // self.whole_steps
+
+    @property
+    def scoring_period(self) -> int:
+        """The epochs between two scores during a full training."""
+        return math.ceil(max(MIN_SCORING_IMAGES, SCORING_RATIO * len(self.data.val)) / len(self.data.train))
 
     @property
     def prunes(self) -> bool:
@@ -100,6 +110,8 @@ def starting_network(job: Job) -> Detector:
     segment, classes = job.segment, job.data.classes
     examples = partial(_draw_examples, job)
     torch.manual_seed(job.seed)
+    if job.weights and segment and not segment.last:
+        return build_from(read_checkpoint(job.weights), job.architecture, classes)
     if job.prunes and segment and (file := segment.resume or segment.inherit):
         return nearest_snapshot(load_tensors(file), job.architecture).network(job.architecture, len(classes))
     if job.prunes:
@@ -157,8 +169,10 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
         if job.segment and job.segment.save and trainer.taken == job.segment.fork:
             save_tensors(trainer.result(), job.segment.save)
         if checkpoint:
-            checkpoint.losses.append((trainer.taken, statistics.fmean(epoch_losses)))
-            checkpoint.save(trainer, batches)
+            is_scored = job.epochs_in(trainer.taken) % job.scoring_period == 0 and trainer.taken < schedule.last
+            scores = [score(trainer.averaged(), job)["map"]] if is_scored else []
+            checkpoint.losses.append((trainer.taken, statistics.fmean(epoch_losses), *scores))
+            checkpoint.save(trainer, batches, now=is_scored)
             epoch_losses = []
     trainer.enter_phase(math.inf, mixing=False)
     network = trainer.finish()
@@ -180,7 +194,8 @@ def _teacher(job: Job) -> Teacher | None:
     if job.teacher:
         return Teacher(job.teacher, architecture.imgsz, job.device)
     if job.may_distil and job.weights and can_teach(job.weights, architecture, classes):
-        return SelfTeacher(build_from(read_checkpoint(job.weights), architecture.stock(), classes), job.device)
+        form = (checkpoint := read_checkpoint(job.weights)).architecture(architecture.model, architecture.imgsz)
+        return SelfTeacher(build_from(checkpoint, form, classes), job.device)
     return None
 
 
@@ -208,7 +223,7 @@ def score(network: Detector, job: Job, on_progress: OnProgress | None = None) ->
         model = conversion.model(conversion.graph(job.precision, may_fine_tune=not job.segment))
     else:
         images = images.held_on(job.device)
-        model = TorchModel(trained, job.device, job.precision)
+        model = TorchModel(trained, job.device, job.precision, rect=job.rect)
     return evaluate_cached(model, images, heartbeat).metrics
 
 

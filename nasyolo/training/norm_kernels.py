@@ -6,25 +6,16 @@ Features come flat with the channels last, as float32 or as the bits of bfloat16
 over a span of several pixels, so that the inner loops fill the vector registers however few channels there are.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy import float32, int32, ndarray, uint16, uint32
+
+from nasyolo.utils.jit import kernel
 
 MIN_SPAN = 256
 # This polynomial gives 2^x between -1/2 and 1/2 to about 1e-7. The highest power comes first.
 EXP2 = tuple(map(float32, np.polyfit(_x := np.cos(np.linspace(0, np.pi, 99)) / 2, 2**_x, 5)))
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    # Full fastmath could drop a NaN, and so hide a diverged training.
-    options = {"error_model": "numpy", "fastmath": {"contract", "arcp", "nsz"}}
-    try:
-        return njit(function, cache=True, **options)
-    except RuntimeError:  # neither the install nor the home folder can be written to
-        return njit(function, **options)
 
 
 @kernel

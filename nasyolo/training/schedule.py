@@ -80,4 +80,9 @@ class Segment:
         return taken < self.fork and taken + 1 <= self.recipe.mosaic_until * self.whole
 
 
+def no_steps(recipe: Recipe) -> Segment:
+    """Return the segment that leaves the weights as they are."""
+    return Segment(recipe=recipe, first=0, fork=0, last=0, whole=1)
+
+
 Schedule = Cosine | Segment

@@ -149,6 +149,12 @@ class Trainer:
         averages, state = iter(self._average), self.network.state_dict()
         return {name: next(averages) if tensor.is_floating_point() else tensor for name, tensor in state.items()}
 
+    def averaged(self) -> Detector:
+        """Return a copy of the network with those weights."""
+        network = copy.deepcopy(self.network)
+        network.load_state_dict(self.weights())
+        return network.eval()
+
     def state(self) -> dict[str, Tensor]:
         moments = {
             f"optimizer.{index}.{name}": value

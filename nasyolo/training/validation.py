@@ -7,11 +7,12 @@ import torch
 from nasyolo.data.cache import CachedImages
 from nasyolo.inference.evaluator import Evaluation, evaluate
 from nasyolo.inference.model import Batch, Model
+from nasyolo.space import Size
 
 
-def letterboxed(images: CachedImages, indices: Sequence[int]) -> Batch:
+def letterboxed(images: CachedImages, indices: Sequence[int], size: Size | None = None) -> Batch:
     """Return those images as a batch, on the device that holds them."""
-    canvases, placements = images.canvases(len(indices), *images.size), []
+    canvases, placements = images.canvases(len(indices), *(size or images.size)), []
     for index, canvas in zip(indices, canvases, strict=True):
         sample = images.samples[index]
         placements.append((images.paste_centred(index, canvas), images.scales[index], (sample.width, sample.height)))
@@ -21,6 +22,7 @@ def letterboxed(images: CachedImages, indices: Sequence[int]) -> Batch:
 def evaluate_cached(model: Model, images: CachedImages, on_batch: Callable[[], None] = lambda: None) -> Evaluation:
     def read_batch(indices: Sequence[int]) -> Batch:
         on_batch()
-        return letterboxed(images, indices)
+        first = images.samples[indices[0]]
+        return letterboxed(images, indices, model.size_for(first.height, first.width))
 
     return evaluate(model, images.samples, read_batch)

@@ -1,5 +1,6 @@
 """The errors that reach users as one message, without a traceback."""
 
+import math
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
@@ -22,6 +23,12 @@ def require_at_least(least: int, **values: object) -> None:
     for name, value in values.items():
         if value is not None and not (isinstance(value, int) and value >= least):
             raise InputError(f"`{name}` must be a whole number from {least} up, not {value!r}.")
+
+
+def require_above(limit: float, **values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not limit < value < math.inf:
+            raise InputError(f"{name} must be a number above {limit:g}, not {value:g}.")
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -146,6 +146,11 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def size_mb(path: Path) -> float:
+    """Return the size of a file, or of the files in a folder."""
+    return sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path])) / 1e6
+
+
 def display_path(path: Path) -> str:
     """Return the path as the user would type it in the working folder."""
     path = path.resolve()

@@ -5,7 +5,7 @@ import pytest
 import standins
 from helpers import words
 
-from nasyolo.commands.init import InitSpace
+from nasyolo.commands.init_space import InitSpace
 from nasyolo.data import read_dataset
 from nasyolo.data.statistics import Statistics
 from nasyolo.space import parse_space, read_space

@@ -13,10 +13,11 @@ from nasyolo import api
 from nasyolo.blocks.layers import folded
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
-from nasyolo.models.build import build, build_from
+from nasyolo.models.build import build
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.counts import parameters
 from nasyolo.models.folder import TrainedModel
+from nasyolo.models.pretrained import build_from
 from nasyolo.search.rungs import Rungs
 from nasyolo.training import TrainingOptions
 from nasyolo.training.job import Job, JobResult, _teacher, fit

@@ -24,7 +24,8 @@ from nasyolo.latency.meter import Meter
 from nasyolo.latency.runtimes import tensorrt
 from nasyolo.latency.runtimes.base import runtime_for
 from nasyolo.models.build import build
-from nasyolo.models.folder import TrainedModel, load_tensors, save_tensors
+from nasyolo.models.folder import TrainedModel
+from nasyolo.models.tensors import load_tensors, save_tensors
 from nasyolo.space import Recipe, Size
 from nasyolo.training import trainer
 from nasyolo.training.distil import Teacher, with_distillation

@@ -17,7 +17,8 @@ from nasyolo.data.cache import TrainingData
 from nasyolo.families.channels import prunable
 from nasyolo.models.build import build
 from nasyolo.models.counts import gflops
-from nasyolo.models.folder import TrainedModel, load_tensors
+from nasyolo.models.folder import TrainedModel
+from nasyolo.models.tensors import load_tensors
 from nasyolo.search.channel_tables import fit_prices
 from nasyolo.space import Recipe
 from nasyolo.training import trainer

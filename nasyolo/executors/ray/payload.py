@@ -13,6 +13,7 @@ from pathlib import Path
 import ray
 
 from nasyolo.data.cache import CachedImages, TrainingData
+from nasyolo.models import ARCHITECTURE, WEIGHTS
 from nasyolo.training.job import Job, JobResult, OnProgress, run_job
 
 
@@ -37,7 +38,9 @@ class ObjectStore:
 
     def payload(self, job: Job) -> Payload:
         checkpoint = (job.segment.resume or job.segment.inherit) if job.segment else None
-        needed = filter(None, [checkpoint, job.weights if job.may_distil or not checkpoint else None])
+        weights = job.weights if job.may_distil or not checkpoint else None
+        architecture = weights.with_name(ARCHITECTURE) if weights and weights.name == WEIGHTS else None
+        needed = filter(None, [checkpoint, weights, architecture])
         with self._lock:
             self._objects = {key: reference for key, reference in self._objects.items() if key[0].exists()}
             files = {file: self._upload(file, file.read_bytes) for file in needed}

@@ -36,6 +36,7 @@ class Yolo11(Detector):
     sums_loss = True
     class_predictor = "class_branches.{}.2"
     bins_to_box: Tensor
+    bins_to_sides: Tensor
 
     def __init__(self, layout: Layout, classes: int) -> None:
         super().__init__(layout, classes)
@@ -65,7 +66,8 @@ class Yolo11(Detector):
         self.bins.weight.data = torch.arange(BINS, dtype=torch.float32).view(1, BINS, 1, 1)
         # One product takes the means of left, top, right and bottom, and turns them into a centre and a size.
         to_box = torch.tensor([[-0.5, 0, 1, 0], [0, -0.5, 0, 1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]])
-        self.register_buffer("bins_to_box", torch.kron(to_box, self.bins.weight.view(BINS, 1)), persistent=False)
+        for name, matrix in {"bins_to_box": to_box, "bins_to_sides": torch.eye(4)}.items():
+            self.register_buffer(name, torch.kron(matrix, self.bins.weight.view(BINS, 1)), persistent=False)
 
     def backbone(self, images: Tensor) -> dict[int, Tensor]:
         last = self.levels.high
@@ -92,6 +94,13 @@ class Yolo11(Detector):
         offsets = (chances @ self.bins_to_box).transpose(1, 2)
         boxes = (offsets + torch.cat((corners + 0.5, torch.zeros_like(corners)))) * strides
         return torch.cat((boxes, logits.sigmoid()), 1)
+
+    def distances_and_logits(self, maps: list[Tensor]) -> list[Tensor]:
+        levels, found = len(self.strides), []
+        for sides, logits in zip(maps[:levels], maps[levels:], strict=True):
+            chances = sides.permute(0, 2, 3, 1).unflatten(3, (4, BINS)).softmax(4).flatten(3)
+            found.append(torch.cat(((chances @ self.bins_to_sides).permute(0, 3, 1, 2), logits), 1))
+        return found
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
         corners, strides = self.cells(maps[: len(self.strides)])

@@ -18,6 +18,7 @@ with (
         os.environ, YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=_settings
     ),
 ):
+    from ultralytics.nn.modules import Detect
     from ultralytics.nn.tasks import DetectionModel
     from ultralytics.utils.loss import DFLoss
     from ultralytics.utils.metrics import bbox_iou
@@ -26,7 +27,7 @@ torch.save, Image.open = _unpatched
 torch.set_num_threads(_threads[0])
 cv2.setNumThreads(_threads[1])
 
-__all__ = ["DFLoss", "as_exported", "bbox_iou"]
+__all__ = ["DFLoss", "Detect", "DetectionModel", "as_exported", "bbox_iou"]
 
 
 def as_exported(model: str, classes: int) -> torch.nn.Module:

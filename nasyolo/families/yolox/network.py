@@ -149,6 +149,17 @@ class Yolox(Detector):
         boxes = torch.cat((raw[:, :2] + corners, raw[:, 2:4].exp()), 1) * strides
         return torch.cat((boxes, raw[:, 4:5].sigmoid() * raw[:, 5:].sigmoid()), 1)
 
+    def distances_and_logits(self, maps: list[Tensor]) -> list[Tensor]:
+        found = []
+        for raw in maps:
+            shifts, halves, scores = (
+                raw[:, :2] - 0.5,
+                raw[:, 2:4].exp() / 2,
+                raw[:, 4:5].sigmoid() * raw[:, 5:].sigmoid(),
+            )
+            found.append(torch.cat((halves - shifts, halves + shifts, scores.log() - (1 - scores).log()), 1))
+        return found
+
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
         grids = [(stride, *level.shape[2:]) for stride, level in zip(self.strides, maps, strict=True)]
         return detection_loss(_by_cell(maps), *self.cells(maps), grids, targets, with_l1=not self.mixing)

@@ -76,6 +76,16 @@ class Runtime(ABC):
         """Return a function that runs the network on the image, waits for the device, and returns the output."""
 
 
+class GraphRuntime(Runtime):
+    """A runtime that takes ONNX graphs."""
+
+    def load(self, deployed: Detector, image: Tensor) -> Call:
+        return self.load_graph(self.graph(deployed, image), image)
+
+    @abstractmethod
+    def load_graph(self, graph: bytes, image: Tensor) -> Call: ...
+
+
 def runtime_for(
     device: torch.device, threads: int = 1, name: str | None = None, precision: str | None = None
 ) -> Runtime:

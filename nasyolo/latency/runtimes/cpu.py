@@ -1,25 +1,25 @@
 """The runtimes that run an ONNX graph on the CPU."""
 
 from functools import partial
+from pathlib import Path
 
 from torch import Tensor
 
-from nasyolo.families.detector import Detector
 from nasyolo.inference.openvino import OpenVinoForward
 from nasyolo.inference.ort import OnnxForward
-from nasyolo.latency.runtimes.base import Runtime
+from nasyolo.latency.runtimes.base import GraphRuntime
 from nasyolo.latency.timing import Call, Clock, cpu_clock
 
 
-class OnnxRuntime(Runtime):
+class OnnxRuntime(GraphRuntime):
     name = "onnxruntime"
     precisions = {"cpu": ("fp32", "int8")}
 
-    def load(self, deployed: Detector, image: Tensor) -> Call:
-        return partial(OnnxForward(self.graph(deployed, image), self.threads), image.numpy())
+    def load_graph(self, graph: bytes, image: Tensor) -> Call:
+        return partial(OnnxForward(graph, self.threads), image.numpy())
 
 
-class OpenVino(Runtime):
+class OpenVino(GraphRuntime):
     name = "openvino"
     precisions = {"cpu": ("fp32", "int8")}
 
@@ -27,5 +27,5 @@ class OpenVino(Runtime):
     def clock(self) -> Clock:
         return cpu_clock(self.threads, in_caller=False)
 
-    def load(self, deployed: Detector, image: Tensor) -> Call:
-        return partial(OpenVinoForward(self.graph(deployed, image), self.threads), image.numpy())
+    def load_graph(self, graph: bytes | Path, image: Tensor) -> Call:
+        return partial(OpenVinoForward(graph, self.threads), image.numpy())

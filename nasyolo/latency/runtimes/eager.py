@@ -37,6 +37,8 @@ def prepare_timing(model: TorchModel, image: np.ndarray) -> tuple[Runtime, Call]
     """Return the runtime and call that time the model as it ships: in torch on CUDA, and elsewhere as ONNX."""
     if model.device.type == "cuda":
         cuda = TorchRuntime(model.device, precision=model.precision)
+        if model.rect:  # it has no CUDA graph of its own
+            return cuda, cuda.load(model.deployed, torch.from_numpy(image))
         return cuda, partial(cuda.infer, model.forward, torch.from_numpy(image).to(model.device))
     cpu = runtime_for(CPU)
     return cpu, cpu.load(model.deployed, torch.from_numpy(image))

@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nasyolo.families.detector import Detector
-from nasyolo.latency.runtimes.base import Runtime
+from nasyolo.latency.runtimes.base import GraphRuntime
 from nasyolo.latency.timing import Call
 from nasyolo.models import INPUT, OUTPUT
 from nasyolo.utils.errors import RunError
@@ -21,20 +20,20 @@ def _logger() -> Any:
     return trt.Logger(trt.Logger.ERROR)
 
 
-class TensorRt(Runtime):
+class TensorRt(GraphRuntime):
     name = "tensorrt"
     precisions = {"cuda": ("fp16", "fp32")}
     # Candidates share most layers. This cache tunes each layer once, so it runs the same kernel in all of them.
     _timing_cache = b""
 
-    def load(self, deployed: Detector, image: Tensor) -> Call:
+    def load_graph(self, graph: bytes, image: Tensor) -> Call:
         trt, logger = extra(self.name), _logger()
         with torch.cuda.device(self.device):
             builder = trt.Builder(logger)
             # Each layer then runs in the type that the ONNX graph gives it.
             network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
             parser = trt.OnnxParser(network, logger)
-            if not parser.parse(self.graph(deployed, image)):
+            if not parser.parse(graph):
                 raise RunError(f"TensorRT cannot read this network: {parser.get_error(0)}")
             config = builder.create_builder_config()
             config.set_timing_cache(timings := config.create_timing_cache(self._timing_cache), ignore_mismatch=False)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from nasyolo.report.html.markup import Markup, tag
 from nasyolo.report.plot import MARKS, role, ticks
 from nasyolo.study import Study, Trial
+from nasyolo.study.records import UserModel
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 960, 440, 56, 24, 24, 46
 
@@ -12,10 +13,11 @@ WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 960, 440, 56, 24, 24, 46
 class Chart:
     def __init__(self, study: Study) -> None:
         self.study, self.budget = study, study.budget_ms
+        self.models: list[Trial | UserModel] = [*study.scored, *study.user_models]
         self.intervals = {number: study.confirmation.estimate(number).interval for number in study.confirmation.rows}
-        self.xs = ticks([self.budget, *(trial.cost.latency_ms for trial in study.scored)], 8)
+        self.xs = ticks([self.budget, *(trial.cost.latency_ms for trial in self.models)], 8)
         scores = [end for trial in study.scored for end in self.intervals.get(trial.number) or [study.score(trial)]]
-        self.ys = ticks(scores, 6)
+        self.ys = ticks([*scores, *map(study.score, study.user_models)], 6)
 
     def x(self, ms: float) -> float:
         return LEFT + (ms - self.xs[0]) / (self.xs[-1] - self.xs[0]) * (WIDTH - LEFT - RIGHT)
@@ -51,7 +53,7 @@ class Chart:
     def point(self, trial: Trial) -> Markup:
         study, kind, span = self.study, role(self.study, trial), self.intervals.get(trial.number)
         x, score, runs = self.x(trial.cost.latency_ms), study.score(trial), study.row(trial).trials
-        verdict = (study.confirmation.verdict(trial.number) or "").replace("_", " ")
+        verdict = (study.verdict(trial) or "").replace("_", " ")
         lines = [
             f"Trial {trial.number}: {trial.description}",
             f"{score:.1f} {study.metric_title}" + (f" ({span[0]:.1f} to {span[1]:.1f})" if span else ""),
@@ -67,12 +69,20 @@ class Chart:
             data_tip="\n".join(lines),
         )
 
+    def user_point(self, model: UserModel) -> Markup:
+        study, ms = self.study, model.cost.latency_ms
+        x, y = self.x(ms), self.y(score := study.score(model))
+        triangle = tag("polygon", points=f"{x:.1f},{y - 9:.1f} {x - 8:.1f},{y + 6:.1f} {x + 8:.1f},{y + 6:.1f}")
+        tip = f"Your model: {model.description}\n{score:.1f} {study.metric_title}\n{ms:.2f} ms"
+        return tag("g", triangle, class_=f"point {role(study, model)}", tabindex=0, data_tip=tip)
+
 
 def front(study: Study) -> Markup:
     chart, order = Chart(study), list(MARKS)
     points = map(chart.point, sorted(study.scored, key=lambda trial: order.index(role(study, trial))))
-    picture = tag("svg", *chart.frame(), *chart.curves(), *points, viewBox=f"0 0 {WIDTH} {HEIGHT}", id="front")
-    roles = {role(study, trial) for trial in study.scored}
+    yours = map(chart.user_point, study.user_models)
+    picture = tag("svg", *chart.frame(), *chart.curves(), *points, *yours, viewBox=f"0 0 {WIDTH} {HEIGHT}", id="front")
+    roles = {role(study, model) for model in chart.models}
     legend = (tag("span", name, class_=f"key {name}") for name in reversed(order) if name in roles)
     caption = (
         "Bars are 95% intervals over fresh seeds. Confirmed models may have trained longer than the others. Faint "

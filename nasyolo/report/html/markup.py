@@ -15,4 +15,4 @@ def tag(name: str, *children: object, **attributes: object) -> Markup:
         if value is not None
     )
     inner = "".join(child if isinstance(child, Markup) else escape(str(child)) for child in children)
-    return Markup(f"<{name}{pairs}>" + ("" if name in ("meta", "link") else f"{inner}</{name}>"))
+    return Markup(f"<{name}{pairs}>" + ("" if name in ("meta", "link", "img") else f"{inner}</{name}>"))

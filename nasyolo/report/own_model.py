@@ -1,0 +1,71 @@
+"""The sentences that answer a user who brought a model: how much faster, how many points, and how sure."""
+
+from nasyolo.report.columns import signed
+from nasyolo.report.comparison import points, speed_in_words
+from nasyolo.study import Study, Trial
+from nasyolo.study.records import UserModel
+from nasyolo.study.standings import Standing
+
+
+def answer_line(study: Study, answer: Standing) -> str:
+    assert study.yours
+    difference = f"{signed(answer.difference, answer.interval)} {study.metric_title}"
+    facts = f"{speed_in_words(answer.speedup)} as {study.yours.name}, at {difference}"
+    return f"{_outcome(study, answer)}: {_name(answer.model)} is {facts}."
+
+
+def is_reached(study: Study, answer: Standing) -> bool:
+    """The finalists and the user's model are timed again together, which may undo a narrow speed-up."""
+    return answer.is_win and answer.speedup >= (study.settings.speedup or 0)
+
+
+def explanation(study: Study, answer: Standing) -> dict[str, str]:
+    yours, model, margin = study.yours, answer.model, points(study.settings.max_drop)
+    assert yours
+    costs = f"{study.score(yours):.1f} {study.metric_title}, {yours.cost.latency_ms:.2f} ms"
+    if isinstance(model, UserModel):
+        certainty = f"It loses under {margin} on the validation images, and needs no training."
+    elif answer.interval:
+        verdict = str(answer.verdict).replace("_", " ").capitalize()
+        certainty = f"{verdict}, by {len(study.finals.seeds)} fresh seeds of {study.finals.epochs} epochs. "
+        certainty += f"To be no worse, the whole interval must be above -{study.settings.max_drop:g}."
+    else:
+        certainty = "One short training on one seed."
+    return {
+        "Your model": f"{yours.name}: {costs} at {yours.architecture.imgsz} px",
+        "How sure": f"{certainty} `train best` ends by comparing the two on held-out images.",
+        "To try": "" if is_reached(study, answer) else _advice(study, answer),
+    }
+
+
+def _outcome(study: Study, answer: Standing) -> str:
+    if is_reached(study, answer):
+        return "Goal reached" if study.settings.speedup else "Better" if answer.verdict == "better" else "No worse"
+    if answer.verdict is None:
+        return "Not confirmed"
+    if study.yours and study.fits(study.yours.cost):
+        return "Keep your model"
+    return (
+        "Goal not shown" if answer.difference > -study.settings.max_drop and not answer.is_win else "Goal not reached"
+    )
+
+
+def _name(model: Trial | UserModel) -> str:
+    return f"trial {model.number}" if isinstance(model, Trial) else model.description
+
+
+def _advice(study: Study, answer: Standing) -> str:
+    model, lengths, ways = answer.model, study.lengths, []
+    if answer.is_win:
+        return "It fell short of the speed-up when it was timed again. Search with a slightly higher --speedup."
+    if isinstance(model, Trial) and lengths:
+        trained, full = study.row(model).trials[0].epochs, lengths.full_epochs(model.architecture.recipe)
+        ways += [f"Train it in full: {full} epochs usually score higher than these {trained:g}."] * (trained < full)
+    if answer.interval and answer.difference > -study.settings.max_drop:
+        ways.append("More seeds may decide: `nasyolo confirm --seeds N`.")
+    elif answer.interval:
+        ways.append(f"You can also ask for less speed, or accept a --max-drop of {0.1 - answer.interval[0]:.1f}.")
+    others = [study.standing(other) for other in study.user_models if other.changed]
+    if fastest := max((other for other in others if other.is_win), key=lambda other: other.speedup, default=None):
+        ways.append(f"With no training, {_name(fastest.model)} is {speed_in_words(fastest.speedup)} and no worse.")
+    return " ".join(ways)
