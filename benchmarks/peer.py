@@ -40,14 +40,14 @@ def copy_as_yolo(dataset: Dataset, folder: Path) -> Path:
     return folder / "data.yaml"
 
 
-def run_script(name: str, folder: Path, *arguments: object) -> None:
+def run_script(name: str | Path, folder: Path, *arguments: object) -> None:
     """Run a script of this directory offline, with Ultralytics' settings kept in `folder`."""
     settings = folder / "settings"
     (settings / "Ultralytics").mkdir(parents=True, exist_ok=True)
     # Without this font Ultralytics would go to the network for one.
     shutil.copy(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), settings / "Ultralytics/Arial.ttf")
     offline = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(settings)}
-    command = [sys.executable, Path(__file__).with_name(name).resolve(), *map(str, arguments)]
+    command = [sys.executable, (Path(__file__).parent / name).resolve(), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, cwd=folder, env=os.environ | offline)
     if done.returncode:
         sys.exit(done.stderr.decode(errors="replace"))

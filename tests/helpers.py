@@ -57,6 +57,17 @@ def ultralytics_model(name, classes):
     return as_if_trained(DetectionModel(f"{name}.yaml", nc=classes, verbose=False), torch.rand(2, 3, 64, 96))
 
 
+def fine_tuned(names, imgsz=90, from_coco=True):
+    """Made as Ultralytics' trainer makes it from COCO weights, which keeps their wider class branches."""
+    model = ultralytics_model("yolo11n", len(names))
+    model.names = dict(enumerate(names))
+    if from_coco:
+        model.load(ultralytics_model("yolo11n", 80), verbose=False)
+        as_if_trained(model, torch.rand(2, 3, 64, 96))
+    torch.save({"model": model, "train_args": {"imgsz": imgsz}}, "mine.pt")
+    return model
+
+
 def assert_same_output(actual, expected):
     actual, expected = torch.as_tensor(actual), torch.as_tensor(expected)
     torch.testing.assert_close(actual[:, :4], expected[:, :4], atol=0.05, rtol=1e-3)

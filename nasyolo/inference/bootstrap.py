@@ -37,12 +37,15 @@ def _average_precisions(
 ) -> np.ndarray:
     """Detections come class by class, best first. `hits` and `skips` hold a bit for each IoU."""
     scores = np.full(totals.shape, np.nan)
+    found, skipped = np.zeros(IOUS, np.int64), np.zeros(IOUS, np.int64)
+    precisions = np.zeros((IOUS, RECALL_STEPS + 1))
     for label in range(totals.shape[1]):
         for resample in range(len(weights)):
-            if not (total := totals[resample, label]):
+            total = totals[resample, label]
+            if not total:
                 continue
-            seen, found, skipped = 0, np.zeros(IOUS, np.int64), np.zeros(IOUS, np.int64)
-            precisions, drawn = np.zeros((IOUS, RECALL_STEPS + 1)), weights[resample]
+            seen, drawn = 0, weights[resample]
+            found[:] = skipped[:] = precisions[:] = 0
             for index in range(starts[label], starts[label + 1]):
                 weight = drawn[sources[index]]
                 seen += weight

@@ -86,13 +86,10 @@ def all_trials(study: Study, naming: Naming = _described) -> list[Section]:
 
 def _trial_rows(study: Study, trials: Sequence[Trial], naming: Naming, omit: set[str]) -> dict[int, Cells]:
     """Return the rows of these trials, after those of the user's model."""
-    rows = {-number: _user_cells(study, model) for number, model in enumerate(_shown(study) * bool(trials), 1)}
-    models: list[Trial | UserModel] = [*_shown(study) * bool(trials), *trials]
-    rows |= {trial.number: _trial_cells(study, trial) for trial in trials}
-    return {
-        number: {name: cell for name, cell in (naming(study, model) | cells).items() if name not in omit}
-        for model, (number, cells) in zip(models, rows.items(), strict=True)
-    }
+    yours = enumerate(_shown(study) if trials else (), 1)
+    rows = {-number: naming(study, model) | _user_cells(study, model) for number, model in yours}
+    rows |= {trial.number: naming(study, trial) | _trial_cells(study, trial) for trial in trials}
+    return {number: {name: cell for name, cell in row.items() if name not in omit} for number, row in rows.items()}
 
 
 def _shown(study: Study) -> list[UserModel]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ type Timer = Callable[[Sequence[Architecture]], list[float]]
 RANDOM_NETWORKS = 7
 # A table is accepted between these shares of its latency limit. The margin keeps it within the limit when timed again.
 LEAST, MOST = 0.92, 0.975
-MAX_TIMINGS = 6
+# So many tables are picked by predicted latency. If all miss, the prediction is poor, and bisection takes over.
+PREDICTED_TIMINGS = 3
 # A pruning run goes this much further than its lowest limit, since its latencies are only predicted.
 OVERSHOOT = 0.95
 
@@ -49,10 +51,11 @@ def table_within(limit_ms: float, unpruned: Architecture, run: Path, prices: Pri
     path = path_in(load_tensors(run), unpruned)
     predicted, aim = CostModel(unpruned, prices).predict(path), (LEAST + MOST) / 2 * limit_ms
     too_slow, fitting, correction = -1, len(path) - 1, 1.0
-    for _ in range(MAX_TIMINGS):
+    for timings in count():
         if fitting - too_slow < 2:
             break
         index = too_slow + 1 + int(np.abs(correction * predicted[too_slow + 1 : fitting] - aim).argmin())
+        index = index if timings < PREDICTED_TIMINGS else (too_slow + fitting) // 2
         [ms] = timer([unpruned.with_channels(path[index])])
         too_slow, fitting = (index, fitting) if ms > MOST * limit_ms else (too_slow, index)
         if LEAST <= ms / limit_ms <= MOST:

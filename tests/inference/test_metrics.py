@@ -9,7 +9,9 @@ from torchvision.ops import nms
 
 from nasyolo.data import Sample, read_dataset
 from nasyolo.families.nms import non_max_suppression
+from nasyolo.inference.bootstrap import draw_weights, resampled_ap
 from nasyolo.inference.evaluator import compare, detection_limit
+from nasyolo.inference.threshold import THRESHOLDS, at_threshold, best_threshold
 
 KEYS = [
     "map",
@@ -116,3 +118,52 @@ def test_suppression_is_that_of_all_candidates(spread):
     expected = boxes[nms(boxes, scores[0], 0.7)[:100]]
     output = torch.cat((centres, torch.full_like(centres, 30), scores)).numpy()
     np.testing.assert_allclose(non_max_suppression(output, 0.001, 100)[:, :4], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_resample_scores_as_pycocotools_does_on_the_repeated_images(seed):
+    random = np.random.default_rng(seed)
+    samples = random_samples(random)
+    detections, source_of = noisy_detections(samples, random), np.arange(len(samples)) // 2
+    for rows in detections:
+        rows[:, 4] = random.random(len(rows))  # the order of equal scores depends on that of the images
+    weights = draw_weights(len(samples) // 2, 2)
+    ours = resampled_ap(compare(samples, detections, "abc").match(), source_of, weights, 3)
+    for scores, drawn in zip(ours, weights, strict=True):
+        repeated = np.repeat(np.arange(len(samples)), drawn[source_of])
+        theirs = by_pycocotools([samples[i] for i in repeated], [detections[i] for i in repeated], "abc")
+        assert scores.mean() == pytest.approx(100 * theirs.stats[0], abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_precision_and_recall_count_the_matches_of_pycocotools(seed):
+    random = np.random.default_rng(seed)
+    samples = random_samples(random)
+    detections = noisy_detections(samples, random)
+    cells = [cell for cell in by_pycocotools(samples, detections, "abc").evalImgs if cell and cell["aRng"] == [0, 1e10]]
+    scores, found, ignored = (
+        np.hstack([np.atleast_2d(cell[key])[0] for cell in cells]) for key in ("dtScores", "dtMatches", "dtIgnore")
+    )
+    objects, matches = sum((~sample.ignored).sum() for sample in samples), compare(samples, detections, "abc").match()
+
+    def counts(conf):
+        kept = (scores.astype(np.float32) > np.float32(conf)) & (ignored == 0)
+        return (found[kept] > 0).sum(), kept.sum()
+
+    result = at_threshold(matches, conf := best_threshold(matches), "abc")
+    (right, kept), confusion = counts(conf), np.array(result["confusion"])
+    assert [result["precision"], result["recall"]] == pytest.approx([100 * right / kept, 100 * right / objects])
+    assert result["f1"] == pytest.approx(max(200 * a / (b + objects) for a, b in map(counts, THRESHOLDS)))
+    assert (confusion.trace(), confusion[:, :3].sum(), confusion[:3].sum()) == (right, kept, objects)
+    assert matches.errors_by_image(conf, len(samples)).sum() == kept + objects - 2 * right
+
+
+def test_a_box_of_the_wrong_class_is_one_confusion():
+    boxes = np.array([[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]], np.float32)
+    sample = Sample(Path(), 99, 99, boxes, np.array([0, 0, 1]), np.zeros(3, bool))
+    rows = np.array([[*boxes[0], 0.9, 0], [*boxes[1], 0.8, 1], [60, 60, 70, 70, 0.7, 0], [*boxes[2], 0.1, 1]])
+    assert at_threshold(compare([sample], [rows], "ab").match(), 0.5, "ab")["confusion"] == [
+        [1, 1, 0],
+        [0, 0, 1],
+        [1, 0, 0],
+    ]

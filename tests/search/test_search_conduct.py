@@ -164,7 +164,7 @@ def test_the_users_model_is_timed_with_the_finalists(search, nasyolo, report, mo
         return [replace(cost, latency_ms=9.0) if arch.imgsz.width == 128 else cost for arch, cost in costs]
 
     monkeypatch.setattr(FormulaMeter, "measure", measure)
-    assert "4× as fast" in words(
+    assert "4.00× as fast" in words(
         search("--confirm", 2, space="model: yolo11n\nimgsz: 64\nrepvgg: {backbone.p3: true}", weights=weights()).stdout
     )
     assert report()["your_models"][0]["latency_ms"] == 4

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from datasets import edit
-from helpers import architecture, as_if_trained, assert_same_output, ultralytics_model, words, write
+from helpers import architecture, assert_same_output, fine_tuned, words, write
 from standins import InlinePool
 
 from nasyolo import api
@@ -27,17 +27,6 @@ SPACE = "model: yolo11n\nimgsz: 64\nattention: {neck.out.p3: [none, se]}"
 NAMES = ["triangle", "disc", "square"]
 
 
-def fine_tuned(names, imgsz=90, from_coco=True):
-    """Made as Ultralytics' trainer makes it from COCO weights, which keeps their wider class branches."""
-    model = ultralytics_model("yolo11n", len(names))
-    model.names = dict(enumerate(names))
-    if from_coco:
-        model.load(ultralytics_model("yolo11n", 80), verbose=False)
-        as_if_trained(model, torch.rand(2, 3, 64, 96))
-    torch.save({"model": model, "train_args": {"imgsz": imgsz}}, "mine.pt")
-    return model
-
-
 @pytest.mark.parametrize(
     "classes", [["disc", "square", "triangle"], ["square", "star", "triangle", "disc"], ["disc", "a", "b"]]
 )
@@ -50,19 +39,19 @@ def test_each_known_class_keeps_its_output(classes):
     assert_same_output(ours[:, rows[0]], theirs[:, rows[1]])
 
 
-@pytest.mark.parametrize(
-    ("score", "opening"), [(30, "Nothing was shown to beat mine.pt"), (10, "Trial 1 beat mine.pt")]
-)
+@pytest.mark.parametrize(("score", "opening"), [(30, "Keep your model"), (10, "Better")])
 def test_it_is_scored_unchanged_once_and_the_report_opens_with_it(search, report, monkeypatch, score, opening):
     model, sound = fine_tuned(NAMES), InlinePool.outcome
     monkeypatch.setattr(
-        InlinePool, "outcome", lambda self, job: sound(self, job) if job.steps else JobResult({"map": score}, 1.0)
+        InlinePool,
+        "outcome",
+        lambda self, job: sound(self, job) if job.steps else JobResult({"map": score - 5 * (not job.rect)}, 1.0),
     )
     for _ in range(2):
         text = words(search("--confirm", 3, space=SPACE, weights="mine.pt").stdout)
-    assert text.partition(" stock. ")[2].startswith(f"Your model {opening} ({score}.0 mAP, 2.25 ms)")
+    assert text.startswith(f"{opening}: trial 1 is ") and f"Your model mine.pt: {score}.0 mAP, 2.25 ms" in text
     assert "likely trained on them" not in text
-    [row], [job] = report()["your_models"], [job for job in InlinePool.jobs if not job.steps]
+    [row, _], [job, _] = report()["your_models"], [job for job in InlinePool.jobs if not job.steps]
     assert (row["map"], row["architecture"]["imgsz"]) == (score, 96)
     image = torch.rand(1, 3, 96, 96)
     assert_same_output(fit(job).eval()(image), model(image)[0][:, [0, 1, 2, 3, 5, 6, 4]])
@@ -135,7 +124,9 @@ def test_train_names_it_as_the_teacher_and_learns_otherwise_without_it(nasyolo, 
     options = "--data", shapes, "--weights", "mine.pt", "--epochs", 1, "--device", "cpu", "--json"
     runs = [json.loads(nasyolo("train", file, *options, *more).stdout) for more in ([], ["--teacher", "none"])]
     assert [run["teacher"] for run in runs] == ["mine.pt", None]
-    assert len({Path(run["folder"], "model.safetensors").read_bytes() for run in runs}) == 2
+    assert not torch.equal(*(TrainedModel.load(Path(run["folder"])).network.stem.conv.weight for run in runs))
+    comparison = runs[0]["comparison"]
+    assert (comparison["a"]["model"], comparison["b"]["map"]) == ("mine.pt", pytest.approx(runs[0]["map"], abs=0.1))
 
 
 @pytest.mark.parametrize("tables", [True, False])
