@@ -65,8 +65,9 @@ def val(
     out = console()
     speed = f"{result['fps']:.1f} FPS ({result['latency_ms']:.2f} ms) on {result['timed_on']}"
     print_facts(score_lines(result, result["average_recall"], result) | {"Speed": speed})
-    if len(names := [*result["per_class"], "nothing"]) <= MAX_CLASSES + 1:
-        counts = zip(names, zip(*result["confusion"], strict=True), strict=True)
+    if len(classes := result["per_class"]) <= MAX_CLASSES:
+        names = [*(f"{label} {name}" for label, name in enumerate(classes)), "nothing"]
+        counts = zip([*map(str, range(len(classes))), "nothing"], zip(*result["confusion"], strict=True), strict=True)
         columns = [Column("true \\ found", names, numeric=False), *(Column(name, [*map(str, n)]) for name, n in counts)]
         out.print("", *fitted(columns, out.width), sep="\n")
     if stress:

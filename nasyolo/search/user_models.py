@@ -19,7 +19,7 @@ SIZES = 2
 def user_model_tasks(study: Study, inputs: Inputs, meter: Meter) -> list[Task]:
     """Return a task of zero steps for each form of a user's model that has no score yet."""
     tasks = []
-    for model, yours in inputs.own_models.items():
+    for place, (model, yours) in enumerate(inputs.own_models.items()):
         scored = [known for known in study.user_models if known.architecture.model == model]
         is_scored = any(not known.changed for known in scored)
         forms = [] if is_scored else [yours.architecture]
@@ -28,8 +28,14 @@ def user_model_tasks(study: Study, inputs: Inputs, meter: Meter) -> list[Task]:
                 form for form in _changed_forms(study, yours) if all(form != known.architecture for known in scored)
             ]
         for form, cost in zip(forms, meter.measure(forms, study.reference), strict=True):
+            changed = form is not yours.architecture
             row = UserModel(
-                name=yours.name, architecture=form, cost=cost, metrics={}, changed=form is not yours.architecture
+                name=yours.name,
+                architecture=form,
+                cost=cost,
+                metrics={},
+                changed=changed,
+                is_baseline=not (place or changed),
             )
             # An int8 graph has one size.
             square = None if row.changed or study.settings.scored_in == "int8" else yours.square

@@ -164,6 +164,7 @@ class UserModel:
     cost: Cost
     metrics: dict[str, Any]
     changed: bool = False  # it runs at another input size or in another precision than the user's
+    is_baseline: bool = False  # of every verdict: the first that the user gave, as it is
 
     @property
     def description(self) -> str:

@@ -217,10 +217,7 @@ class Study:
 
     @cached_property
     def yours(self) -> UserModel | None:
-        """The user's own model, which is then the baseline of every verdict. Of several, the first one given."""
-        order = list(self.settings.weights)
-        unchanged = (model for model in self.user_models if not model.changed)
-        return min(unchanged, key=lambda model: order.index(model.architecture.model), default=None)
+        return next((model for model in self.user_models if model.is_baseline), None)
 
     def standing(self, model: Trial | UserModel) -> Standing:
         """Judge a scored model against the user's own."""
