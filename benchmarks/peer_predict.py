@@ -1,5 +1,6 @@
-"""Times Ultralytics' `predict` in a process without nasyolo. Usage: peer_predict.py MODEL.onnx FOLDER."""
+"""Times Ultralytics in a process without nasyolo. Usage: peer_predict.py MODEL predict|val SOURCE [ARGUMENTS as JSON]."""
 
+import json
 import sys
 import time
 from pathlib import Path
@@ -7,9 +8,14 @@ from pathlib import Path
 import numpy as np
 from ultralytics import YOLO
 
-model = YOLO(sys.argv[1], task="detect")
+file, mode, source, *more = sys.argv[1:]
+model = YOLO(file, task="detect")
+arguments = {"verbose": False, "project": str(Path("peer").resolve())} | json.loads(more[0] if more else "{}")
 model.predict(np.zeros((64, 64, 3), np.uint8), verbose=False)  # it loads the file only now
 start = time.perf_counter()
-for _ in model.predict(sys.argv[2], save=True, stream=True, verbose=False, project=str(Path("peer").resolve())):
-    pass
+if mode == "val":
+    model.val(data=source, plots=False, **arguments)
+else:
+    for _ in model.predict(source, stream=True, **arguments):
+        pass
 Path("seconds").write_text(str(time.perf_counter() - start))

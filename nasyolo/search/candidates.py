@@ -61,7 +61,7 @@ def add_baselines(study: Study, space: Space, meter: Meter) -> Study:
 
 
 def _add_stock(study: Study, form: Architecture, space: Space, meter: Meter) -> Study:
-    if any(trial.architecture == form for trial in study.trials):
+    if study.is_outclassed(form) or any(trial.architecture == form for trial in study.trials):
         return study
     [cost] = meter.measure([form], study.reference)
     # If no stock model fits the budget, the reference is the fastest one, and is trained for comparison.

@@ -11,7 +11,7 @@ from nasyolo.search.trial_tasks import name_of
 from nasyolo.space import Architecture
 from nasyolo.study import Study, Trial
 from nasyolo.study.confirmation import MIN_SEEDS
-from nasyolo.study.records import Run
+from nasyolo.study.records import Run, UserModel
 
 # How far one seed may put these too low: a faster candidate that is no worse, and the true best stock model.
 FAST_SLACK, STOCK_SLACK = 1.0, 3.0
@@ -26,6 +26,10 @@ def choose_finalists(study: Study, plan: ConfirmationPlan) -> list[Trial]:
     candidates = _distinct([trial for trial in ranked if not trial.architecture.is_stock])
     scores = study.comparable_scores([trial for trial in study.fitting if trial.architecture.is_stock])
     stock = _distinct([study.trials[number] for number in sorted(scores, key=lambda number: -scores[number])])
+    if study.yours:  # that is the baseline, so the time goes to finalists and not to controls
+        if not (ranked and study.settings.seeks_speed):
+            return stock[:1] + _with_the_fastest(study, candidates, study.yours, plan.finalists)[: plan.finalists]
+        return _by_speed(study, _distinct(ranked), study.yours)[: 1 + plan.finalists]
     if not stock:
         return candidates[: plan.finalists]
     leader, chosen = stock[0], list[Trial]()
@@ -33,8 +37,6 @@ def choose_finalists(study: Study, plan: ConfirmationPlan) -> list[Trial]:
         queue = _by_speed(study, _distinct(ranked), leader)
     else:
         queue = _with_the_fastest(study, candidates, leader, plan.finalists)
-    if study.yours:  # that is the baseline, so the time goes to finalists and not to controls
-        return _distinct([leader, *queue])[: 1 + plan.finalists]
     # A variant's recipe may lead, and is then judged against the best stock model like any other change.
     baselines = [leader, next((trial for trial in stock if trial.is_stock), leader)]
     # A plain export gives int8 too, so no finalist may be called faster than stock for that alone.
@@ -106,12 +108,13 @@ def _record(number: int, plan: ConfirmationPlan, study: Study, run: Run) -> Stud
     return publish(study.with_trial(number, runs=tuple(runs.values())), plan)
 
 
-def _with_the_fastest(study: Study, candidates: list[Trial], leader: Trial, places: int) -> list[Trial]:
-    """Give the last place to the fastest candidate that may prove no worse than stock."""
+def _with_the_fastest(study: Study, candidates: list[Trial], leader: Trial | UserModel, places: int) -> list[Trial]:
+    """Give the last place to the fastest candidate that may prove no worse than the baseline."""
+    state = leader.state if isinstance(leader, Trial) else "complete"
     faster = (
         trial
         for trial in candidates
-        if trial.state == leader.state
+        if trial.state == state
         and trial.cost.is_faster_than(leader.cost)
         and study.score_of(trial) > study.score_of(leader) - study.settings.max_drop - FAST_SLACK
     )
@@ -119,11 +122,11 @@ def _with_the_fastest(study: Study, candidates: list[Trial], leader: Trial, plac
     return _distinct([*candidates[: max(1, places - 1)], *filter(None, [fastest]), *candidates])
 
 
-def _by_speed(study: Study, ranked: list[Trial], leader: Trial) -> list[Trial]:
+def _by_speed(study: Study, ranked: list[Trial], leader: Trial | UserModel) -> list[Trial]:
     """Put first the fastest trials that lose at most the margin, a little more, and nothing. Then go by score."""
     trials, margin = [trial for trial in ranked if trial.state == ranked[0].state], study.settings.max_drop
     # Short trainings may all score below the user's model, and longer ones still reach it.
-    goal = min(study.score_of(study.yours or leader), study.score_of(trials[0]))
+    goal = min(study.score_of(leader), study.score_of(trials[0]))
     near = ([t for t in trials if study.score_of(t) >= goal - loss] for loss in (margin, margin + FAST_SLACK, 0))
     return _distinct([*(min(group, key=lambda trial: trial.cost.latency_ms) for group in near), *ranked])
 

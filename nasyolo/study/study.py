@@ -32,6 +32,8 @@ STATUSES = {"running": "is still running", "interrupted": "was stopped before it
 
 # What `prune: fit` keeps of a network that fits the budget as it is.
 FITTING_SHARE = 0.8
+# The most that fine-tuning is taken to add to a user's model at a smaller input. Short trainings added under 1 point.
+FINE_TUNING_GAIN = 3.0
 
 BaselineCosts = Sequence[tuple[Architecture, Cost]]
 
@@ -219,6 +221,19 @@ class Study:
     def yours(self) -> UserModel | None:
         return next((model for model in self.user_models if model.is_baseline), None)
 
+    def is_outclassed(self, form: Architecture) -> bool:
+        """Return whether this is stock at a size where the user's weights lose more than fine-tuning wins back."""
+        if not (self.yours and form.is_stock):
+            return False
+        least = self.score(self.yours) - self.settings.max_drop - FINE_TUNING_GAIN
+        return any(
+            row.architecture.is_stock
+            and (row.architecture.model, row.architecture.precision) == (form.model, form.precision)
+            and row.architecture.imgsz.pixels >= form.imgsz.pixels
+            and self.score(row) < least
+            for row in self.user_models
+        )
+
     def standing(self, model: Trial | UserModel) -> Standing:
         """Judge a scored model against the user's own."""
         assert self.yours
@@ -267,9 +282,8 @@ class Study:
             for t in (*self.scored, *self.in_state("failed"))
             if t.architecture.is_stock
         }
-        return [
-            a for a, cost in self.baseline_costs if a.is_stock and self.fits(cost) and a.deployed_identity not in tried
-        ]
+        fitting = (form for form, cost in self.baseline_costs if form.is_stock and self.fits(cost))
+        return [form for form in fitting if form.deployed_identity not in tried and not self.is_outclassed(form)]
 
     @property
     def basis(self) -> str:

@@ -9,7 +9,6 @@ from nasyolo.commands.init_space import InitSpace
 from nasyolo.data import read_dataset
 from nasyolo.data.statistics import Statistics
 from nasyolo.space import parse_space, read_space
-from nasyolo.utils.errors import InputError
 
 PHOTOS = Statistics(
     long_side=640,
@@ -59,9 +58,9 @@ def test_a_generous_budget_gets_larger_scales_and_a_named_model_stands_alone():
     assert drafted(budget=250, models=["yolo11n"]).models == ("yolo11n",)
 
 
-def test_a_hopeless_budget_is_refused():
-    with pytest.raises(InputError, match=r"Nothing fits 0.001 ms here: even yolox-nano \(P3-P4"):
-        drafted(budget=0.001)
+def test_a_hopeless_budget_is_refused(nasyolo, shapes, trained):
+    message = nasyolo("init", "--data", shapes, "--budget-ms", 0.001, "--weights", "none", status=2).stderr
+    assert "fits 0.001 ms" in message and "(P3-P4, width 0.25, head width 0.25) at 64 px" in message
 
 
 def test_the_space_is_written_once_and_can_be_searched(nasyolo, shapes, search, report, monkeypatch):

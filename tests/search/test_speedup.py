@@ -87,6 +87,14 @@ def test_their_own_weights_win_when_they_are_enough_and_are_delivered_untrained(
     assert delivered["map"] == pytest.approx(smaller["map"], abs=1e-3)
 
 
+@pytest.mark.parametrize(("loss", "sides"), [(3.9, {64, 96}), (4.1, set())])
+def test_stock_is_trained_only_where_their_weights_are_near_the_goal(run, report, loss, sides):
+    run("--speedup", 1.5, free=lambda form: loss)
+    result = report()
+    assert {row["architecture"]["imgsz"] for row in result["trials"] if row["stock"] and row["map"]} == sides
+    assert result["answer"]["reached"] and not any("not trained yet" in text for text in result["cautions"])
+
+
 def test_their_model_in_int8_is_a_row_where_the_space_has_int8(run, report):
     run("--speedup", 1.2, space=SPACE + "precision: [fp32, int8]")
     rows = {(row["architecture"]["imgsz"], row["precision"]) for row in report()["your_models"] if row["changed"]}

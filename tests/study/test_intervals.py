@@ -74,4 +74,4 @@ def test_the_suggested_number_of_seeds_detects_the_gap_about_four_times_in_five(
     ],
 )
 def test_verdicts(interval, verdict):
-    assert verdict_of(interval) == verdict
+    assert verdict_of(interval, 1) == verdict

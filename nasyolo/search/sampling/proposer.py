@@ -113,7 +113,7 @@ def _unseen(study: Study, proposals: Iterable[Proposal]) -> Iterator[Proposal]:
     for proposal in proposals:
         form = proposal.architecture
         may_fit = not form.has_stock_shape or form.changes_activation or (form.model, form.imgsz) in feasible
-        if may_fit and (identity := form.identity) not in seen:
+        if may_fit and not study.is_outclassed(form) and (identity := form.identity) not in seen:
             seen.add(identity)
             yield proposal
 
