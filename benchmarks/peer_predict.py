@@ -1,4 +1,4 @@
-"""Times Ultralytics in a process without nasyolo. Usage: peer_predict.py MODEL predict|val SOURCE [ARGUMENTS as JSON]."""
+"""Times Ultralytics in a process without nasyolo. Usage: peer_predict.py MODEL predict|val SOURCE [JSON]."""
 
 import json
 import sys

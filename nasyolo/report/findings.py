@@ -44,13 +44,14 @@ def overview(study: Study) -> dict[str, str]:
     if answer:
         lines |= explanation(study, answer)
     if best and (not answer or answer.model is best):
+        against_stock = not answer or bool(settings.blocks)  # blocks must earn their place against fine-tuned stock
         undecided = {} if answer else study.confirmation.promising
         lines |= {
             "Changes": "; ".join(trial_changes(best)),
-            "Vs stock": _versus_stock(study, best),
+            "Vs stock": _versus_stock(study, best) if against_stock else "",
             "Vs export": _versus_export(study, best),
             "Speed-up": _speed_up(best),
-            "Not settled": _not_settled(study),
+            "Not settled": _not_settled(study) if against_stock else "",
             "Undecided": " ".join(_undecided(study, *entry) for entry in undecided.items()),
         }
         if not study.is_confirmed(best) and len(study.fitting) > 1:
@@ -58,11 +59,12 @@ def overview(study: Study) -> dict[str, str]:
                 "This is the top score within the budget, not confirmed. "
                 f"Another seed can move it by several points. To confirm it: {study_command(study, 'confirm')}"
             )
+    weights = "pretrained weights" if settings.weights else "scratch"
     size = f" and {settings.max_size_mb:g} MB" if settings.max_size_mb else ""
     data = "DEMO on generated shapes, not your data" if settings.demo else settings.data_name
     lines |= {
         "Study": display_path(study.folder),
-        "Data": f"{data}; from {'pretrained weights' if settings.weights else 'scratch'}",
+        "Data": f"{data}; from {study.yours.name if study.yours else weights}",
         "Timed on": settings.timed_on if study.is_ablation else "",
         "Budget": "" if study.is_ablation else f"{settings.budget_ms:.4g} ms{size} on {settings.timed_on}",
         "Trials": _trial_counts(study),
@@ -82,8 +84,10 @@ def trial_changes(trial: Trial) -> list[str]:
     phrases = [trial.variant and f"variant {trial.variant}", str(trial.architecture.shape)]
     if trial.architecture.shape.channels and (unpruned_ms := trial.cost.unpruned_ms):
         phrases[-1] = f"{phrases[-1]} to {trial.cost.latency_ms / unpruned_ms:.0%} of its latency"
+        phrases[-1] += f" in {trial.architecture.precision}" * bool(trial.architecture.precision)
     form = trial.architecture
-    phrases += [ACTIVATIONS[form.activation].title * form.changes_activation, form.precision]
+    phrases += [ACTIVATIONS[form.activation].title * form.changes_activation]
+    phrases += [form.precision] * (not (form.shape.channels and trial.cost.unpruned_ms))
     return [*filter(None, phrases), *changes(form)]
 
 

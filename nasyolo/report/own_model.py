@@ -6,6 +6,8 @@ from nasyolo.study import Study, Trial
 from nasyolo.study.records import UserModel
 from nasyolo.study.standings import Standing
 
+INT8 = "model.onnx in int8, which `YOLO()` runs. A .pt is float, and slower: for one, search with --precision fp32."
+
 
 def answer_line(study: Study, answer: Standing) -> str:
     assert study.yours
@@ -32,8 +34,9 @@ def explanation(study: Study, answer: Standing) -> dict[str, str]:
     else:
         certainty = "One short training on one seed."
     return {
-        "Your model": f"{yours.name}: {costs} at {yours.architecture.imgsz} px",
+        "Your model": f"{yours.name}: {costs} at {yours.architecture.imgsz} px, its typical input",
         "How sure": f"{certainty} `train best` ends by comparing the two on held-out images.",
+        "Ships as": INT8 * (study.settings.target_of(model.architecture).precision == "int8"),
         "To try": "" if is_reached(study, answer) else _advice(study, answer),
     }
 
@@ -55,17 +58,16 @@ def _name(model: Trial | UserModel) -> str:
 
 
 def _advice(study: Study, answer: Standing) -> str:
-    model, lengths, ways = answer.model, study.lengths, []
     if answer.is_win:
         return "It fell short of the speed-up when it was timed again. Search with a slightly higher --speedup."
-    if isinstance(model, Trial) and lengths:
-        trained, full = study.row(model).trials[0].epochs, lengths.full_epochs(model.architecture.recipe)
-        ways += [f"Train it in full: {full} epochs usually score higher than these {trained:g}."] * (trained < full)
+    ways = [_full_training(study, answer.model)]
     if answer.interval and answer.difference > -study.settings.max_drop:
         ways.append("More seeds may decide: `nasyolo confirm --seeds N`.")
     elif answer.interval:
-        ways.append(f"You can also ask for less speed, or accept a --max-drop of {0.1 - answer.interval[0]:.1f}.")
+        ways.append(
+            f"Less speed would lose less, and a --max-drop of {0.1 - answer.interval[0]:.1f} would accept this."
+        )
     others = [study.standing(other) for other in study.user_models if other.changed]
     if fastest := max((other for other in others if other.is_win), key=lambda other: other.speedup, default=None):
         ways.append(f"With no training, {_name(fastest.model)} is {speed_in_words(fastest.speedup)} and no worse.")
-    return " ".join(ways)
+    return " ".join(filter(None, ways))

@@ -102,7 +102,7 @@ def _shown(study: Study) -> list[UserModel]:
 def _trial_cells(study: Study, trial: Trial) -> Cells:
     row = study.row(trial)
     score = row.estimate(study.settings.metric)
-    spread = f" ± {score.interval[1] - score.mean:.1f}" if score and score.interval else ""
+    spread = f" ± {score.interval[1] - score.mean:.1f}" if score and score.interval and not study.yours else ""
     state = "confirmed" if study.is_confirmed(trial) else trial.state.replace("_", " ")
     return {
         "state": f"{state}: {trial.error}" if trial.error else state,

@@ -46,7 +46,8 @@ class SearchDriver:
         if any(trial.runs for trial in runner.study.trials):  # finish an earlier run's confirmation first
             self._confirm(self.plan.confirmations()[0])
         tasks = user_model_tasks(runner.study, runner.inputs, self.meter)
-        self._run_phase("scoring your model", partial(train_all, tasks))
+        later = runner.deadline - time.monotonic() if math.isfinite(runner.deadline) else 0
+        self._run_phase("scoring your model", partial(train_all, tasks, seconds_after=later))
         runner.save(add_baselines(runner.study, runner.space, self.meter))
         self._run_phase("screening", lambda state: self.scheduler.screening(state))
         self._run_phase("training the promising trials", lambda state: self.scheduler.promotion(state))

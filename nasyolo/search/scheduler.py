@@ -25,10 +25,10 @@ MAX_WAITING = 3
 Phase = Callable[[State], Step | None]
 
 
-def train_all(tasks: Sequence[Task], state: State) -> Step | None:
+def train_all(tasks: Sequence[Task], state: State, seconds_after: float = 0) -> Step | None:
     """The phase that runs a fixed list of tasks, each once."""
     waiting = [task for task in tasks if task.key not in state.running and task.key not in state.ended]
-    return Step(waiting) if (waiting or state.running) and state.time_left > 0 else None
+    return Step(waiting, seconds_after=seconds_after) if (waiting or state.running) and state.time_left > 0 else None
 
 
 @dataclass(frozen=True)

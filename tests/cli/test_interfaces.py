@@ -13,7 +13,7 @@ import pytest
 import torch
 import yaml
 from click.shell_completion import BashComplete
-from helpers import FIXED_LATENCY, ROOT, as_if_trained, write
+from helpers import FIXED_LATENCY, ROOT, as_if_trained, fine_tuned, write
 from torch import nn
 
 from nasyolo import __version__, api, data, report
