@@ -81,14 +81,13 @@ def ranked_rows(study: Study) -> list[Row]:
 
 
 def trial_changes(trial: Trial) -> list[str]:
-    phrases = [trial.variant and f"variant {trial.variant}", str(trial.architecture.shape)]
-    if trial.architecture.shape.channels and (unpruned_ms := trial.cost.unpruned_ms):
-        phrases[-1] = f"{phrases[-1]} to {trial.cost.latency_ms / unpruned_ms:.0%} of its latency"
-        phrases[-1] += f" in {trial.architecture.precision}" * bool(trial.architecture.precision)
     form = trial.architecture
-    phrases += [ACTIVATIONS[form.activation].title * form.changes_activation]
-    phrases += [form.precision] * (not (form.shape.channels and trial.cost.unpruned_ms))
-    return [*filter(None, phrases), *changes(form)]
+    shape, precision = str(form.shape), form.precision
+    if form.shape.channels and (unpruned_ms := trial.cost.unpruned_ms):
+        shape += f" to {trial.cost.latency_ms / unpruned_ms:.0%} of its latency" + f" in {precision}" * bool(precision)
+        precision = None
+    activation = ACTIVATIONS[form.activation].title * form.changes_activation
+    return [*filter(None, [trial.variant and f"variant {trial.variant}", shape, activation, precision]), *changes(form)]
 
 
 def next_command(study: Study) -> dict[str, str]:

@@ -5,6 +5,7 @@ from nasyolo.report.comparison import points, speed_in_words
 from nasyolo.study import Study, Trial
 from nasyolo.study.records import UserModel
 from nasyolo.study.standings import Standing
+from nasyolo.utils.observer import duration
 
 INT8 = "model.onnx in int8, which `YOLO()` runs. A .pt is float, and slower: for one, search with --precision fp32."
 
@@ -48,9 +49,20 @@ def _outcome(study: Study, answer: Standing) -> str:
         return "Not confirmed"
     if study.yours and study.fits(study.yours.cost):
         return "Keep your model"
-    return (
-        "Goal not shown" if answer.difference > -study.settings.max_drop and not answer.is_win else "Goal not reached"
-    )
+    if answer.is_win:
+        return "Goal not reached"
+    outcome = "Goal not shown" if answer.difference > -study.settings.max_drop else "Goal not reached"
+    return outcome + " yet" * bool(_full_training(study, answer.model))
+
+
+def _full_training(study: Study, model: Trial | UserModel) -> str:
+    """Say what a full training takes, if the score is from a shorter one."""
+    if not (isinstance(model, Trial) and study.lengths):
+        return ""
+    run, full = study.row(model).trials[0], study.lengths.full_epochs(model.architecture.recipe)
+    time = f", in about {duration(run.seconds * full / run.epochs)} on one worker" * study.is_confirmed(model)
+    advice = f"Train it in full first{time}. {full} epochs usually score higher than {run.epochs:g}."
+    return advice * (run.epochs < full)
 
 
 def _name(model: Trial | UserModel) -> str:

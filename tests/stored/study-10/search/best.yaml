@@ -1,0 +1,78 @@
+# Trial 7: yolo11n (pruned) at 192 px in int8
+# 25.6 mAP after 6 epochs
+# The mean of 2 fresh seeds; against your model: unclear
+# 5.27 ms on CPU (AMD EPYC), onnxruntime, int8, 1 thread
+model: yolo11n
+imgsz: 192
+precision: int8
+channels:
+  backbone.stem: 16
+  backbone.p2.down: 32
+  backbone.p2.skip: 16
+  backbone.p2.main: 16
+  backbone.p2: 64
+  backbone.p2.0.middle: 8
+  backbone.p3.down: 64
+  backbone.p3.skip: 32
+  backbone.p3.main: 32
+  backbone.p3: 128
+  backbone.p3.0.middle: 16
+  backbone.p4.down: 112
+  backbone.p4.skip: 64
+  backbone.p4.main: 64
+  backbone.p4: 128
+  backbone.p4.0.skip: 32
+  backbone.p4.0.main: 32
+  backbone.p4.0: 64
+  backbone.p4.0.0.middle: 32
+  backbone.p4.0.1.middle: 32
+  backbone.p5.down: 112
+  backbone.p5.skip: 96
+  backbone.p5.main: 96
+  backbone.p5: 176
+  backbone.p5.0.skip: 48
+  backbone.p5.0.main: 64
+  backbone.p5.0: 64
+  backbone.p5.0.0.middle: 0
+  backbone.p5.0.1.middle: 0
+  neck.stage.td4.skip: 64
+  neck.stage.td4.main: 64
+  neck.stage.td4: 128
+  neck.stage.td4.0.middle: 32
+  neck.stage.td3.skip: 32
+  neck.stage.td3.main: 32
+  neck.stage.td3: 64
+  neck.stage.td3.0.middle: 16
+  neck.stage.bu4.down: 48
+  neck.stage.bu4.skip: 48
+  neck.stage.bu4.main: 48
+  neck.stage.bu4: 64
+  neck.stage.bu4.0.middle: 32
+  neck.stage.bu5.down: 16
+  neck.stage.bu5.skip: 0
+  neck.stage.bu5.main: 16
+  neck.stage.bu5: 16
+  neck.stage.bu5.0.skip: 0
+  neck.stage.bu5.0.main: 0
+  neck.stage.bu5.0: 0
+  neck.stage.bu5.0.0.middle: 0
+  neck.stage.bu5.0.1.middle: 0
+  backbone.p5.pool.middle: 128
+  backbone.p5.pool: 96
+  backbone.p5.psa.skip: 80
+  backbone.p5.psa.main: 128
+  backbone.p5.psa: 112
+  backbone.p5.psa.0.value: 32
+  backbone.p5.psa.0.middle: 32
+  head.reg.p3.middle: 48
+  head.reg.p3: 48
+  head.cls.p3.middle: 64
+  head.cls.p3: 80
+  head.reg.p4.middle: 32
+  head.reg.p4: 64
+  head.cls.p4.middle: 64
+  head.cls.p4: 80
+  head.reg.p5.middle: 16
+  head.reg.p5: 16
+  head.cls.p5.middle: 16
+  head.cls.p5: 16
