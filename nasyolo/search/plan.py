@@ -15,8 +15,6 @@ from nasyolo.training.length import Lengths
 DEFAULT_TRIALS, DEMO_TRIALS = 24, 8
 FINALISTS, DEMO_FINALISTS = 3, 2
 BASELINES, FEW_BASELINES = 3, 2
-# The trials that come from a typical pruning run.
-BRANCHES = 2
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,6 @@ class SearchPlan:
     adds_seeds: bool  # spare time goes to more seeds
     confirm_epochs: int | None
     has_own_model: bool = False
-    branches: int = BRANCHES
 
     @classmethod
     def of(cls, options: SearchOptions, space: Space, study: Study, inputs: Inputs) -> SearchPlan:
@@ -63,7 +60,6 @@ class SearchPlan:
             adds_seeds=options.confirm is None,
             confirm_epochs=options.confirm_epochs or study.finals.epochs or earlier_epochs,
             has_own_model=bool(inputs.own_models),
-            branches=1 if (options.speedup or 0) > 1 else BRANCHES,
         )
 
     @property

@@ -16,8 +16,10 @@ from nasyolo.training.pruning.cost import Prices
 from nasyolo.training.pruning.selection import smallest_table
 from nasyolo.training.pruning.snapshots import nearest_snapshot
 
-# `fit` also branches off at this share of the budget, since a faster network may be no worse. A speed-up needs none.
+# `fit` also branches off at this share of the budget, since a faster network may be no worse.
 FASTER_BRANCH = 0.75
+# A speed-up asks for no more speed. Its second branch stands in if the first is too slow when it is timed again.
+SPARE_BRANCH = 0.9
 # Below this share of the unpruned latency, a smaller input is the better way to be faster.
 MIN_FASTER_SHARE = 0.4
 
@@ -29,8 +31,9 @@ def branches(study: Study, proposal: Proposal, space: Space, meter: Meter) -> li
     whole, least = meter.measure([unpruned, smallest], study.reference)
     asked = space.prunes_in(proposal.variant)
     prunes = [*asked]
-    if FIT in prunes and not study.settings.speedup:
-        share = round(FASTER_BRANCH * study.limit_ms(FIT, whole.latency_ms) / whole.latency_ms, 2)
+    if FIT in prunes:
+        faster = SPARE_BRANCH if study.settings.speedup else FASTER_BRANCH
+        share = round(faster * study.limit_ms(FIT, whole.latency_ms) / whole.latency_ms, 2)
         prunes += [share] * (share > max(MIN_FASTER_SHARE, least.latency_ms / whole.latency_ms))
     known = {trial.prune for trial in study.trials if trial.architecture.unpruned().identity == unpruned.identity}
 

@@ -18,8 +18,8 @@ BUILD_SECONDS, SCORING_SHARE = 0.3, 0.7
 QUANTISING_SECONDS = 4
 # Sampling, exporting and timing, for each candidate that is trained or timed again.
 TIMING_SECONDS = 2
-# A typical pruning run: the timings that a branch needs to find its table, and its latency before over after.
-BRANCH_TIMINGS, PRUNED_FROM = 2, 1.7
+# A typical pruning run: its branches, the timings that each needs to find its table, and its latency before over after.
+BRANCHES, BRANCH_TIMINGS, PRUNED_FROM = 2, 2, 1.7
 # Inferences of a finalist and of the reference beside it, when it is timed again.
 RETIMING_CALLS = 330
 # The share of the time that confirmation usually gets at most, and the share that it gets if it must.
@@ -81,7 +81,7 @@ class SearchTimes:
     def screening_seconds(self) -> float:
         parent, screening, _ = self.segment_seconds(self.typical)
         if self.plan.prunes:
-            return parent + self.plan.branches * (screening + parent / 2)
+            return parent + BRANCHES * (screening + parent / 2)
         # Most other shapes train part of the parent's share themselves, and those with P2 all of it.
         return screening + parent * (1 - RESHAPED_CREDIT / 2) * self.plan.changes_shape
 
@@ -89,7 +89,7 @@ class SearchTimes:
     def candidate_seconds(self) -> float:
         """The wall time that one more candidate adds, on average."""
         promotion = self.segment_seconds(self.typical)[2]
-        trials, timings = (self.plan.branches, BRANCH_TIMINGS) if self.plan.prunes else (1, 1)
+        trials, timings = (BRANCHES, BRANCH_TIMINGS) if self.plan.prunes else (1, 1)
         training = self.screening_seconds + trials * PROMOTED_SHARE * promotion
         return trials * timings * TIMING_SECONDS + training / self.model.capacity.workers
 

@@ -117,6 +117,25 @@ def test_without_a_model_the_speed_up_is_over_the_largest_stock(nasyolo, shapes,
     assert "1.6× as fast as stock yolo11n at 128 px" in words(plan) and report()["budget_ms"] == 2.5
 
 
+def test_a_budget_needs_no_space_either(nasyolo, shapes, trained, report):
+    nasyolo("search", "--data", shapes, "--weights", "none", "--budget-ms", 2, "--trials", 1, "--confirm", 0)
+    assert report()["answer"] is None and "width: [" in Path("studies/space-shapes/space.yaml").read_text()
+
+
+def test_a_finalist_that_is_too_slow_when_timed_again_has_a_spare(run, report, monkeypatch):
+    def measure_again(self, forms, reference):
+        costs, timing = sound(self, forms, reference)
+        return [
+            replace(cost, latency_ms=cost.latency_ms * (1 + 0.1 * form.is_pruned))
+            for form, cost in zip(forms, costs, strict=True)
+        ], timing
+
+    sound = FormulaMeter.measure_again
+    monkeypatch.setattr(FormulaMeter, "measure_again", measure_again)
+    run("--speedup", 1.5, space="model: yolo11n\nimgsz: 128\nprune: fit")
+    assert report()["answer"]["reached"] and report()["answer"]["speedup"] >= 1.5
+
+
 def test_max_size_prunes_further_than_the_budget_needs(run, report, monkeypatch):
     def calibrate(self, forms):
         return [

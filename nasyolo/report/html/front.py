@@ -6,6 +6,7 @@ from nasyolo.report.html.markup import Markup, tag
 from nasyolo.report.plot import MARKS, role, ticks
 from nasyolo.study import Study, Trial
 from nasyolo.study.records import UserModel
+from nasyolo.utils.grouping import grouped
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 960, 440, 56, 24, 24, 46
 
@@ -41,8 +42,9 @@ class Chart:
         """Yield the front and the stock curves. Confirmed stock trained longer, so it has a separate curve."""
         study = self.study
         yield self._line([(trial, study.score(trial)) for trial in study.front], "front")
-        for model in dict.fromkeys(trial.architecture.model for trial in study.scored):
-            stock = [trial for trial in study.compared if trial.is_stock and trial.architecture.model == model]
+        for stock in grouped(
+            ((t.architecture.model, t.architecture.precision), t) for t in study.compared if t.is_stock
+        ).values():
             yield self._line([(trial, study.score_of(trial)) for trial in stock], "stock")
             yield self._line([(t, study.score(t)) for t in stock if study.is_confirmed(t)], "stock confirmed")
 
