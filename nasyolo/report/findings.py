@@ -54,7 +54,7 @@ def overview(study: Study) -> dict[str, str]:
             "Not settled": _not_settled(study) if against_stock else "",
             "Undecided": " ".join(_undecided(study, *entry) for entry in undecided.items()),
         }
-        if not study.is_confirmed(best) and len(study.fitting) > 1:
+        if not study.is_confirmed(best) and len(study.fitting) + bool(answer) > 1:
             lines["One seed"] = (
                 "This is the top score within the budget, not confirmed. "
                 f"Another seed can move it by several points. To confirm it: {study_command(study, 'confirm')}"

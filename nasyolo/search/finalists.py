@@ -66,7 +66,7 @@ def named_finalists(study: Study) -> list[Trial]:
 def confirmation_tasks(study: Study, plan: ConfirmationPlan) -> list[Task]:
     """List the missing and failed runs seed by seed, so that a confirmation that is cut short still has its pairs."""
     finalists, finals = named_finalists(study), study.finals
-    if len(finalists) < 2 or not plan.seeds:
+    if not (_can_compare(study) and plan.seeds):
         return []
     # A new finalist gets as many seeds as the others have.
     last = max([study.settings.seed + plan.seeds, *(finals.seeds if finals.epochs == plan.epochs else ())])
@@ -89,7 +89,7 @@ def confirmation_tasks(study: Study, plan: ConfirmationPlan) -> list[Task]:
 def publish(study: Study, plan: ConfirmationPlan) -> Study:
     """Let the runs count, once all finalists have ended enough seeds to replace the runs that counted before."""
     finalists, before = named_finalists(study), study.finals
-    if len(finalists) < 2 or not plan.seeds:
+    if not (_can_compare(study) and plan.seeds):
         return study
     passed = {t.number: {run.seed: not run.error for run in t.runs if run.epochs == plan.epochs} for t in finalists}
     ended = list(takewhile(lambda seed: all(seed in runs for runs in passed.values()), count(study.settings.seed + 1)))
@@ -101,6 +101,10 @@ def publish(study: Study, plan: ConfirmationPlan) -> Study:
     if len(seeds) < max(MIN_SEEDS, needed) or not members:
         return study
     return study.with_finals(epochs=plan.epochs, seeds=seeds, members=members)
+
+
+def _can_compare(study: Study) -> bool:
+    return len(named_finalists(study)) + bool(study.yours) >= 2
 
 
 def _record(number: int, plan: ConfirmationPlan, study: Study, run: Run) -> Study:

@@ -69,7 +69,7 @@ def test_a_study_resumes_though_the_machine_is_now_slower(run, report, monkeypat
 @pytest.mark.parametrize(("drop", "opening"), [(1, "Goal not reached: "), (3, "Goal reached")])
 def test_a_trial_that_beats_stock_is_still_judged_against_their_model(run, report, drop, opening):
     text = words(run("--speedup", 2, "--max-drop", drop, trial=lambda form: 2 if form.is_pruned else 9).stdout)
-    assert text.startswith(opening) and "at -2.0 [" in text and ("--max-drop of 2.4" in text) == (drop == 1)
+    assert text.startswith(opening) and "at -2.0 [" in text and ("--max-drop of 2.3" in text) == (drop == 1)
     assert (report()["answer"]["reached"], report()["best_basis"]) == (
         (True, "no_worse") if drop == 3 else (False, "nearest")
     )
