@@ -10,7 +10,7 @@ VERDICTS = {
     "better": "Better.",
     "no_worse": "No worse: it loses under {drop}.",
     "worse": "Worse.",
-    "unclear": "Unclear: these images cannot rule out a loss of {drop}, or none.",
+    "unclear": "Unclear: too few images to rule out a loss of {drop}.",
 }
 
 
