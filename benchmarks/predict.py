@@ -5,6 +5,7 @@ In `predict`, both draw and save every image. The floor is the time of the netwo
 
 import itertools
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -48,6 +49,7 @@ def floor_seconds(file: Path, count: int) -> float:
 
 def compare(label: str, file: Path, mode: str, source: Path, floor: float) -> None:
     with tempfile.TemporaryDirectory() as scratch:
+        file = Path(shutil.copy(file, scratch))  # in its folder, `val` would skip the images that it trained on
         start = time.perf_counter()
         peer.run_script("peer_predict.py", Path(scratch), file, mode, source, json.dumps({"save": mode == "predict"}))
         working, middle = float(Path(scratch, "seconds").read_text()), time.perf_counter()
