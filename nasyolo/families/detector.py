@@ -58,8 +58,8 @@ class Detector(nn.Module, ABC):
     def decode(self, maps: list[Tensor]) -> Tensor: ...
 
     @abstractmethod
-    def distances_and_logits(self, maps: list[Tensor]) -> list[Tensor]:
-        """Return [B, 4 + classes, H, W] for each level: strides from a cell's centre to its box's sides, and logits."""
+    def distances_and_logits(self, level: int, feature: Tensor) -> tuple[Tensor, Tensor]:
+        """Run one level's head. Return maps of the strides from a cell's centre to its box's sides, and of logits."""
 
     @abstractmethod
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor: ...

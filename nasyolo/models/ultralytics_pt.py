@@ -1,10 +1,12 @@
 """Writes a `.pt` that stock Ultralytics loads. It names only classes of torch and Ultralytics."""
 
+from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, fx, nn
+from torch import fx, nn
 
 from nasyolo.blocks.layers import folded
 from nasyolo.families.detector import Detector
@@ -18,13 +20,13 @@ from nasyolo.utils.errors import InputError
 NO_TRAINING = "This network is not a stock one, and Ultralytics cannot build it. Fine-tune it with `nasyolo train`."
 
 
-class Body(nn.Module):
-    def __init__(self, deployed: Detector) -> None:
+class Part(nn.Module):
+    def __init__(self, deployed: Detector, function: Callable[[Any], Any]) -> None:
         super().__init__()
-        self.network = deployed
+        self.network, self.function = deployed, function
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        return self.network.distances_and_logits(self.network.maps(images))
+    def forward(self, x: Any) -> Any:
+        return self.function(x)
 
 
 def save_for_ultralytics(trained: TrainedModel, file: Path) -> Any:
@@ -46,21 +48,30 @@ def save_for_ultralytics(trained: TrainedModel, file: Path) -> Any:
 
 
 def _detection_model(deployed: Detector) -> Any:
-    """Return the traced network, followed by Ultralytics' own head, which here only decodes the boxes."""
-    try:
-        body = fx.symbolic_trace(Body(deployed))
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"torch.fx cannot trace a block of yours ({error}). Export this model as ONNX.") from None
-    levels = len(deployed.strides)
-    head = Detect(deployed.classes, reg_max=1, ch=[1] * levels)
-    head.cv2 = nn.ModuleList(fx.symbolic_trace(lambda x: x[:, :4]) for _ in range(levels))
-    head.cv3 = nn.ModuleList(fx.symbolic_trace(lambda x: x[:, 4:]) for _ in range(levels))
+    """Return the traced network in Ultralytics' frame. Its trackers take the inputs of `Detect` as appearance."""
+
+    def traced(function: Callable[[Any], Any]) -> nn.Module:
+        try:
+            part = fx.symbolic_trace(Part(deployed, function))
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise InputError(f"torch.fx cannot trace a block of yours ({error}). Export this model as ONNX.") from None
+        part.graph.eliminate_dead_code()
+        return nn.Sequential(fx.GraphModule(part, part.graph))  # a copy of a bare one would lose its attributes
+
+    def branch(level: int, output: int) -> nn.Module:
+        return traced(lambda feature: deployed.distances_and_logits(level, feature)[output])
+
+    levels = deployed.levels.detecting
+    head = Detect(deployed.classes, reg_max=1, ch=[1] * len(levels))
+    head.cv2, head.cv3 = (nn.ModuleList(branch(level, output) for level in levels) for output in (0, 1))
+    body = traced(lambda images: list(deployed.features(images).values()))
     model = DetectionModel.__new__(DetectionModel)  # its constructor builds only what a YAML file can describe
     nn.Module.__init__(model)
-    model.model = nn.Sequential(nn.Sequential(body), head)  # a copy of a traced module would lose the attributes below
-    for index, layer in enumerate(model.model):
-        layer.i, layer.f, layer.type = index, -1, type(layer).__name__
+    model.model = nn.Sequential(body, *(traced(itemgetter(index)) for index in range(len(levels))), head)
+    sources = [-1, *[0] * len(levels), list(range(1, len(levels) + 1))]
+    for index, (layer, source) in enumerate(zip(model.model, sources, strict=True)):
+        layer.i, layer.f, layer.type = index, source, type(layer).__name__
     model.stride = head.stride = torch.tensor(deployed.strides, dtype=torch.float32)
-    model.save, model.inplace, model.task, model.nc = [], True, "detect", deployed.classes
+    model.save, model.inplace, model.task, model.nc = list(range(len(levels) + 1)), True, "detect", deployed.classes
     model.yaml = {"nc": deployed.classes, "channels": 3, "backbone": [[-1, 1, NO_TRAINING, []]], "head": []}
     return model.eval()

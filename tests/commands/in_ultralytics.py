@@ -17,6 +17,7 @@ for file in files:
     found["names"] = list(model.names.values())
     batch = torch.rand(2, 3, 96, 160, generator=torch.Generator().manual_seed(0))
     np.save(f"{file}.npy", model.model(batch)[0].numpy())
+    found["features"] = list(model.model(batch, embed=1)[-1].shape)  # as its trackers ask for them
     session = onnxruntime.InferenceSession(model.export(format="onnx", imgsz=[96, 160], batch=2, simplify=False))
     np.save(f"{file}.onnx.npy", session.run(None, {"images": batch.numpy()})[0])
     if file == files[0]:

@@ -44,6 +44,7 @@ def test_stock_ultralytics_runs_scores_and_exports_it_and_will_not_retrain_it(na
             if step.name == "GLOBAL"
         }
         assert modules <= {"torch", "ultralytics", "collections", "__builtin__"}
+        assert json.loads(Path(f"{file}.json").read_text())["features"] == list(network.features(batch)[3].shape)
         read_back = api.load_model(file).run(batch)
         for output in (np.load(f"{file}.npy"), np.load(f"{file}.onnx.npy"), read_back):
             assert_same_output(output, network(batch).detach())

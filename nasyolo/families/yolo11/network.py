@@ -95,12 +95,10 @@ class Yolo11(Detector):
         boxes = (offsets + torch.cat((corners + 0.5, torch.zeros_like(corners)))) * strides
         return torch.cat((boxes, logits.sigmoid()), 1)
 
-    def distances_and_logits(self, maps: list[Tensor]) -> list[Tensor]:
-        levels, found = len(self.strides), []
-        for sides, logits in zip(maps[:levels], maps[levels:], strict=True):
-            chances = sides.permute(0, 2, 3, 1).unflatten(3, (4, BINS)).softmax(4).flatten(3)
-            found.append(torch.cat(((chances @ self.bins_to_sides).permute(0, 3, 1, 2), logits), 1))
-        return found
+    def distances_and_logits(self, level: int, feature: Tensor) -> tuple[Tensor, Tensor]:
+        sides, logits = self.head({level: feature})
+        chances = sides.permute(0, 2, 3, 1).unflatten(3, (4, BINS)).softmax(4).flatten(3)
+        return (chances @ self.bins_to_sides).permute(0, 3, 1, 2), logits
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
         corners, strides = self.cells(maps[: len(self.strides)])

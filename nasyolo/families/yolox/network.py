@@ -133,15 +133,14 @@ class Yolox(Detector):
 
     def head(self, features: Mapping[int, Tensor]) -> list[Tensor]:
         """Return one map for each level, which holds offsets, log sizes, objectness and class logits."""
-        maps = []
-        for level, feature in features.items():
-            key = HEAD_KEYS[level]
-            x = self.attend(f"head.in.p{level}", self.stems[key](feature))
-            box = self.attend(f"head.reg.p{level}", self.reg_convs[key](x))
-            score = self.attend(f"head.cls.p{level}", self.cls_convs[key](x))
-            parts = self.reg_preds[key](box), self.obj_preds[key](box), self.cls_preds[key](score)
-            maps.append(torch.cat(parts, 1))
-        return maps
+        return [torch.cat(self._level_head(level, feature), 1) for level, feature in features.items()]
+
+    def _level_head(self, level: int, feature: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        key = HEAD_KEYS[level]
+        x = self.attend(f"head.in.p{level}", self.stems[key](feature))
+        box = self.attend(f"head.reg.p{level}", self.reg_convs[key](x))
+        score = self.attend(f"head.cls.p{level}", self.cls_convs[key](x))
+        return self.reg_preds[key](box), self.obj_preds[key](box), self.cls_preds[key](score)
 
     def decode(self, maps: list[Tensor]) -> Tensor:
         raw = torch.cat([level.flatten(2) for level in maps], 2)
@@ -149,16 +148,10 @@ class Yolox(Detector):
         boxes = torch.cat((raw[:, :2] + corners, raw[:, 2:4].exp()), 1) * strides
         return torch.cat((boxes, raw[:, 4:5].sigmoid() * raw[:, 5:].sigmoid()), 1)
 
-    def distances_and_logits(self, maps: list[Tensor]) -> list[Tensor]:
-        found = []
-        for raw in maps:
-            shifts, halves, scores = (
-                raw[:, :2] - 0.5,
-                raw[:, 2:4].exp() / 2,
-                raw[:, 4:5].sigmoid() * raw[:, 5:].sigmoid(),
-            )
-            found.append(torch.cat((halves - shifts, halves + shifts, scores.log() - (1 - scores).log()), 1))
-        return found
+    def distances_and_logits(self, level: int, feature: Tensor) -> tuple[Tensor, Tensor]:
+        box, objectness, classes = self._level_head(level, feature)
+        shifts, halves, scores = box[:, :2] - 0.5, box[:, 2:].exp() / 2, objectness.sigmoid() * classes.sigmoid()
+        return torch.cat((halves - shifts, halves + shifts), 1), scores.log() - (1 - scores).log()
 
     def loss(self, maps: list[Tensor], targets: Targets) -> Tensor:
         grids = [(stride, *level.shape[2:]) for stride, level in zip(self.strides, maps, strict=True)]
