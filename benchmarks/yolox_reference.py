@@ -52,6 +52,9 @@ class Reference(Detector):
         rows = self.network.head(maps).transpose(1, 2)
         return torch.cat((rows[:, :4], rows[:, 4:5] * rows[:, 5:]), 1)
 
+    def distances_and_logits(self, level, feature):
+        raise NotImplementedError("the reference is never exported")
+
     def loss(self, maps, targets):
         self.network.head.use_l1 = not self.mixing
         with torch.autocast("cpu", maps[0].dtype, enabled=maps[0].dtype != torch.float32):

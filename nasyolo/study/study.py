@@ -223,7 +223,7 @@ class Study:
 
     def is_outclassed(self, form: Architecture) -> bool:
         """Return whether this is stock at a size where the user's weights lose more than fine-tuning wins back."""
-        if not (self.yours and form.is_stock):
+        if not (self.yours and form.is_stock) or self.settings.blocks:  # a block needs its control
             return False
         least = self.score(self.yours) - self.settings.max_drop - FINE_TUNING_GAIN
         return any(

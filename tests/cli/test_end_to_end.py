@@ -97,6 +97,7 @@ def test_search_report_train(shapes, tmp_path, device):
         "model.onnx",
         "metrics.json",
         "curves.png",
+        "history.csv",
         "predictions.jpg",
         "images.json",
     }

@@ -61,7 +61,9 @@ def test_the_commands_in_the_docs_parse():
 def test_the_tutorial_runs(nasyolo, shapes, trained, monkeypatch):
     """With stand-ins for the search's trainings and timings, and a very short full training."""
     text = (ROOT / "docs/tutorial.md").read_text("utf-8").replace("pets/photos", f"{shapes}/images/val")
-    text = text.replace("search space.yaml", "search space.yaml --weights none").replace("best.pt", "mine.pt")
+    text = text.replace("search space.yaml", "search space.yaml --weights none").replace(
+        "best.pt", "mine.pt --precision fp32"
+    )
     shorter = {"search": "--trials 2", "train": "--epochs 1", "init": "--model yolo11n"}
     fine_tuned(["disc", "square", "triangle"], from_coco=False)
     for line in re.findall(r"^nasyolo (.*?)(?: > .*)?$", text.replace("--data pets", f"--data {shapes}"), re.MULTILINE):

@@ -16,7 +16,7 @@ from nasyolo.models.folder import TrainedModel
 @pytest.fixture
 def val(nasyolo, model, monkeypatch):
     """Runs `val` without its timing, which takes longer than the scoring."""
-    monkeypatch.setattr("nasyolo.commands.val.time_model", lambda model: (1.0, "nothing"))
+    monkeypatch.setattr("nasyolo.commands.val.time_model", lambda model, size: (1.0, "nothing"))
     return lambda *options: json.loads(nasyolo("val", model, "--json", *options).stdout)
 
 
@@ -26,7 +26,7 @@ def test_val_repeats_the_score_of_training(nasyolo, model):
         json.loads(nasyolo("val", model, "--json").stdout),
     )
     assert trained["map"] > 30
-    assert (again["map"], again["recall"]) == pytest.approx((trained["map"], trained["recall"]), abs=0.05)
+    assert (again["map"], again["average_recall"]) == pytest.approx((trained["map"], trained["recall"]), abs=0.05)
     assert again["fps"] == pytest.approx(1000 / again["latency_ms"])
     assert "onnxruntime" in again["timed_on"]
     assert "warmup_epochs: 2.5" in (model / "architecture.yaml").read_text()
@@ -41,7 +41,7 @@ def test_its_onnx_file_scores_the_same(nasyolo, model):
 def test_crowded_images_are_pointed_out(val, nasyolo, model):
     result = nasyolo("val", model / "model.onnx", "--max-det", 1, "--json")
     assert "hold more objects than the 1 detections" in result.stderr
-    assert json.loads(result.stdout)["recall"] < val()["recall"]
+    assert json.loads(result.stdout)["average_recall"] < val()["average_recall"]
 
 
 def test_classes_are_matched_by_name(val, nasyolo, model, shapes):

@@ -73,7 +73,7 @@ def test_code_in_a_pickle_never_runs():
         (["FILE"], ["yolo11s"], "holds weights of yolo11n, but yolo11s is needed"),
         (["FILE"], ["yolo11n", "yolo11s"], "holds yolo11s, and every model must start alike"),
         (["FILE", "none"], ["yolo11n"], "every model must start alike"),
-        (["missing.pt"], ["yolo11n"], "no such weights file"),
+        (["missing.pt"], ["yolo11n"], "no such weights"),
         (["text.pt"], ["yolo11n"], "not a PyTorch checkpoint"),
     ],
 )

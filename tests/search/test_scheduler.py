@@ -34,10 +34,11 @@ class Simulation:
 
     def __init__(self, trials=None, seconds=math.inf, workers=1, pace=1.0, fails=lambda task: False):
         self.limit, self.workers, self.pace, self.fails = seconds, workers, pace, fails
-        self.study = Study(Path("nowhere"), SimpleNamespace(budget_ms=3, metric="map", seed=0), [(STOCK, COST)])
+        settings = SimpleNamespace(budget_ms=3, metric="map", seed=0, max_drop=1, max_size_mb=None, seeks_speed=False)
+        self.study = Study(Path("nowhere"), settings, [(STOCK, COST)])
         self.add(STOCK)
         options = SearchOptions(space=Path(), budget_ms=3, trials=trials, deadline=seconds)
-        plan = SearchPlan.of(options, SPACE, self.study, Lengths(480, 480))
+        plan = SearchPlan.of(options, SPACE, self.study, SimpleNamespace(lengths=Lengths(480, 480), own_models={}))
         self.model = TimeModel(Capacity(workers), epoch_seconds=1, scoring_seconds=0.1, fixed_seconds=0.3)
         times = SearchTimes(plan, self.model, COST)
         self.scheduler = Scheduler(plan, times, times.reserve_confirmation(self.study, seconds))

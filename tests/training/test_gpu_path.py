@@ -183,7 +183,7 @@ def test_predict_on_cuda_replays_the_graph_that_is_timed(monkeypatch):
     monkeypatch.setattr("nasyolo.latency.timing.BURST_SECONDS", 0)
     spec, cuda = architecture("model: yolox-nano\nimgsz: 64\nwidth: 0.25"), torch.device("cuda", 0)
     TrainedModel(spec, "abc", network := build(spec, 3)).save(Path("m"), demo=False)
-    delivered = torch_model.load_torch(Path("m"), "cuda:0", "fp16")
+    delivered = torch_model.load_torch(Path("m"), "cuda:0", "fp16", None)
     runtime_for(cuda).load(network, mock.MagicMock(shape=(1, 3, 64, 64)))
     assert [call.args[1:] for call in capture.call_args_list] == [((64, 64), cuda)] * 2
     assert len(delivered.run(np.zeros((3, 3, 64, 64), np.float32))) == graph.call_count == 3
