@@ -51,10 +51,12 @@ def as_if_trained(network, images, forward=None):
     return network.eval()
 
 
-def ultralytics_model(name, classes):
+def ultralytics_model(name, classes, channels=3):
     from ultralytics.nn.tasks import DetectionModel
 
-    return as_if_trained(DetectionModel(f"{name}.yaml", nc=classes, verbose=False), torch.rand(2, 3, 64, 96))
+    model = DetectionModel(f"{name.removesuffix('-e2e')}.yaml", channels, classes, verbose=False)
+    model.end2end = name.endswith("-e2e")
+    return as_if_trained(model, torch.rand(2, channels, 64, 96))
 
 
 def fine_tuned(names, imgsz=90, from_coco=True):

@@ -88,9 +88,11 @@ class ChannelMLP(nn.Module):
         return self.excite(self.squeeze(pooled).relu())
 
 
-def folded[Network: nn.Module](network: Network) -> Network:
+def folded[Network: nn.Module](network: Network, *, to_teach: bool = False) -> Network:
     """Return a copy for inference, with RepVGG's branches and every BatchNorm merged into convs."""
     network = copy.deepcopy(network).eval().requires_grad_(False)
+    if not to_teach and callable(drop := getattr(network, "drop_training_layers", None)):
+        drop()
     _fold(network)
     return network
 

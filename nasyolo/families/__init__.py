@@ -2,14 +2,14 @@
 
 from functools import cache
 
-from nasyolo.families import yolo11, yolox
+from nasyolo.families import yolo11, yolo26, yolov8, yolox
 from nasyolo.families.channels import with_channels
 from nasyolo.families.layout import Layout
 from nasyolo.families.shape import STOCK, Shape
 
 # Every family lists its models from the smallest scale up.
-FAMILIES = (yolo11.MODELS, yolox.MODELS)
-MODELS = {name: model for family in FAMILIES for name, model in family.items()}
+FAMILIES = (yolo11.MODELS, yolox.MODELS, yolo26.MODELS, yolov8.MODELS)
+MODELS = {name: model for family in (*FAMILIES, yolo26.END_TO_END) for name, model in family.items()}
 
 
 @cache

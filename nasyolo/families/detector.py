@@ -33,7 +33,7 @@ class Detector(nn.Module, ABC):
     """Maps RGB in 0-1 to [B, 4 + classes, N]: box centre and size in pixels, then class probabilities."""
 
     official_prefixes: ClassVar[Mapping[str, str]]  # from tensor names in official checkpoints to the names here
-    class_predictor: ClassVar[str]  # the conv that outputs class logits, with {} for its level's key
+    class_predictors: ClassVar[Sequence[str]]  # each head's conv that outputs class logits, with {} for a level's key
     sums_loss: ClassVar[bool]  # whether the loss is the sum over a batch, and not the mean
     stages: Any  # p2, td3, bu4 and so on: a `body`, after a stride-2 conv `down` unless the stage is top-down
 
@@ -99,8 +99,15 @@ class Detector(nn.Module, ABC):
         total = sum(parameter.numel() for parameter in self.parameters() if parameter.requires_grad)
         return min(1.0, self.loaded_parameters / total)
 
-    def enter_phase(self, epoch: float, *, mixing: bool) -> None:
-        """Tell the loss and the blocks how many epochs are done, and whether mosaic is still on."""
+    def drop_training_layers(self) -> None:
+        """Remove the layers that only the loss reads."""
+
+    def with_all_heads(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Return pretrained tensors, with copies in place of the training layers that a fused file has dropped."""
+        return tensors
+
+    def enter_phase(self, epoch: float, *, mixing: bool, epochs: int = 1) -> None:
+        """Tell the loss and the blocks how many of the epochs are done, and whether mosaic is still on."""
         self.mixing = mixing
         callbacks = (getattr(module, "on_epoch", None) for module in self.modules())
         self.phase = mixing, *(on_epoch(epoch) for on_epoch in callbacks if callable(on_epoch))

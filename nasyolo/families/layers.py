@@ -71,7 +71,7 @@ def named_sequence(**layers: nn.Module) -> nn.Sequential:
     return nn.Sequential(OrderedDict(layers))
 
 
-class Bottleneck(nn.Sequential):
+class Residual(nn.Sequential):
     def __init__(self, *, shortcut: bool, **convs: nn.Module) -> None:
         super().__init__(OrderedDict(convs))
         self.shortcut = shortcut
@@ -81,15 +81,26 @@ class Bottleneck(nn.Sequential):
         return x + y if self.shortcut else y
 
 
+class Bottleneck(Residual):
+    """The two convs that end at an `inside.*` site."""
+
+
 class PyramidPool(nn.Sequential):
-    """Spatial pyramid pooling. Three 5×5 max-pools in a row give the 5×5, 9×9 and 13×13 ones for less work."""
+    """Spatial pyramid pooling. Three 5×5 max-pools in a row give the 5×5, 9×9 and 13×13 ones for less work.
+
+    A pool with no output group of its own adds to its input, and its first conv has no activation, as in YOLO26.
+    """
 
     def __init__(self, layout: Layout, name: str, conv_names: tuple[str, str]) -> None:
-        convs = Conv(layout, layout.inputs[name], f"{name}.middle"), Conv(layout, [f"{name}.middle"] * 4, name)
+        shortcut, middle = name not in layout.groups, f"{name}.middle"
+        inputs, output = ([stage := name.removesuffix(".pool")], stage) if shortcut else (layout.inputs[name], name)
+        convs = Conv(layout, inputs, middle, act=not shortcut), Conv(layout, [middle] * 4, output)
         super().__init__(OrderedDict(zip(conv_names, convs, strict=True)))
+        self.shortcut = shortcut
 
     def forward(self, x: Tensor) -> Tensor:
         pooled = [self[0](x)]
         for _ in range(3):
             pooled.append(max_pool2d(pooled[-1], 5, 1, 2))
-        return self[1](torch.cat(pooled, 1))
+        y = self[1](torch.cat(pooled, 1))
+        return x + y if self.shortcut else y

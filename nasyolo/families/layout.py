@@ -13,6 +13,7 @@ from itertools import count, pairwise, takewhile
 from nasyolo.families.channels import has_unit
 from nasyolo.families.shape import HIGHEST, LOWEST, Levels, Shape
 
+NMS = "nasyolo.families.postprocess:non_max_suppression"
 # Matches the groups within a part, as opposed to its output.
 INNER_GROUP = re.compile(r"\.(skip|main|middle|\d)")
 
@@ -92,7 +93,7 @@ class Layout:
         if stage := bottleneck_sites(levels).get(site):
             return self._first_bottleneck(stage)[1]
         if site == f"backbone.p{levels.high}":  # the last backbone site is just before the pool
-            return self.inputs[f"{site}.pool"][0]
+            return self.inputs.get(f"{site}.pool", [site])[0]
         if site.startswith("neck.fuse."):  # the resampled input of the stage at that level
             return self.inputs[f"neck.stage.{'td' if int(site[-1]) == levels.low else 'bu'}{site[-1]}"][0]
         return site if site in self.groups else self.inputs[site.replace("head.in", "neck.out")][0]
@@ -124,9 +125,12 @@ class Layout:
         names = (f"{part}.{index}" for index in count())
         return takewhile(partial(has_unit, self.groups), names)
 
+    def is_attention(self, unit: str) -> bool:
+        return f"{unit}.value" in self.groups
+
     def bottlenecks(self, part: str) -> Iterator[tuple[str, str]]:
         """Yield each bottleneck's middle and output group. One with a shortcut outputs the part's `main` group."""
-        for name in self.repeats(part):
+        for name in (name for name in self.repeats(part) if not self.is_attention(name)):
             if f"{name}.middle" in self.groups:
                 yield f"{name}.middle", name if name in self.groups else f"{part}.main"
             else:
@@ -136,11 +140,15 @@ class Layout:
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     implementation: str  # "module:Class" of a Detector
-    postprocess: str  # "module:function" that turns the network's output into detections
+    postprocess: str = NMS  # "module:function" that turns the network's output into detections
     weights_url: str
     layer_kind: str
     ultralytics_graph: str | None = None  # "module:function" that builds the network as Ultralytics exports it
     channel_groups: Callable[[Shape, int, int | None], dict[str, int]] = field(repr=False)
+
+    @property
+    def uses_nms(self) -> bool:
+        return self.postprocess == NMS
 
 
 def split_groups(part: str, width: int, half: int) -> dict[str, int]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from nasyolo.data.letterbox import Letterbox, to_original
 from nasyolo.families import MODELS
-from nasyolo.families.nms import non_max_suppression
+from nasyolo.families.postprocess import non_max_suppression
 from nasyolo.inference import CONFIDENCE, openvino
 from nasyolo.models import METRICS, ONNX, THRESHOLD
 from nasyolo.space import Size

@@ -33,7 +33,7 @@ def bare_network(model: str, classes: int, class_width: int | None = None, shape
 def class_width_in(model: str, tensors: Mapping[str, Tensor]) -> int | None:
     """Return the width of the class branches in these weights, which may have the official names."""
     family = _family(model)
-    predictors = {f"{family.class_predictor.format(key)}.weight" for key in HEAD_KEYS.values()}
+    predictors = {f"{family.class_predictors[0].format(key)}.weight" for key in HEAD_KEYS.values()}
     return next((tensor.shape[1] for name, tensor in tensors.items() if family.local_name(name) in predictors), None)
 
 
@@ -116,5 +116,9 @@ def _load(network: Detector, pretrained: Mapping[str, Tensor], examples: Example
 def matching_tensors(network: Detector, pretrained: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Return the tensors whose name and shape the network has, under the network's names."""
     state = network.state_dict()
-    renamed = {network.local_name(name): tensor for name, tensor in pretrained.items()}
+    renamed = renamed_for(network, pretrained)
     return {name: tensor for name, tensor in renamed.items() if name in state and state[name].shape == tensor.shape}
+
+
+def renamed_for(network: Detector, pretrained: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return network.with_all_heads({network.local_name(name): tensor for name, tensor in pretrained.items()})

@@ -1,10 +1,6 @@
-"""Reads the tensors of a model folder, or of a `.pt` or `.pth` file without running anything in it."""
+"""Reads the weights in a model folder, or in a `.pt` or `.pth` file."""
 
 import json
-import pickletools
-import re
-import zipfile
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,45 +9,20 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from nasyolo.families.activations import ACTIVATIONS, SILU
+from nasyolo.families.activations import SILU
 from nasyolo.models import ARCHITECTURE, FORMAT, METRICS, WEIGHTS
+from nasyolo.models.modules import activation_of, require_stock
 from nasyolo.models.tensors import load_tensors
+from nasyolo.models.unfuse import FUSED_BIAS, with_norms
+from nasyolo.models.unpickle import MAX_GROWTH, Placeholder, entry, members, unpickle
 from nasyolo.space import Architecture, Recipe, Size, parse_space, read_architecture
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import read_json_object, require_file
+from nasyolo.utils.files import read_json_object
 
 # The key under which a .pt that we export for Ultralytics describes its network.
 OURS = "nasyolo"
-ACTIVATION_MODULE = "torch.nn.modules.activation."
-MAX_BYTES, MAX_PICKLE_BYTES, MAX_GROWTH, MAX_NAME_LENGTH = 2 << 30, 2 << 20, 2, 200
-# The globals that a pickle may call. Torch allows more, such as `bytearray`, with which a tiny file can fill memory.
-ALLOWED_GLOBALS = re.compile(
-    r"torch\._utils\._rebuild_(tensor_v2|parameter(_with_state)?)|torch\.(\w+Storage|Size|device|b?float\d+|u?int\d+|bool)"
-    r"|collections\.(OrderedDict|Counter)|builtins\.(set|complex)|_codecs\.encode"
-)
-
-
-class _Placeholder:
-    """Replaces every other class and function that a pickle names. It only keeps the state that it is given."""
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        self.state: object = None
-
-    def __setstate__(self, state: object) -> None:
-        self.state = state
-
-
-def _placeholder(name: str, activations: set[str]) -> type[_Placeholder]:
-    """Return the class to load in place of this one. That of an activation adds what it stands for to the set."""
-
-    class Activation(_Placeholder):
-        def __setstate__(self, state: object) -> None:
-            title = name.removeprefix(ACTIVATION_MODULE)
-            key = next((key for key, kind in ACTIVATIONS.items() if kind.title == title), None)
-            is_same = key and all(_entry(state, option) == value for option, value in ACTIVATIONS[key].options)
-            activations.add(key if key and is_same else title + " with other settings" * bool(key))
-
-    return Activation if name.startswith(ACTIVATION_MODULE) else _Placeholder
+# The first conv of Ultralytics' networks, and how OpenCV, which reads their grey images, weighs red, green and blue.
+STEM, LUMA = "model.0.conv.weight", (0.299, 0.587, 0.114)
 
 
 @dataclass(frozen=True)
@@ -62,6 +33,8 @@ class Checkpoint:
     size: Size | None
     activation: str = SILU
     other_activation: str | None = None  # in words, if the file has one that we lack, or several
+    is_fused: bool = False  # its BatchNorms only hold the convs' biases
+    uses_nms: bool = True  # false if it was trained with `nms=False`
     # Only nasyolo's own files have these.
     own: Architecture | None = None
     conf: float | None = None
@@ -93,15 +66,15 @@ def read_folder(folder: Path) -> Checkpoint:
         classes = tuple(json.loads(metadata["classes"]))
     except SafetensorError, KeyError, TypeError, ValueError:
         raise InputError(f"{folder / WEIGHTS} is damaged, or was not written by nasyolo.") from None
-    own, conf = read_architecture(folder / ARCHITECTURE), _entry(read_json_object(folder / METRICS), "threshold")
-    return _ours(own, load_tensors(folder / WEIGHTS), classes, _entry(conf, "conf"), is_folded=False)
+    own, conf = read_architecture(folder / ARCHITECTURE), entry(read_json_object(folder / METRICS), "threshold")
+    return _ours(own, load_tensors(folder / WEIGHTS), classes, entry(conf, "conf"), is_folded=False)
 
 
 def _read_export(content: Any, path: Path) -> Checkpoint:
     match content:
         case {"format": int(version), "architecture": str(text), "classes": list(classes), "state": dict(state)}:
             _require_format(version, path)
-            tensors = dict(_tensors(state, "", set()))
+            tensors = {name: item for name, item in members(state) if isinstance(item, Tensor)}
             return _ours(parse_space(text).first(), tensors, (*map(str, classes),), content.get("conf"), is_folded=True)
     raise InputError(f"{path} is damaged. Export it again.")
 
@@ -124,38 +97,38 @@ def read_checkpoint(path: Path) -> Checkpoint:
         return read_folder(model_path(path))
     if not path.is_file():
         raise InputError(f"{path}: no such weights. --weights takes coco, none, a model folder or a .pt or .pth file.")
-    require_file(path, MAX_BYTES)
-    activations: set[str] = set()
-    try:
-        used = _globals_in(path)
-        unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-        if not all(name in unsafe or ALLOWED_GLOBALS.fullmatch(name) for name in used):
-            raise ValueError(used)
-        with torch.serialization.safe_globals([(_placeholder(name, activations), name) for name in unsafe]):
-            content = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception:  # a damaged pickle can raise anything
-        raise InputError(
-            f"{path}: this is not a PyTorch checkpoint that can be read safely, or it is cut short."
-        ) from None
-    if ours := _entry(content, OURS):
+    if ours := entry(content := unpickle(path), OURS):
         return _read_export(ours, path)
-    imgsz = _entry(_entry(content, "train_args"), "imgsz")
+    imgsz, nms = (entry(entry(content, "train_args"), key) for key in ("imgsz", "nms"))
     if isinstance(content, dict):
         content = next((content[key] for key in ("ema", "model") if content.get(key) is not None), content)
-    names = _entry(getattr(content, "state", None), "names")
+    names = entry(content, "names") if isinstance(content, Placeholder) else None
     names = _by_label(names, path) if isinstance(names, dict) else names
-    tensors = dict(_tensors(content, "", set()))
+    found = list(members(content))
+    require_stock(modules := {name: item for name, item in found if isinstance(item, Placeholder)}, path)
+    tensors = {name: item for name, item in found if isinstance(item, Tensor)}
     if sum(tensor.numel() for tensor in tensors.values()) > MAX_GROWTH * path.stat().st_size:
         raise InputError(f"{path}: its tensors claim more values than the file holds.")
-    is_known = len(activations) <= 1 and activations <= ACTIVATIONS.keys()
-    titles = sorted(ACTIVATIONS[name].title if name in ACTIVATIONS else name for name in activations)
+    tensors = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in tensors.items()}
+    is_fused = any(name.endswith(FUSED_BIAS) for name in tensors)
     return Checkpoint(
-        {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in tensors.items()},
+        _for_rgb(with_norms(tensors) if is_fused else tensors, path),
         tuple(str(name).strip() for name in names if isinstance(name, str | int)) if isinstance(names, list) else (),
         Size.holding(imgsz) if isinstance(imgsz, int) and imgsz > 0 else None,
-        min(activations, default=SILU) if is_known else SILU,
-        None if is_known else " and ".join(titles),
+        *activation_of(modules),
+        is_fused=is_fused,
+        uses_nms=nms is not False,
     )
+
+
+def _for_rgb(tensors: dict[str, Tensor], path: Path) -> dict[str, Tensor]:
+    """Let a grey-scale model's first conv turn RGB into grey."""
+    match tensors[STEM].shape if STEM in tensors else ():
+        case [_, 1, _, _]:
+            return tensors | {STEM: tensors[STEM] * torch.tensor(LUMA).view(3, 1, 1)}
+        case [_, channels, _, _] if channels != 3:
+            raise InputError(f"{path} takes images of {channels} channels, and nasyolo reads only grey and RGB ones.")
+    return tensors
 
 
 def _by_label(names: dict[object, object], path: Path) -> list[object]:
@@ -164,33 +137,3 @@ def _by_label(names: dict[object, object], path: Path) -> list[object]:
     if by_key.keys() != {str(label) for label in range(len(names))}:
         raise InputError(f"{path}: the ids of its class names do not run from 0 to {len(names) - 1}.")
     return [by_key[str(label)] for label in range(len(names))]
-
-
-def _entry(content: object, key: str) -> object:
-    return content.get(key) if isinstance(content, dict) else None
-
-
-def _globals_in(path: Path) -> set[str]:
-    """Return the globals that the file's pickle names. An archive that would unpack to a large size is refused."""
-    with zipfile.ZipFile(path) as archive:
-        [pickled] = [member for member in archive.infolist() if member.filename.lower().endswith("/data.pkl")]
-        unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked > MAX_GROWTH * path.stat().st_size or pickled.file_size > MAX_PICKLE_BYTES:
-            raise ValueError(unpacked)
-        steps = pickletools.genops(archive.read(pickled))
-        names = {str(argument).replace(" ", ".") for step, argument, _ in steps if step.name == "GLOBAL"}
-    return {name.replace("__builtin__.", "builtins.") for name in names}
-
-
-def _tensors(item: Any, name: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
-    """Yield every tensor with its dotted name. A container that is referenced several times is visited once."""
-    if isinstance(item, Tensor):
-        yield name, item.detach()
-    elif id(item) not in seen and len(name) < MAX_NAME_LENGTH:
-        seen.add(id(item))
-        for part in ("_parameters", "_buffers", "_modules") if isinstance(item, _Placeholder) else ():
-            if isinstance(members := _entry(getattr(item, "state", None), part), dict):
-                yield from _tensors(members, name, seen)
-        for key, value in item.items() if isinstance(item, dict) else ():
-            if isinstance(key, str):
-                yield from _tensors(value, f"{name}.{key}" if name else key or ".", seen)

@@ -8,9 +8,19 @@ from torch import Tensor
 from nasyolo.families import layout_of
 from nasyolo.families.channels import heads_of
 from nasyolo.families.detector import HEAD_KEYS, Detector
-from nasyolo.models.build import Examples, add_blocks, bare_network, build, class_width_in, matching_tensors, restore
+from nasyolo.models.build import (
+    Examples,
+    add_blocks,
+    bare_network,
+    build,
+    class_width_in,
+    matching_tensors,
+    renamed_for,
+    restore,
+)
 from nasyolo.models.checkpoint import Checkpoint
 from nasyolo.models.cut import Cut
+from nasyolo.models.unfuse import fit_norms
 from nasyolo.space import Architecture
 
 
@@ -27,6 +37,17 @@ def build_from(
     checkpoint: Checkpoint, architecture: Architecture, classes: Sequence[str], examples: Examples | None = None
 ) -> Detector:
     """Build a network from a checkpoint. Classes that it knows by name keep their predictor rows, in any order."""
+    if checkpoint.is_fused and examples:
+        stock = build_from(checkpoint, checkpoint.architecture(architecture.model, architecture.imgsz), classes)
+        fitted = fit_norms(stock, examples()).state_dict()
+        return build(
+            architecture,
+            len(classes),
+            fitted,
+            kept_class_width(checkpoint, architecture.model, classes),
+            examples,
+            checkpoint.activation,
+        )
     if checkpoint.own and checkpoint.own.shape.channels and checkpoint.own.shape != architecture.shape:
         checkpoint = _unpruned(checkpoint, checkpoint.own)
     tensors = _for_classes(checkpoint, checkpoint.own or architecture.stock(), classes)
@@ -41,8 +62,8 @@ def _for_classes(checkpoint: Checkpoint, form: Architecture, classes: Sequence[s
     if not known:
         return checkpoint.tensors
     fresh = build(form, len(classes), class_width=class_width_in(form.model, checkpoint.tensors))
-    tensors = {fresh.local_name(name): tensor for name, tensor in checkpoint.tensors.items()}
-    for predictor in (fresh.class_predictor.format(HEAD_KEYS[level]) for level in fresh.levels.detecting):
+    tensors, keys = renamed_for(fresh, checkpoint.tensors), [HEAD_KEYS[level] for level in fresh.levels.detecting]
+    for predictor in (name.format(key) for name in fresh.class_predictors for key in keys):
         state = fresh.get_submodule(predictor).state_dict(prefix=f"{predictor}.")
         shapes = {name: (len(checkpoint.classes), *rows.shape[1:]) for name, rows in state.items()}
         if all(name in tensors and tensors[name].shape == shape for name, shape in shapes.items()):

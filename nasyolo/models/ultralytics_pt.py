@@ -1,5 +1,6 @@
 """Writes a `.pt` that stock Ultralytics loads. It names only classes of torch and Ultralytics."""
 
+import copy
 from collections.abc import Callable
 from operator import itemgetter
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 from torch import fx, nn
 
 from nasyolo.blocks.layers import folded
+from nasyolo.families import MODELS
 from nasyolo.families.detector import Detector
 from nasyolo.families.yolo11.upstream import Detect, DetectionModel
 from nasyolo.models import FORMAT
@@ -30,7 +32,7 @@ class Part(nn.Module):
 
 
 def save_for_ultralytics(trained: TrainedModel, file: Path) -> Any:
-    """Write the file, and return the Ultralytics model in it."""
+    """Write the file, and return an Ultralytics model that gives its raw output."""
     deployed, size = folded(trained.network), trained.architecture.imgsz
     model = _detection_model(deployed)
     model.names = dict(enumerate(trained.classes))
@@ -42,9 +44,17 @@ def save_for_ultralytics(trained: TrainedModel, file: Path) -> Any:
         "state": dict(deployed.state_dict()),  # the model's own tensors, so they are stored once
     }
     arguments = {"task": "detect", "imgsz": size.width if size.is_square else list(size)}
+    saved = model if MODELS[trained.architecture.model].uses_nms else _end_to_end(model)
     with file.open("wb") as content:
-        torch.save({"model": model, "train_args": arguments, OURS: ours}, content)
+        torch.save({"model": saved, "train_args": arguments, OURS: ours}, content)
     return model
+
+
+def _end_to_end(model: Any) -> Any:
+    """Return a copy with only a one-to-one head, which Ultralytics then runs without NMS."""
+    head = (copied := copy.deepcopy(model)).model[-1]
+    head.one2one_cv2, head.one2one_cv3, head.cv2, head.cv3 = head.cv2, head.cv3, None, None
+    return copied
 
 
 def _detection_model(deployed: Detector) -> Any:

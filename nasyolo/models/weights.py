@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from nasyolo.families import MODELS
-from nasyolo.models.build import bare_network, matching_tensors
+from nasyolo.models.build import bare_network, matching_tensors, renamed_for
 from nasyolo.models.checkpoint import read_checkpoint, weights_file
+from nasyolo.models.modules import KNOWN
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import atomic_write, cache_folder
 
@@ -30,11 +32,11 @@ def resolve_weights(given: Sequence[str], models: Sequence[str]) -> dict[str, Pa
             raise InputError("--weights none cannot be mixed with other weights: every model must start alike.")
         return {}
     files: dict[str, Path] = {}
-    for path in dict.fromkeys(Path(word).expanduser() for word in given if word.lower() != "coco"):
-        model = model_of(path, models)
-        if model in files:
-            raise InputError(f"{files[model]} and {path} both hold weights of {model}. Give one.")
-        files[model] = weights_file(path).resolve()
+    for path in named_files(given):
+        for model in models_in(path, models):
+            if model in files:
+                raise InputError(f"{files[model]} and {path} both hold weights of {model}. Give one.")
+            files[model] = weights_file(path).resolve()
     missing = [model for model in models if model not in files]
     if missing and "coco" not in words:
         raise InputError(
@@ -48,30 +50,53 @@ def models_held(given: Sequence[str], likely: Sequence[str] = ()) -> list[str]:
     """Return the models whose weights these files hold, or an empty list if `--weights` names coco or none."""
     if {word.lower() for word in given} & {"coco", "none"}:
         return []
-    return list(dict.fromkeys(model_of(Path(word).expanduser(), [*likely, *MODELS]) for word in given))
+    held = []
+    for path in named_files(given):
+        found = models_in(path, [*likely, *MODELS])
+        held += [model for model in found if model in likely] or found[:1]
+    return list(dict.fromkeys(held))
+
+
+def named_files(given: Sequence[str]) -> list[Path]:
+    return list(dict.fromkeys(Path(word).expanduser() for word in given if word.lower() not in ("coco", "none")))
 
 
 def _is_state_of(model: str, tensors: Mapping[str, Tensor]) -> bool:
-    network = bare_network(model, 80)
-    if not {network.local_name(name) for name in tensors} <= network.state_dict().keys():
+    with torch.device("meta"):
+        network = bare_network(model, 80)
+    if not {network.local_name(name) for name in tensors} <= (state := network.state_dict()).keys():
         return False
-    missing = network.state_dict().keys() - matching_tensors(network, tensors).keys()
-    class_layers = network.class_predictor.partition("{}")[0]  # their shapes depend on the number of classes
-    return all(name.startswith(class_layers) or name.endswith("num_batches_tracked") for name in missing)
+    present, matching = renamed_for(network, tensors), matching_tensors(network, tensors)
+    # The shapes of these depend on the number of classes.
+    class_layers = tuple(name.partition("{}")[0] for name in network.class_predictors)
+    return all(
+        name in (present if name.startswith(class_layers) else matching) or name.endswith("num_batches_tracked")
+        for name in state
+    )
 
 
 def model_of(path: Path, models: Sequence[str]) -> str:
-    """Return the model whose weights the file holds. It must be one of `models`."""
+    return models_in(path, models)[0]
+
+
+def models_in(path: Path, models: Sequence[str]) -> list[str]:
+    """Return those of `models` whose weights the file holds, or raise. With two heads, the one it runs comes first."""
     tensors, own = (checkpoint := read_checkpoint(path)).tensors, checkpoint.own
     if checkpoint.is_folded:
         raise InputError(f"{path} is an export, which cannot train. Give the model folder that it was made from.")
-    tried = dict.fromkeys([*models, *MODELS]) if len(tensors) >= MIN_TENSORS else ()
-    model = own.model if own else next((name for name in tried if _is_state_of(name, tensors)), None)
-    if model not in models:
-        holds = f"weights of {model}" if model else "no stock, unfused detector that nasyolo knows"
-        needed = "" if set(MODELS) <= set(models) else f", but {' or '.join(models)} is needed"
-        raise InputError(f"{path} holds {holds}{needed}.")
-    return str(model)
+    held = [own.model] if own else []
+    for name in dict.fromkeys([*models, *MODELS]) if len(tensors) >= MIN_TENSORS and not own else ():
+        if (not held or MODELS[name].weights_url == MODELS[held[0]].weights_url) and _is_state_of(name, tensors):
+            held.append(name)
+    held.sort(key=lambda name: MODELS[name].uses_nms != checkpoint.uses_nms)
+    if not held:
+        raise InputError(
+            f"{path} holds no stock detector of {KNOWN}: its layers or their widths are others. "
+            "Give stock weights, or use --weights coco."
+        )
+    if not set(held) & set(models):
+        raise InputError(f"{path} holds weights of {held[0]}, but {' or '.join(models)} is needed.")
+    return [name for name in held if name in models]
 
 
 def _official_weights(model: str) -> Path:

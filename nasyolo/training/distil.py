@@ -85,7 +85,7 @@ class SelfTeacher(Teacher):
     is_capturable = True
 
     def __init__(self, network: Detector, device: torch.device) -> None:
-        self.network = move_model(folded(network), device)
+        self.network = move_model(folded(network, to_teach=True), device)
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Any:

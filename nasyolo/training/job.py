@@ -153,7 +153,7 @@ def fit_network(network: Detector, job: Job, on_progress: OnProgress | None = No
         now = taken * job.epochs * 10 // job.whole_steps / 10, schedule.mixing(taken)
         if now != phase:
             phase = now
-            trainer.enter_phase(now[0], mixing=now[1])
+            trainer.enter_phase(now[0], mixing=now[1], epochs=job.epochs)
         losses.append(trainer.step(*batches.draw(mixing=now[1])))
         ends_epoch = job.epochs_in(trainer.taken) > job.epochs_in(taken)
         checkpoint = job.checkpoint if rank.number == 0 and ends_epoch else None

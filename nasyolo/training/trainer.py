@@ -57,7 +57,7 @@ class Trainer:
     ) -> None:
         """`share` is this process's part of each batch. If it is under 1, a process group trains on the rest."""
         self.schedule, self.device, self.taken = schedule, device, schedule.first
-        self.teacher, self._share, self._phase = teacher, share, (0.0, False)
+        self.teacher, self._share, self._phase = teacher, share, (0.0, False, 1)
         self.dtype, self._blend = training_dtype(device), blend
         self.scaler = torch.amp.GradScaler(device.type, FIRST_SCALE, enabled=self.dtype == torch.float16)
         self.rate, self._decay = schedule.recipe.rates(pretrained)
@@ -191,9 +191,9 @@ class Trainer:
         """Return what a later segment starts from."""
         return self.weights()
 
-    def enter_phase(self, epoch: float, *, mixing: bool) -> None:
-        self._phase = epoch, mixing
-        self.network.enter_phase(epoch, mixing=mixing)
+    def enter_phase(self, epoch: float, *, mixing: bool, epochs: int = 1) -> None:
+        self._phase = epoch, mixing, epochs
+        self.network.enter_phase(epoch, mixing=mixing, epochs=epochs)
 
     def change_network(self, network: Detector, cut: Callable[[str, Tensor], Tensor] = lambda _, same: same) -> None:
         """Go on with this network. `cut` fits the moments and the average to it."""
@@ -201,7 +201,7 @@ class Trainer:
         moments = {name: self.optimizer.state.get(parameter, {}) for name, parameter in self.network.named_parameters()}
         self._release()
         self._attach(network)
-        self.enter_phase(self._phase[0], mixing=self._phase[1])
+        self.enter_phase(self._phase[0], mixing=self._phase[1], epochs=self._phase[2])
         for name, average in self.weights().items() if self.schedule.average_span else ():
             average.copy_(cut(name, averages[name]))
         for name, parameter in network.named_parameters():

@@ -17,7 +17,7 @@ from helpers import FIXED_LATENCY, assert_ultralytics_agrees, write
 
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
-from nasyolo.families.nms import non_max_suppression
+from nasyolo.families.postprocess import non_max_suppression
 from nasyolo.inference.ort import open_session
 from nasyolo.models import INPUT
 from nasyolo.models.folder import TrainedModel

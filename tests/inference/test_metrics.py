@@ -8,7 +8,7 @@ from pycocotools.cocoeval import COCOeval
 from torchvision.ops import nms
 
 from nasyolo.data import Sample, read_dataset
-from nasyolo.families.nms import non_max_suppression
+from nasyolo.families.postprocess import non_max_suppression
 from nasyolo.inference.bootstrap import draw_weights, resampled_ap
 from nasyolo.inference.evaluator import compare, detection_limit
 from nasyolo.inference.threshold import THRESHOLDS, at_threshold, best_threshold

@@ -1,13 +1,14 @@
-"""The parts of YOLO11, with the attribute names of Ultralytics' checkpoints and a width for every group."""
+"""The parts of Ultralytics' networks, with the attribute names of its checkpoints and a width for every group."""
 
 import copy
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from nasyolo.blocks.layers import folded
-from nasyolo.families.layers import Bottleneck, Conv, named_sequence
+from nasyolo.families.layers import Bottleneck, Conv, Residual, named_sequence
 from nasyolo.families.layout import Layout
 
 
@@ -16,8 +17,9 @@ def _skip_draws(count: int) -> None:
     torch.rand(count)
 
 
-def _bottleneck(layout: Layout, middle: str, main: str) -> Bottleneck:
-    return Bottleneck(cv1=Conv(layout, main, middle, 3), cv2=Conv(layout, middle, main, 3), shortcut=True)
+def _bottleneck(layout: Layout, inputs: str, middle: str, output: str) -> Bottleneck:
+    first, second = Conv(layout, inputs, middle, 3), Conv(layout, middle, output, 3)
+    return Bottleneck(cv1=first, cv2=second, shortcut=inputs == output)
 
 
 def _concatenated(parts: list[Tensor]) -> Tensor:
@@ -31,7 +33,7 @@ class C3k(nn.Module):
         self.cv1, self.cv2 = Conv(layout, inputs, main), Conv(layout, inputs, skip) if layout.groups[skip] else None
         self.cv3 = Conv(layout, [main, skip], name)
         _skip_draws(20 * layout.groups[main] ** 2)
-        self.m = nn.Sequential(*(_bottleneck(layout, *groups) for groups in layout.bottlenecks(name)))
+        self.m = nn.Sequential(*(_bottleneck(layout, main, *groups) for groups in layout.bottlenecks(name)))
 
     def forward(self, x: Tensor) -> Tensor:
         main = self.m(self.cv1(x))
@@ -63,21 +65,22 @@ class Halved(nn.Module):
             self.cv1.append(half)
 
 
-class C3k2(Halved):
-    """Splits its input in two, runs one half through a chain of units, and concatenates all that they output."""
+class C2f(Halved):
+    """Splits its input in two, runs one half through a chain of units, and concatenates all that they output.
+
+    The groups say what each unit is, so this is Ultralytics' C3k2 too.
+    """
 
     def __init__(self, layout: Layout, name: str) -> None:
         super().__init__()
-        skip, main, units = f"{name}.skip", f"{name}.main", list(layout.repeats(name))
-        # A C3k has an output group. A plain bottleneck adds to the main one.
+        skip, main = f"{name}.skip", f"{name}.main"
+        units = [unit for unit in layout.repeats(name) if not layout.is_attention(unit)]
+        # A unit with no output group adds to the main one.
         chain = [main, *(unit if unit in layout.groups else main for unit in units)]
         self.halves = layout.groups[skip], layout.groups[main]
         self.cv1, self.cv2 = Conv(layout, layout.inputs[name], [skip, main]), Conv(layout, [skip, *chain], name)
         _skip_draws(18 * len(units) * layout.groups[main] ** 2)
-        self.m = nn.ModuleList(
-            C3k(layout, inputs, unit) if unit in layout.groups else _bottleneck(layout, f"{unit}.middle", main)
-            for inputs, unit in zip(chain, units, strict=False)
-        )
+        self.m = nn.ModuleList(_unit(layout, unit, *ends) for unit, ends in zip(units, pairwise(chain), strict=True))
 
     def forward(self, x: Tensor) -> Tensor:
         outputs = self.split(x)
@@ -109,8 +112,18 @@ def _psa_block(layout: Layout, main: str, name: str) -> nn.Module:
     layers: dict[str, nn.Module] = {"attn": Attention(layout, main, name)} if layout.groups[f"{name}.value"] else {}
     if layout.groups[middle := f"{name}.middle"]:
         convs = {"0": Conv(layout, main, middle), "1": Conv(layout, middle, main, act=False)}
-        layers["ffn"] = Bottleneck(**convs, shortcut=True)
+        layers["ffn"] = Residual(**convs, shortcut=True)
     return named_sequence(**layers)
+
+
+def _unit(layout: Layout, name: str, inputs: str, output: str) -> nn.Module:
+    """Return a C3k or a bottleneck. Self-attention that follows a bottleneck shares its place in the chain."""
+    if f"{name}.main" in layout.groups:
+        return C3k(layout, inputs, name)
+    bottleneck, (part, _, index) = _bottleneck(layout, inputs, f"{name}.middle", output), name.rpartition(".")
+    if layout.is_attention(following := f"{part}.{int(index) + 1}"):
+        return nn.Sequential(bottleneck, _psa_block(layout, output, following))
+    return bottleneck
 
 
 class C2PSA(Halved):

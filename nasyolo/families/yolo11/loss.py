@@ -1,4 +1,8 @@
-"""YOLO11's loss and its task-aligned label assignment (Feng et al., 2021), with no GPU synchronisation."""
+"""Ultralytics' loss and its task-aligned label assignment (Feng et al., 2021), with no GPU synchronisation."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,48 +12,69 @@ from nasyolo.families.detector import Targets, gather_rows, in_ignored_region
 from nasyolo.families.yolo11.upstream import DFLoss, bbox_iou
 
 BINS = 16
-BOX_GAIN, CLASS_GAIN, DFL_GAIN = 7.5, 0.5, 1.5
-TOP_CELLS, SCORE_POWER, IOU_POWER = 10, 0.5, 6
+BOX_GAIN, CLASS_GAIN, SIDE_GAIN = 7.5, 0.5, 1.5
+SCORE_POWER, IOU_POWER = 0.5, 6
+# A box chooses this many cells. For a head that needs no NMS it chooses fewer, and keeps only the best.
+TOP_CELLS, ONE_TO_ONE_CELLS = 10, 7
+# The longest box that a cell can predict, in strides.
+REACH = 2 * (BINS - 1)
 # This many pairs of box and cell are processed at once, which bounds the memory for a crowded batch.
 MAX_PAIRS = 2**24
 
 
-def detection_loss(
-    sides: Tensor, logits: Tensor, centres: Tensor, strides: Tensor, min_side: int, targets: Targets
-) -> Tensor:
-    """Return the batch's loss. `sides` is [B, N, 4 × BINS], `logits` [B, N, classes], and `centres` are in strides."""
-    points = centres * strides
+class Grid(NamedTuple):
+    centres: Tensor  # [N, 2], in strides
+    strides: Tensor  # [N, 1]
+    levels: Sequence[int]  # the stride of each level
+
+
+def detection_loss(sides: Tensor, logits: Tensor, grid: Grid, targets: Targets, *, one_to_one: bool = False) -> Tensor:
+    """Return the batch's loss. `logits` is [B, N, classes]. `sides` is [B, N, 4 × BINS], or [B, N, 4] of distances."""
+    centres, strides, _ = grid
     predicted = _boxes(sides.detach(), centres) * strides
-    matched, quality = _assign(predicted, logits.detach().sigmoid(), points, min_side, targets)
+    matched, quality = _assign(predicted, logits.detach().sigmoid(), grid, targets, one_to_one)
     positive, matched = matched >= 0, matched.clamp(min=0)
     scores = torch.zeros_like(logits).scatter(2, targets.labels.gather(1, matched)[..., None], quality[..., None])
-    counted = positive | ~in_ignored_region(points, targets)
+    counted = positive | ~in_ignored_region(centres * strides, targets)
     class_loss = (binary_cross_entropy_with_logits(logits, scores, reduction="none").sum(2) * counted).sum()
 
-    fields = sides, centres.expand(len(sides), -1, -1), gather_rows(targets.boxes, matched) / strides, quality
+    shares = strides / ((centres[-1] + 0.5) * strides[-1])  # of the image's width and height, in one stride
+    cells = (field.expand(len(sides), -1, -1) for field in (centres, shares))
+    fields = sides, *cells, gather_rows(targets.boxes, matched) / strides, quality
     # Negative cells have zero weight. They are dropped only on a CPU, because that would synchronise with a GPU.
-    sides, centres, boxes, weights = (field[positive] if field.is_cpu else field.flatten(0, 1) for field in fields)
+    sides, centres, shares, boxes, weights = (f[positive] if f.is_cpu else f.flatten(0, 1) for f in fields)
     distances = torch.cat((centres - boxes[:, :2], boxes[:, 2:] - centres), 1)
     box_loss = 1 - _ciou(_boxes(sides, centres), boxes)
-    dfl_loss = DFLoss(BINS)(sides.reshape(-1, BINS), distances)[:, 0]
-    total = CLASS_GAIN * class_loss + ((BOX_GAIN * box_loss + DFL_GAIN * dfl_loss) * weights).sum()
+    if _has_bins(sides):
+        side_loss = DFLoss(BINS)(sides.reshape(-1, BINS), distances)[:, 0]
+    else:
+        side_loss = ((sides - distances).abs() * shares.repeat(1, 2)).mean(1)
+    total = CLASS_GAIN * class_loss + ((BOX_GAIN * box_loss + SIDE_GAIN * side_loss) * weights).sum()
     # Scaled by the batch, as Ultralytics does, so that its learning rates mean the same here.
     return total / quality.sum().clamp(min=1) * len(logits)
 
 
 def imitation_loss(sides: Tensor, logits: Tensor, teacher_sides: Tensor, teacher_logits: Tensor) -> Tensor:
-    """Return the class loss on the teacher's scores, and the box loss on its distributions where it is confident."""
+    """Return the class loss on the teacher's scores, and the box loss on its sides where it is confident."""
     scores = teacher_logits.sigmoid()
-    confidence, bins = scores.amax(2), teacher_sides.unflatten(2, (4, BINS)).softmax(3)
-    class_loss = binary_cross_entropy_with_logits(logits, scores, reduction="sum")
-    dfl_loss = -(bins * sides.unflatten(2, (4, BINS)).log_softmax(3)).sum(3).mean(2)
-    total = CLASS_GAIN * class_loss + DFL_GAIN * (dfl_loss * confidence).sum()
+    confidence, class_loss = scores.amax(2), binary_cross_entropy_with_logits(logits, scores, reduction="sum")
+    if _has_bins(sides):
+        bins = teacher_sides.unflatten(2, (4, BINS)).softmax(3)
+        side_loss = -(bins * sides.unflatten(2, (4, BINS)).log_softmax(3)).sum(3).mean(2)
+    else:
+        side_loss = (sides - teacher_sides).abs().mean(2)
+    total = CLASS_GAIN * class_loss + SIDE_GAIN * (side_loss * confidence).sum()
     return total / confidence.sum().clamp(min=1) * len(logits)
 
 
+def _has_bins(sides: Tensor) -> bool:
+    return sides.shape[-1] == 4 * BINS
+
+
 def _boxes(sides: Tensor, centres: Tensor) -> Tensor:
-    distances = sides.unflatten(-1, (4, BINS)).softmax(-1) @ torch.arange(BINS, device=sides.device, dtype=sides.dtype)
-    return torch.cat((centres - distances[..., :2], centres + distances[..., 2:]), -1)
+    if _has_bins(sides):
+        sides = sides.unflatten(-1, (4, BINS)).softmax(-1) @ torch.arange(BINS, device=sides.device, dtype=sides.dtype)
+    return torch.cat((centres - sides[..., :2], centres + sides[..., 2:]), -1)
 
 
 def _ciou(first: Tensor, second: Tensor) -> Tensor:
@@ -57,10 +82,10 @@ def _ciou(first: Tensor, second: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _assign(boxes: Tensor, scores: Tensor, points: Tensor, min_side: int, targets: Targets) -> tuple[Tensor, Tensor]:
+def _assign(boxes: Tensor, scores: Tensor, grid: Grid, targets: Targets, one_to_one: bool) -> tuple[Tensor, Tensor]:
     """Return for each cell [B, N] the index of its target box or -1, and the target score for that box's class.
 
-    `boxes` is [B, N, 4] and `points` [N, 2], in pixels. To choose its cells, a small target is enlarged to `min_side`.
+    `boxes` is [B, N, 4], in pixels.
     """
     batch, cells, _ = boxes.shape
     nearest, nearest_iou = torch.zeros_like(scores[..., 0], dtype=torch.long), torch.zeros_like(scores[..., 0])
@@ -68,9 +93,9 @@ def _assign(boxes: Tensor, scores: Tensor, points: Tensor, min_side: int, target
     count = max(1, MAX_PAIRS // (batch * cells))
     for first in range(0, targets.boxes.shape[1], count):
         chunk = Targets(*(field[:, first : first + count] for field in targets))
-        in_box = _points_in_boxes(points, min_side, chunk)
+        in_box = _cells_in_boxes(grid, chunk)
         iou, alignment = _iou_and_alignment(boxes, scores, chunk, in_box)
-        chosen = alignment.topk(min(TOP_CELLS, cells), sorted=False).indices
+        chosen = alignment.topk(min(ONE_TO_ONE_CELLS if one_to_one else TOP_CELLS, cells), sorted=False).indices
         claimed = in_box.gather(2, chosen).float()
         indices = torch.arange(first, first + claimed.shape[1], device=claimed.device)[:, None]
         claims.scatter_add_(1, chosen.flatten(1), claimed.flatten(1))
@@ -83,19 +108,30 @@ def _assign(boxes: Tensor, scores: Tensor, points: Tensor, min_side: int, target
     iou = _ciou(gather_rows(targets.boxes, matched), boxes).clamp(min=0) * (claims > 0)
     iou = torch.where(claims > 1, nearest_iou, iou)
     alignment = _alignment(scores.gather(2, targets.labels.gather(1, matched)[..., None])[..., 0], iou)
-    best_iou, best_alignment = (
-        torch.zeros_like(targets.boxes[..., 0]).scatter_reduce(1, matched, metric, "amax").gather(1, matched)
-        for metric in (iou, alignment)
-    )
-    return torch.where(claims > 0, matched, -1), alignment * best_iou / (best_alignment + 1e-9)
+
+    def best_of_box(metric: Tensor) -> Tensor:
+        return torch.zeros_like(targets.boxes[..., 0]).scatter_reduce(1, matched, metric, "amax").gather(1, matched)
+
+    positive, best_alignment = claims > 0, best_of_box(alignment)
+    if one_to_one:
+        numbers = torch.arange(1.0, cells + 1, device=boxes.device) * (positive & (alignment == best_alignment))
+        positive = (numbers > 0) & (numbers == best_of_box(numbers))  # the last of the cells that tie
+    quality = alignment * positive * best_of_box(iou * positive) / (best_alignment + 1e-9)
+    return torch.where(positive, matched, -1), quality
 
 
-def _points_in_boxes(points: Tensor, min_side: int, targets: Targets) -> Tensor:
-    """Return a [B, M, N] mask."""
+def _cells_in_boxes(grid: Grid, targets: Targets) -> Tensor:
+    """Return a [B, M, N] mask. A thin box is widened, and if it is long too, left to the levels that can reach it."""
     low, high = targets.boxes.chunk(2, 2)
-    centres, halves = (low + high) / 2, (high - low).clamp(min=min_side) / 2 * targets.counted[..., None]
+    sides, points = high - low, grid.centres * grid.strides
+    short, long = sides.amin(2, keepdim=True), sides.amax(2, keepdim=True)
+    stride = torch.full_like(short, grid.levels[0])
+    for fine, coarse in pairwise(grid.levels):
+        stride = stride.masked_fill((long > REACH * fine) & (short > coarse / 3), coarse)
+    min_side = (1.001 * stride).clamp(min=grid.levels[:2][-1])
+    centres, halves = (low + high) / 2, sides.maximum(min_side) / 2 * targets.counted[..., None]
     across, down = ((points[:, axis] - centres[..., axis, None]).abs_() < halves[..., axis, None] for axis in (0, 1))
-    return across & down
+    return across & down & (grid.strides[:, 0] >= stride * (short < min_side))
 
 
 def _iou_and_alignment(boxes: Tensor, scores: Tensor, targets: Targets, in_box: Tensor) -> tuple[Tensor, Tensor]:

@@ -32,7 +32,10 @@ __all__ = ["DFLoss", "Detect", "DetectionModel", "as_exported", "bbox_iou"]
 
 def as_exported(model: str, classes: int) -> torch.nn.Module:
     """Return Ultralytics' own untrained network, set up as its exporter does for ONNX."""
-    network = DetectionModel(f"{model}.yaml", nc=classes, verbose=False).eval().fuse(verbose=False)
+    name, _, end_to_end = model.partition("-")
+    network = DetectionModel(f"{name}.yaml", nc=classes, verbose=False).eval()
+    network.end2end = bool(end_to_end)
+    network.fuse(verbose=False)
     for module in network.modules():
         module.forward = getattr(module, "forward_split", module.forward)
     network.model[-1].export, network.model[-1].format = True, "onnx"

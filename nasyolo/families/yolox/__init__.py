@@ -52,7 +52,6 @@ def channel_groups(scale: Scale, shape: Shape, classes: int, class_width: int | 
 MODELS = {
     name: ModelSpec(
         implementation="nasyolo.families.yolox.network:Yolox",
-        postprocess="nasyolo.families.nms:non_max_suppression",
         weights_url=f"{RELEASE}/{name.replace('-', '_')}.pth",
         layer_kind="yolox depthwise" if scale.depthwise else "yolox",
         channel_groups=partial(channel_groups, scale),

@@ -92,7 +92,7 @@ class Yolox(Detector):
         **{f"head.{part}": part for part in HEAD_MODULES},
     }
     sums_loss = False
-    class_predictor = "cls_preds.{}"
+    class_predictors = ("cls_preds.{}",)
 
     def __init__(self, layout: Layout, classes: int) -> None:
         super().__init__(layout, classes)

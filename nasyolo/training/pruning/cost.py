@@ -26,6 +26,7 @@ class CostModel:
     def __init__(self, architecture: Architecture, prices: Prices = USUAL_PRICES) -> None:
         with torch.random.fork_rng([]):
             network = bare_network(architecture.model, 1, shape=architecture.unpruned().shape).eval()
+        network.drop_training_layers()
         self.prices, self._pixels, self._groups = prices, architecture.imgsz.pixels, network.layout.groups
         layers, cells = list(convs_of(network).values()), dict[Any, float]()
 
