@@ -1,4 +1,4 @@
-"""Fine-tunes YOLO11n with Ultralytics, makes it faster with the README's commands, and checks that with Ultralytics.
+"""Trains a model with Ultralytics, makes it faster with the README's commands, and checks that with Ultralytics.
 
 A step whose result is already in --work is skipped.
 """
@@ -44,16 +44,17 @@ def predict_ms(file: Path, images: Path, scratch: Path) -> float:
 @click.command(help=__doc__)
 @click.argument("name")
 @click.option("--data", type=Path, required=True, help="The folder that holds the dataset with this name.")
-@click.option("--weights", type=Path, required=True, help="A pretrained YOLO11n.")
+@click.option("--weights", type=Path, required=True, help="A pretrained model, or a name such as yolov8n.yaml.")
 @click.option("--work", type=Path, required=True)
 @click.option("--imgsz", default=224, show_default=True)
 @click.option("--epochs", default=40, show_default=True, help="Of Ultralytics' fine-tuning.")
-def main(name: str, data: Path, weights: Path, work: Path, imgsz: int, epochs: int) -> None:
+@click.option("--search", "options", default="--time 20m", show_default=True, help="Further options of the search.")
+def main(name: str, data: Path, weights: Path, work: Path, imgsz: int, epochs: int, options: str) -> None:
     (work := work.resolve()).mkdir(parents=True, exist_ok=True)
     data, theirs, folder = prepared(name, data, work), work / "best.pt", work / "models/fast"
     if not theirs.exists():
-        fine_tune(data, weights.resolve(), imgsz, epochs, work)
-    nasyolo(work, "studies", "search", "--weights", "best.pt", "--data", data, "--speedup", 2, "--time", "20m")
+        fine_tune(data, weights.resolve() if weights.exists() else weights, imgsz, epochs, work)
+    nasyolo(work, "studies", "search", "--weights", "best.pt", "--data", data, "--speedup", 2, *options.split())
     nasyolo(work, "models/fast/metrics.json", "train", "best", "--out", folder)
     nasyolo(work, "models/fast/model.pt", "export", folder, "--format", "ultralytics")
 

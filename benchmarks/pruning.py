@@ -37,6 +37,8 @@ ROWS = {
     "pruned": ("pruned", 1),
     "stock, smaller input": ("small", 1),
     "stock, half as long again": ("stock", 1.5),
+    "pruned, half as long again": ("pruned", 1.5),
+    "stock, 2.25 times as long": ("stock", 2.25),
     "stock, three times as long": ("stock", 3),
     "stock, 4.5 times as long": ("stock", 4.5),
     "pruned, three times as long": ("pruned", 3),

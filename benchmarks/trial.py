@@ -1,6 +1,6 @@
 """Compares the trials per hour of nasyolo's workers and `YOLO.train()`, on its defaults and with its best tuning.
 
-All train YOLO11n on the same images for the same epochs, and nasyolo's evaluator scores them all. nasyolo then runs
+All train one model on the same images for the same epochs, and nasyolo's evaluator scores them all. nasyolo then runs
 half the epochs too, since a shorter trial that scores no lower is as good, and on a CPU with bf16 also without it.
 Every time includes decoding the images, and leaves out imports.
 """
@@ -64,16 +64,17 @@ def run_peer(job: Job, data: Path, rounds: int, folder: Path, processes: int = 1
 
 @click.command(help=__doc__)
 @click.argument("data", type=EXISTING)
-@click.option("--weights", type=EXISTING, help="A YOLO11n checkpoint. [default: from scratch]")
+@click.option("--weights", type=EXISTING, help="A checkpoint of the model. [default: from scratch]")
+@click.option("--model", default="yolo11n", show_default=True)
 @click.option("--imgsz", default=160, show_default=True)
 @click.option("--epochs", default=10, show_default=True)
 @click.option("--rounds", default=1, show_default=True, help="Trials for each process.")
 @click.option("--device", "device_word", default="cpu", show_default=True)
-def main(data: Path, weights: Path | None, imgsz: int, epochs: int, rounds: int, device_word: str) -> None:
+def main(data: Path, weights: Path | None, model: str, imgsz: int, epochs: int, rounds: int, device_word: str) -> None:
     dataset, device, cores = read_dataset(data), choose_device(device_word), usable_cores()
     dtypes = dict.fromkeys([training_dtype(device), *([torch.float32] if device.type == "cpu" else [])])
     count = min(cores, MAX_WORKERS[device.type])
-    stock = Architecture(model="yolo11n", imgsz=Size(imgsz, imgsz)).with_epochs(epochs)
+    stock = Architecture(model=model, imgsz=Size(imgsz, imgsz)).with_epochs(epochs)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         images, copy = (

@@ -20,15 +20,15 @@ TRUTH = {
 }
 
 
-# By format: its writer, and how messages name the place of an image's first box.
+# By format: its writer, and how messages name the places of an image's first and third box.
 WRITERS, FIRST_BOX = {}, {}
 
 
-def writer(name, unit, first_number):
-    """Register a format's writer. Messages place the first box at that unit and number, such as "line" 1."""
+def writer(name, unit, first_number, step=1):
+    """Register a format's writer. Messages place image c's first box at that unit and number, such as "line" 1."""
 
     def register(function):
-        WRITERS[name], FIRST_BOX[name] = function, (unit, first_number)
+        WRITERS[name], FIRST_BOX[name] = function, (unit, first_number, first_number + 2 * step)
         return function
 
     return register
@@ -94,6 +94,43 @@ def visdrone(root, truth=TRUTH):
             image(root / f"VisDrone2019-DET-{split}" / "images" / f"{name}.jpg")
             lines = (f"{x0},{y0},{x1 - x0},{y1 - y0},1,{k + 1},0,1\n" for k, x0, y0, x1, y1 in rows)
             write(root / f"VisDrone2019-DET-{split}" / "annotations" / f"{name}.txt", "".join(lines))
+
+
+@writer("ndjson", "line", 5, step=0)
+def ndjson(root, truth=TRUTH):
+    lines = [{"type": "dataset", "task": "detect", "class_names": dict(enumerate(CLASSES))}]
+    for split, images in truth.items():
+        for name, rows in images.items():
+            image(root / "images" / split / f"{name}.jpg")
+            boxes = [
+                [k, (x0 + x1) / 2 / WIDTH, (y0 + y1) / 2 / HEIGHT, (x1 - x0) / WIDTH, (y1 - y0) / HEIGHT]
+                for k, x0, y0, x1, y1 in rows
+            ]
+            lines.append({"type": "image", "file": f"{name}.jpg", "split": split, "annotations": {"boxes": boxes}})
+    write(root / "pets.ndjson", "".join(f"{json.dumps(line)}\n" for line in lines))
+
+
+@writer("labelme", "shape", 1)
+def labelme(root, truth=TRUTH):
+    for split, images in truth.items():
+        for name, rows in images.items():
+            image(root / split / f"{name}.jpg")
+            shapes = [
+                {"label": CLASSES[k], "points": [[x0, y0], [x1, y1]], "shape_type": "rectangle"}
+                for k, x0, y0, x1, y1 in rows
+            ]
+            write(root / split / f"{name}.json", json.dumps({"shapes": shapes, "imagePath": f"{name}.jpg"}))
+
+
+@writer("cvat", "c.jpg, shape", 1)
+def cvat(root, truth=TRUTH):
+    parts = []
+    for split, images in truth.items():
+        for name, rows in images.items():
+            image(root / "images" / split / f"{name}.jpg")
+            boxes = (f'<box label="{CLASSES[k]}" xtl="{a}" ytl="{b}" xbr="{c}" ybr="{d}"/>' for k, a, b, c, d in rows)
+            parts.append(f'<image name="{name}.jpg" subset="{split}">{"".join(boxes)}</image>\n')
+    write(root / "annotations.xml", f"<annotations>\n{''.join(parts)}</annotations>")
 
 
 def written(name, truth=TRUTH, root=SET):

@@ -10,7 +10,9 @@ import numpy as np
 from nasyolo.commands.model_data import ModelData
 from nasyolo.commands.val import evaluate_files, input_size, samples_to_score
 from nasyolo.data import Dataset, Sample
+from nasyolo.data.images import read_rgb
 from nasyolo.data.sources import group_sources
+from nasyolo.inference import evaluator
 from nasyolo.inference.bootstrap import draw_weights, resampled_ap
 from nasyolo.inference.evaluator import Evaluation
 from nasyolo.inference.matches import Matches
@@ -39,9 +41,9 @@ class Scored:
     conf: float  # to draw its boxes at
 
     @classmethod
-    def of(cls, model: Model, samples: Sequence[Sample]) -> Scored:
-        matches = (evaluation := evaluate_files(model, samples)).match()
-        return cls(model.classes, samples, evaluation, matches, best_threshold(matches))
+    def of(cls, classes: Sequence[str], samples: Sequence[Sample], evaluation: Evaluation) -> Scored:
+        matches = evaluation.match()
+        return cls(classes, samples, evaluation, matches, best_threshold(matches))
 
 
 def compare(
@@ -66,14 +68,12 @@ def compare(
         dataset.refuse_writing_in(html, "--html with another place")
     samples = [samples_to_score(dataset, split, model.classes) for model in models]
     sizes = [input_size(model, samples[0]) for model in models]
-    latencies, timed_on = timer.time(sizes)
-    sides, result = list[Scored](), dict[str, Any]()
-    for key, path, model, own, size, ms in zip("ab", paths, models, samples, sizes, latencies, strict=True):
-        observer.progress(f"scoring {path.name}", len(sides) / 2, None)
-        sides.append(Scored.of(model, own))
+    latencies, timed_on = timer.time(sizes, read_rgb(samples[0][0].image))
+    sides, result = _scored_alike(paths, models, samples, observer), dict[str, Any]()
+    for key, path, side, size, ms in zip("ab", paths, sides, sizes, latencies, strict=True):
         file = path / ONNX if (path / ONNX).exists() else path
         costs = {"imgsz": str(size), "latency_ms": ms, "size_mb": size_mb(file)}
-        result[key] = {"model": display_path(path), **sides[-1].evaluation.metrics, **costs}
+        result[key] = {"model": display_path(path), **side.evaluation.metrics, **costs}
     result |= differences(*sides, sources=group_sources(samples[0]))
     interval = result["difference_interval"]
     result |= {
@@ -88,6 +88,26 @@ def compare(
     if html:
         write_text(html, comparison_page(result, _examples(*sides)), new=True)
     return result
+
+
+def _scored_alike(
+    paths: Sequence[Path], models: Sequence[Model], samples: Sequence[Sequence[Sample]], observer: Observer
+) -> list[Scored]:
+    """NMS inside a file drops its unsure boxes, which lowers its mAP. The other model then loses its own too."""
+    evaluations, floor = list[Evaluation](), 0.0
+    for path, model, own in zip(paths, models, samples, strict=True):
+        observer.progress(f"scoring {path.name}", len(evaluations) / 2, None)
+        evaluations.append(evaluate_files(model, own))
+        if model.has_nms and len(scores := np.concatenate(evaluations[-1].detections)[:, 4]):
+            floor = max(floor, scores.min())
+            observer.notice(f"{path.name} has NMS inside, so both are scored from a confidence of {floor:.2f} up.")
+    sides = []
+    for model, own, evaluation in zip(models, samples, evaluations, strict=True):
+        if floor:
+            sure = [rows[rows[:, 4] >= floor] for rows in evaluation.detections]
+            evaluation = evaluator.compare(own, sure, model.classes, evaluator.detection_limit(own))
+        sides.append(Scored.of(model.classes, own, evaluation))
+    return sides
 
 
 def differences(a: Scored, b: Scored, *, sources: Sequence[Sequence[Sample]]) -> dict[str, Any]:

@@ -11,11 +11,12 @@ from nasyolo.commands.init_deployment import Deployment
 from nasyolo.commands.init_space import InitSpace, OutOfReach
 from nasyolo.data import Dataset, read_dataset
 from nasyolo.data.statistics import Statistics
+from nasyolo.families import MODELS
 from nasyolo.latency import TimingOptions
 from nasyolo.latency.meters import meter_for
 from nasyolo.models.checkpoint import read_checkpoint
 from nasyolo.models.pretrained import kept_class_width
-from nasyolo.models.weights import model_of, models_held
+from nasyolo.models.weights import model_of, models_held, named_files
 from nasyolo.search.budget import Budget
 from nasyolo.space import Architecture
 from nasyolo.utils.errors import InputError
@@ -35,7 +36,7 @@ def init(
     observer: Observer,
 ) -> tuple[Path, str]:
     """Write the space, and return its file and its text."""
-    if (in_weights := models_held(weights)) and set(models) - set(in_weights):
+    if (in_weights := models_held(weights, models)) and set(models) - set(in_weights):
         raise InputError(f"--weights holds {' and '.join(in_weights)}, and --model names another. Drop --model.")
     dataset = read_dataset(data, with_test=False)
     out = out or first_free(Path("spaces", dataset.name), ".yaml")
@@ -54,8 +55,7 @@ def space_text(
     device: torch.device,
     observer: Observer,
 ) -> str:
-    files = [Path(word).expanduser() for word in weights] if models_held(weights) else []
-    checkpoints = {model_of(file, models): read_checkpoint(file) for file in files}
+    checkpoints = {model_of(file, models or list(MODELS)): read_checkpoint(file) for file in named_files(weights)}
     widths = {model: kept_class_width(found, model, dataset.classes) for model, found in checkpoints.items()}
     new_meter = partial(meter_for, timing, device, len(dataset.classes), observer, widths)
     observer.notice(f"Measuring latency on {(target := new_meter().target)}.")

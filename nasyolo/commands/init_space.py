@@ -103,7 +103,7 @@ class InitSpace:
             fitting = bisect(usable, limit, key=lambda side: latency(form(model, side)))
             return usable[fitting - 1] if fitting else None
 
-        stock = {model: largest(model) for model in models}
+        stock = {model: largest(model) for model in models or activations}
         for family in () if models else FAMILIES:
             sides = {}
             for model in family:  # up to the first scale that cannot take the whole image

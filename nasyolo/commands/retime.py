@@ -39,6 +39,7 @@ def retime(
             f"The study has scores in {old.scored_in}, which do not hold in {meter.target.precision}. "
             f"Give --precision {old.scored_in}, or run a search with --precision {meter.target.precision}."
         )
+    meter.postprocessed = replace(old, target=meter.target).postprocessed
     meter.keep_in(kept := cache_folder("timings") / path_key(folder))
     observer.notice(f"Timing {len(study.trials)} trials on {meter.target}.")
     old, space = old.with_budget(budget_ms) if budget_ms else old, read_space(source / SPACE)

@@ -9,7 +9,7 @@ from nasyolo.commands.init import space_text
 from nasyolo.commands.search import search
 from nasyolo.latency import TimingOptions
 from nasyolo.models.checkpoint import model_path
-from nasyolo.models.weights import models_held
+from nasyolo.models.weights import models_held, named_files
 from nasyolo.search import SearchOptions
 from nasyolo.search.budget import Budget
 from nasyolo.space import Architecture
@@ -29,15 +29,18 @@ def search_without_space(options: SearchOptions, observer: Observer, *, dry_run:
     assert isinstance(timing, TimingOptions)
     if not training.data:
         raise InputError("A search with no SPACE needs --data. For a demo, name a space such as neck_attention.")
-    models, [device, *_] = (
-        models_held(training.weights),
-        choose_devices(None if options.ray else training.device, Observer()),
-    )
-    inputs = Inputs.resolve(
-        replace(training, weights=training.weights if models else ["none"]), models, device, Observer()
-    )
+    [device, *_] = choose_devices(None if options.ray else training.device, Observer())
+    # With `--weights coco` too, the space has every family, but only the user's files are needed to write it.
+    models, files = models_held(training.weights), list(map(str, named_files(training.weights)))
+    inputs = Inputs.resolve(replace(training, weights=files or ["none"]), models_held(files), device, Observer())
     budget = Budget(options.budget_ms, options.speedup, _base(inputs) if options.speedup else None)
-    asked = inputs.dataset.fingerprint, inputs.weights_digests or training.weights, budget, timing, training.device
+    asked = (
+        inputs.dataset.fingerprint,
+        inputs.weights_digests if models else training.weights,
+        budget,
+        timing,
+        training.device,
+    )
     request = hashlib.sha256(repr(asked).encode()).hexdigest()
     if earlier := space_written_for(request, options.study):
         text = read_text(earlier)

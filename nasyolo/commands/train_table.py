@@ -47,6 +47,7 @@ class TableSearch:
             )
         if settings:
             meter = meter_like(settings.target, settings.chip, inputs.device, classes, observer, settings.class_widths)
+            meter.postprocessed = settings.postprocessed
         else:
             device = CPU if source.precision == "int8" else inputs.device
             meter = meter_for(TimingOptions(), device, classes, observer, None)

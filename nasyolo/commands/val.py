@@ -63,6 +63,8 @@ def validate(
     max_det = max_det or detection_limit(samples)
     if crowded := sum(int((~sample.ignored).sum()) > max_det for sample in samples):
         observer.notice(f"{crowded:,} images hold more objects than the {max_det} detections of --max-det.")
+    if model.has_nms:
+        observer.notice(f"{path.name} has NMS inside, which drops unsure boxes. Its mAP is lower than the network's.")
     ms, timed_on = time_model(model, input_size(model, samples))
     evaluation = evaluate_files(model, samples, max_det)
     matches, is_val = evaluation.match(), split == "val" and not images

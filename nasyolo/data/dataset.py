@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nasyolo.data.archives import archive_name, is_archive
 from nasyolo.data.findings import Findings
 from nasyolo.utils.file_watcher import FileWatcher
 from nasyolo.utils.files import refuse_inside
@@ -38,6 +39,8 @@ class Dataset:
 
     @property
     def name(self) -> str:
+        if is_archive(self.source):
+            return archive_name(self.source)
         return (self.source if self.source.is_dir() else self.source.parent).resolve().name
 
     @property

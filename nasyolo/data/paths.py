@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -71,6 +71,14 @@ class PathFinder:
         if len(matches) > 1:
             raise InputError(f"{path} could be {matches[0].name} or {matches[1].name}. Rename one.")
         return matches[0] if matches else None
+
+    def under(self, folders: Sequence[Path], name: str) -> Path | None:
+        """Look for a file in each folder, and drop leading parts of its path that no longer exist."""
+        parts = portable(name).parts[-MAX_PARTS:]
+        # An absolute path is tried last, because in a copied dataset it may lead to the original.
+        ends = sorted((parts[start:] for start in range(len(parts))), key=lambda end: end[0] == "/")
+        paths = (self(folder.joinpath(*end)) for end in ends for folder in folders)
+        return next((path for path in paths if path and path.is_file()), None)
 
     def _list_by_spelling(self, folder: Path) -> dict[str, list[Path]]:
         with suppress(OSError):

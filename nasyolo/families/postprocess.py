@@ -27,6 +27,12 @@ def top_scores(output: np.ndarray, min_score: float, max_detections: int | None)
     return np.column_stack((corners, corners + sides, scores, labels)).astype(np.float32)
 
 
+def best_rows(rows: np.ndarray, min_score: float, max_detections: int | None) -> np.ndarray:
+    """For a graph that gives such rows itself."""
+    rows = rows[rows[:, 4] > min_score]
+    return rows[np.argsort(-rows[:, 4], kind="stable")[:max_detections]]
+
+
 def _best_candidates(output: np.ndarray, min_score: float, limit: int | None) -> tuple[np.ndarray, ...]:
     """Return their top left corners, sides, scores and classes."""
     scores = output[4:].ravel()

@@ -1,8 +1,8 @@
 """The one path from images to boxes. Training's validation, `val`, `predict` and the timing all take it."""
 
-import ast
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import batched
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,18 +12,16 @@ import numpy as np
 
 from nasyolo.data.letterbox import Letterbox, to_original
 from nasyolo.families import MODELS
-from nasyolo.families.postprocess import non_max_suppression
+from nasyolo.families.postprocess import best_rows, non_max_suppression
 from nasyolo.inference import CONFIDENCE, openvino
 from nasyolo.models import METRICS, ONNX, THRESHOLD
 from nasyolo.space import Size
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import read_json_object, require_file
+from nasyolo.utils.files import read_json_object
 from nasyolo.utils.yaml_nodes import read_document
 
 if TYPE_CHECKING:
     from nasyolo.inference.torch_model import TorchModel
-
-MAX_ONNX_BYTES = 2 << 30
 
 
 class Batch(NamedTuple):
@@ -47,6 +45,14 @@ class Model:
     batch_size: int = 1
     conf: float | None = None  # the confidence threshold with the best F1 on its validation split
     rect: bool = False  # each image is padded only to a multiple of the stride, as Ultralytics runs a .pt
+    gives_rows: bool = False  # `run` returns detections, as [B, K, 6]
+    has_nms: bool = False  # inside its graph, with a confidence threshold of its own
+
+    @property
+    def postprocess(self) -> Callable[[np.ndarray, float, int | None], np.ndarray]:
+        if self.gives_rows:
+            return best_rows
+        return resolve_name(MODELS[self.name].postprocess) if self.name else non_max_suppression
 
     def size_for(self, height: int, width: int) -> Size:
         return self.size.fitted(width / height) if self.rect else self.size
@@ -63,8 +69,7 @@ class Model:
 
     def detect_batch(self, batch: Batch, conf: float, max_det: int | None) -> list[np.ndarray]:
         """Run the network, postprocess its output, and map the boxes back to the original images."""
-        postprocess = resolve_name(MODELS[self.name].postprocess) if self.name else non_max_suppression
-        outputs = zip(self.run(batch.inputs), batch.placements, strict=True)
+        postprocess, outputs = self.postprocess, zip(self.run(batch.inputs), batch.placements, strict=True)
         return [to_original(postprocess(output, conf, max_det), *placement) for output, placement in outputs]
 
 
@@ -75,6 +80,8 @@ class ExportedModel(Model):
     runtime: str
     threads: int = 1
     file: Path | None = None
+    feed: Callable[[np.ndarray], np.ndarray] = np.asarray  # turns one image into the graph's own input
+    takes_any_size: bool = False
 
     def __post_init__(self) -> None:
         if self.name and self.name not in MODELS:
@@ -101,29 +108,33 @@ def load_model(path: Path, device: str | None = None, size: Size | None = None) 
 
 
 def _at_size(model: ExportedModel, size: Size | None, path: Path) -> ExportedModel:
+    if size and model.takes_any_size:
+        return replace(model, size=size, rect=size.is_square)
     if size and size.fitted(model.size.width / model.size.height) != model.size:
         raise InputError(f"--imgsz {size}: {path} is fixed at {model.size} px. Export it with that --imgsz first.")
     return model
 
 
 def load_onnx(file: Path) -> ExportedModel:
-    from nasyolo.inference.ort import OnnxForward
+    from nasyolo.inference.onnx_file import OnnxFile
 
-    require_file(file, MAX_ONNX_BYTES)
-    try:
-        forward = OnnxForward(file.read_bytes(), 1)
-        metadata = forward.session.get_modelmeta().custom_metadata_map
-        names, imgsz = (ast.literal_eval(metadata[key]) for key in ("names", "imgsz"))
-        classes, size = [str(names[label]) for label in range(len(names))], Size(*imgsz)
-        output = forward(np.zeros((1, 3, *size), np.float32))
-        conf = float(metadata.get(THRESHOLD, 0)) or None
-        is_detector = metadata.get("task", "detect") == "detect" and metadata.get("end2end") != "True"
-    except Exception:  # ONNX Runtime's errors share no base class
-        is_detector = False
-    if not is_detector or output.shape[1:-1] != (4 + len(classes),):
-        raise InputError(f"{file} is damaged, or is not a detector from nasyolo or Ultralytics. Export it without NMS.")
+    graph, conf = OnnxFile(file), None
+    with suppress(KeyError, ValueError):
+        conf = float(graph.metadata[THRESHOLD])
     return ExportedModel(
-        forward, metadata.get("nasyolo_model"), classes, size, conf=conf, runtime="onnxruntime", file=file
+        graph,
+        graph.metadata.get("nasyolo_model"),
+        graph.classes,
+        graph.size,
+        batch_size=1 if graph.takes_any_size else graph.batch or 1,
+        conf=conf,
+        rect=graph.takes_any_size and graph.size.is_square,
+        gives_rows=graph.gives_rows,
+        has_nms=graph.has_nms,
+        runtime="onnxruntime",
+        file=file,
+        feed=graph.feed,
+        takes_any_size=graph.takes_any_size,
     )
 
 

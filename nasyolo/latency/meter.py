@@ -16,7 +16,7 @@ from nasyolo.blocks.layers import folded
 from nasyolo.families import MODELS
 from nasyolo.families.detector import Detector
 from nasyolo.latency import NOISY, TIE, Cost, Target, TypicalImage
-from nasyolo.latency.deployment import around_ms
+from nasyolo.latency.deployment import around_ms, with_postprocess
 from nasyolo.latency.runtimes.base import Runtime
 from nasyolo.latency.timing import ROUNDS, Call, Rounds, Timing, interleave, median_ms, summarise, without_drift
 from nasyolo.models.build import build
@@ -43,6 +43,7 @@ class Meter:
         self.class_widths = class_widths or {}
         self.runtime, self.classes, self.observer = runtime, classes, observer
         self.calibration_spread, self.deadline = 0.0, math.inf
+        self.postprocessed: TypicalImage | None = None  # if set, each latency includes postprocessing such an image
         self._known: dict[Hashable, Cost] = {}
         self._loaded: dict[Hashable, tuple[Call, Detector]] = {}
         self._gains: dict[Hashable, float] = {}
@@ -66,7 +67,7 @@ class Meter:
         """Name a folder in which a meter with slow timings may save them."""
 
     def around_ms(self, architecture: Architecture, images: TypicalImage) -> float | None:
-        return around_ms(architecture, self.classes, images)
+        return around_ms(architecture, self.classes, images, finds_objects=not self.postprocessed)
 
     def remember(self, costs: Iterable[tuple[Architecture, Cost]]) -> None:
         self._known |= {form.deployed_identity: replace(cost, unpruned_ms=None) for form, cost in costs}
@@ -103,7 +104,11 @@ class Meter:
 
     def ultralytics_slowdown(self, stock: Architecture) -> float | None:
         """Return the latency of Ultralytics' export of a stock model, over that of ours, if it has such an export."""
-        if not (builder := MODELS[stock.model].ultralytics_graph) or self.runtime.uses_cuda_graphs:
+        if (
+            not (builder := MODELS[stock.model].ultralytics_graph)
+            or self.runtime.uses_cuda_graphs
+            or self.postprocessed
+        ):
             return None
         theirs = _with_noise(resolve_name(builder)(stock.model, self.classes))
         with self.pause(DeviceId.of(self.runtime.device)):
@@ -156,7 +161,10 @@ class Meter:
     def _load(self, architecture: Architecture) -> tuple[Call, Detector]:
         if (key := architecture.deployed_identity) not in self._loaded:
             deployed, runtime = self._build_deployed(architecture), self.runtime.in_precision(architecture.precision)
-            self._loaded[key] = runtime.load(deployed, torch.rand(1, 3, *architecture.imgsz)), deployed
+            call = runtime.load(deployed, torch.rand(1, 3, *architecture.imgsz))
+            if self.postprocessed:
+                call = with_postprocess(call, architecture, self.classes, self.postprocessed)
+            self._loaded[key] = call, deployed
         return self._loaded[key]
 
     def _build_deployed(self, architecture: Architecture) -> Detector:

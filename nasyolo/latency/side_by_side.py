@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
-from nasyolo.inference import openvino
+from nasyolo.data.letterbox import Letterbox
+from nasyolo.inference import CONFIDENCE, openvino
 from nasyolo.inference.model import ExportedModel
 from nasyolo.inference.torch_model import TorchModel
 from nasyolo.latency import TimingOptions
+from nasyolo.latency.deployment import per_image
 from nasyolo.latency.meters import meter_for
 from nasyolo.latency.remote import CommandMeter
 from nasyolo.latency.runtimes.base import GraphRuntime, Runtime
@@ -36,21 +39,41 @@ class SideBySide:
         if files and not isinstance(self.meter.runtime, OpenVino if has_openvino else GraphRuntime):
             raise InputError(f"{self.meter.target.runtime} cannot time an exported model. Drop that option.")
 
-    def time(self, sizes: Sequence[Size]) -> tuple[list[float], str]:
-        """Return the milliseconds of each model at its size, and what they were timed on."""
-        meter, pairs = self.meter, zip(self.models, (torch.rand(1, 3, *size) for size in sizes), strict=True)
+    def time(self, sizes: Sequence[Size], pixels: np.ndarray) -> tuple[list[float], str]:
+        """Return each model's milliseconds for an image of its size, and what they were timed on.
+
+        If the models are postprocessed differently, that is timed too, on what they find in these pixels.
+        """
+        meter, models = self.meter, self.models
+        pairs = [
+            (model, torch.from_numpy(Letterbox(pixels, size).input[None]))
+            for model, size in zip(models, sizes, strict=True)
+        ]
+        batches = [model.batch_size if isinstance(model, ExportedModel) else 1 for model in models]
         if isinstance(meter, CommandMeter):
             graphs = (_graph(meter.runtime, model, image) for model, image in pairs)
-            return [meter.command.time(graph, meter.observer) for graph in graphs], meter.target.device
-        calls = [_load(meter.runtime, model, image) for model, image in pairs]
-        timed = interleave(calls, 3 * ROUNDS, meter.runtime.clock)
-        return [summarise(rounds)[0] for rounds in timed], str(meter.target).replace(f", {meter.target.precision}", "")
+            times, timed_on = [meter.command.time(graph, meter.observer) for graph in graphs], meter.target.device
+        else:
+            calls = [_load(meter.runtime, model, image) for model, image in pairs]
+            if is_mixed := len({model.postprocess for model in models}) > 1:
+                calls = [
+                    _with_postprocess(call, *pair, batch)
+                    for call, pair, batch in zip(calls, pairs, batches, strict=True)
+                ]
+            times = [summarise(rounds)[0] for rounds in interleave(calls, 3 * ROUNDS, meter.runtime.clock)]
+            timed_on = str(meter.target).replace(f", {meter.target.precision}", "") + ", with postprocessing" * is_mixed
+        return [ms / batch for ms, batch in zip(times, batches, strict=True)], timed_on + per_image(max(batches))
 
 
 def _load(runtime: Any, model: Loaded, image: torch.Tensor) -> Call:
     if isinstance(model, TorchModel):
         return runtime.load(model.deployed, image)
-    return runtime.load_graph(_graph(runtime, model, image), image)
+    return runtime.load_graph(_graph(runtime, model, image), torch.from_numpy(model.feed(image.numpy())))
+
+
+def _with_postprocess(network: Call, model: Loaded, image: torch.Tensor, batch: int) -> Call:
+    [output], postprocess = model.run(image.numpy()), model.postprocess
+    return lambda: (network(), [postprocess(output, CONFIDENCE, None) for _ in range(batch)])
 
 
 def _graph(runtime: Runtime, model: Loaded, image: torch.Tensor) -> Any:

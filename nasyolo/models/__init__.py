@@ -10,3 +10,5 @@ HISTORY, COMPARISON = "history.csv", "comparison.html"
 INPUT, OUTPUT = "images", "output0"
 # The key of the confidence threshold in an export's metadata.
 THRESHOLD = "nasyolo_conf"
+# How OpenCV, which reads grey images for Ultralytics, weighs red, green and blue.
+LUMA = 0.299, 0.587, 0.114

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from nasyolo.families.activations import SILU
-from nasyolo.models import ARCHITECTURE, FORMAT, METRICS, WEIGHTS
+from nasyolo.models import ARCHITECTURE, FORMAT, LUMA, METRICS, WEIGHTS
 from nasyolo.models.modules import activation_of, require_stock
 from nasyolo.models.tensors import load_tensors
 from nasyolo.models.unfuse import FUSED_BIAS, with_norms
@@ -21,8 +21,7 @@ from nasyolo.utils.files import read_json_object
 
 # The key under which a .pt that we export for Ultralytics describes its network.
 OURS = "nasyolo"
-# The first conv of Ultralytics' networks, and how OpenCV, which reads their grey images, weighs red, green and blue.
-STEM, LUMA = "model.0.conv.weight", (0.299, 0.587, 0.114)
+STEM = "model.0.conv.weight"  # the first conv of Ultralytics' networks
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from nasyolo.data.leaks import LEAKS
 from nasyolo.data.mirroring import mirroring_in_words
 from nasyolo.executors.base import Demand, Executor
 from nasyolo.executors.local import LocalExecutor
+from nasyolo.families import MODELS
 from nasyolo.inference import COCO_DETECTIONS
 from nasyolo.inference.evaluator import check_metric, detection_limit
 from nasyolo.inference.metrics import few_boxes
@@ -147,7 +148,7 @@ def _settings_and_meter(
     precisions = list(dict.fromkeys(precision or meter.target.precision for precision in space.precisions))
     scored_in = timing.scored_in if isinstance(timing, Settings) else meter.target.precision
     has_students = space.prunes or space.changes_activation or any(any(variant.tables) for variant in space.variants)
-    return Settings(
+    settings = Settings(
         data=str(dataset.source),
         data_name=inputs.data_name,
         weights={model: str(file) for model, file in inputs.weights.items()},
@@ -185,7 +186,10 @@ def _settings_and_meter(
         precisions=precisions if any(space.precisions) else [],
         activations=inputs.activations or None,
         typical=inputs.typical,
-    ), meter
+        mixes_postprocessing=len({MODELS[model].postprocess for model in space.models}) > 1,
+    )
+    meter.postprocessed = settings.postprocessed
+    return settings, meter
 
 
 def _handling(dataset: Dataset, scored_in: str) -> list[str]:

@@ -58,10 +58,17 @@ class Settings:
     seed: int = _must_match("--seed")
     trained_on: str = _must_match("training device")
     target: Target = _must_match(TIMING)
+    mixes_postprocessing: bool = _must_match("which models need NMS", False)
 
     @property
     def timed_on(self) -> str:
-        return str(replace(self.target, precision=" or ".join(self.precisions)) if self.precisions else self.target)
+        target = replace(self.target, precision=" or ".join(self.precisions)) if self.precisions else self.target
+        return str(target) + ", with postprocessing" * bool(self.postprocessed)
+
+    @property
+    def postprocessed(self) -> TypicalImage | None:
+        """The image whose postprocessing each latency includes. A latency command's device cannot be timed so."""
+        return self.typical if self.mixes_postprocessing and self.target.runtime != "command" else None
 
     @property
     def seeks_speed(self) -> bool:

@@ -24,7 +24,7 @@ from nasyolo.study.study import Study
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import HIDDEN, atomic_write, locked, read_text, remove_temporary_files, write_text
 
-FORMAT = 10
+FORMAT = 11
 MANIFEST, JOURNAL, SPACE, CHECKPOINTS = "study.json", "trials.jsonl", "space.yaml", ".checkpoints"
 # Exists until the manifest does. It tells our first files from a user's files with the same names.
 CREATING = f"{HIDDEN}creating"

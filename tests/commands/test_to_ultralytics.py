@@ -77,3 +77,18 @@ def test_export_takes_their_own_file_and_overwrites_nothing(nasyolo):
     assert result["file"] == "mine-2.onnx"
     assert_same_output(api.load_model("mine-2.onnx").run(image), theirs(image)[0].detach())
     assert "is fixed at 64x96 px" in nasyolo("val", "mine-2.onnx", "--imgsz", 128, status=2).stderr
+
+
+def test_an_end_to_end_model_runs_there_without_nms():
+    from ultralytics import YOLO
+
+    form, pixels = (
+        architecture("model: yolo26n-e2e\nimgsz: 64\nwidth: 0.5"),
+        np.random.default_rng(0).random((64, 64, 3)),
+    )
+    network, image = as_if_trained(build(form, 1), torch.rand(4, 3, 64, 64)), (255 * pixels).astype(np.uint8)
+    save_for_ultralytics(TrainedModel(form, ["a"], network), Path("m.pt"))
+    [theirs] = YOLO("m.pt").predict(image[..., ::-1].copy(), conf=0.001, iou=0.1, verbose=False)
+    [rows] = api.load_model("m.pt").detect([image], 0.001)
+    assert len(rows) > 50
+    np.testing.assert_allclose(theirs.boxes.data[:20], rows[:20], atol=0.01)

@@ -145,9 +145,9 @@ def test_a_flawed_box_is_mended_or_dropped_alone_and_counted(name):
     dataset = read_dataset(written(name, TRUTH | {"val": {"c": flawed}}))
     assert contents(dataset)["val"]["c"] == [(0, 20, 10, 60, 30), (1, 50, 20, WIDTH, HEIGHT)]
     empty, repeated = sorted(dataset.problems)
-    word, first = FIRST_BOX[name]
+    word, first, third = FIRST_BOX[name]
     assert re.fullmatch(rf"Boxes with no area, dropped: 1, first in .*, {word} {first}\.", empty)
-    assert re.fullmatch(rf"Repeated boxes, dropped: 1, first in .*, {word} {first + 2}\.", repeated)
+    assert re.fullmatch(rf"Repeated boxes, dropped: 1, first in .*, {word} {third}\.", repeated)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,7 @@ def test_a_flawed_box_is_mended_or_dropped_alone_and_counted(name):
         ("coco", TRAIN_JSON, '"category_id": 1', '"category_id": 2', "annotation 0: the file lists no category_id 2"),
         ("yolo", "set/data.yaml", "'dog'", "''", "class 1, counting from 0, has no name"),
         ("coco", TRAIN_JSON, '"dog"', "null", "class 1, counting from 0, has no name"),
-        ("coco", TRAIN_JSON, '"name": "dog"', '"title": "dog"', r"^\S+train2017.json: .* breaks the COCO format"),
+        ("coco", TRAIN_JSON, '"name": "dog"', '"title": "dog"', r"^\S+train2017.json: an entry has no `name`"),
         ("coco", TRAIN_JSON, "b.jpg", "gone.jpg", "the image 'gone.jpg' was not found"),
         ("coco", TRAIN_JSON, "}]}", "}]", "not valid JSON"),
         ("voc", "set/Annotations/a.xml", "<xmin>10</xmin>", "", r"a.xml, object 1, <bndbox>: expected a number"),

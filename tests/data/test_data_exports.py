@@ -56,6 +56,19 @@ def test_check_writes_what_pycocotools_reads(nasyolo, name):
         ("label_studio_mixed_category_ids", [("cat", 10, 20, 50, 40, 0)] * 5),
         ("avif_mixed", [("cat", 10, 20, 50, 40, 0)] * 7),
         ("float_tiff", [("cat", 10, 20, 50, 40, 0)] * 5),
+        *(
+            (name, [("cat", 10, 20, 50, 40, 0)] * 5)
+            for name in (
+                "supervision_yaml",
+                "yolo_ids_from_one",
+                "voc_robndbox",
+                "labelme_json",
+                "cvat_xml",
+                "ndjson",
+                "zip_file",
+            )
+        ),
+        ("coco_near_miss_keys", "train.json: a COCO file needs the key `annotations`"),
         ("cvat_masks_as_crowds", "every 'dog' has `iscrowd: 1`"),
         ("pose_rows_without_kpt_shape", "kpt_shape"),
         ("multispectral_pages", "10 channels"),

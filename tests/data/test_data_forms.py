@@ -36,7 +36,7 @@ def test_a_broken_test_split_does_not_stop_a_search(name):
     labels = [file for file in files_of(SET) if file.suffix != ".jpg" and (file.stem == "t" or "test" in str(file))]
     for file in labels:
         write(file, '{"images": [<broken')
-    assert labels
+    assert labels or name in ("ndjson", "cvat")  # these have one file for all splits
     assert contents(read_dataset(SET, with_test=False)) == TRUTH
 
 

@@ -15,6 +15,7 @@ from nasyolo.data.cache import TrainingData
 from nasyolo.families import MODELS
 from nasyolo.latency import TypicalImage
 from nasyolo.latency.deployment import around_ms
+from nasyolo.training import TrainingOptions
 from nasyolo.training.job import Job, run_job
 from nasyolo.utils.hardware import CPU
 
@@ -87,3 +88,21 @@ def test_a_file_that_names_no_model_gets_nms(family):
 def test_a_file_of_an_unknown_model_is_refused(nasyolo, data):
     file = constant_model("m.onnx", [(0, 0, 30, 30)], nasyolo_model="future-s")
     assert "future-s, which this nasyolo does not know" in words(nasyolo("val", file, "--data", data, status=2).stderr)
+
+
+@pytest.mark.parametrize(("models", "included"), [("[yolo11n, yolo26n-e2e]", True), ("[yolo11n, yolo26n]", False)])
+def test_latencies_include_it_where_models_differ_in_it(shapes, monkeypatch, models, included):
+    clock = [0.0]
+
+    def slow_nms(*arguments):
+        clock[0] += 0.5
+
+    monkeypatch.setattr("nasyolo.families.postprocess.non_max_suppression", slow_nms)
+    monkeypatch.setattr(
+        "nasyolo.latency.runtimes.cpu.OnnxRuntime.load", lambda *_: lambda: clock.append(clock.pop() + 1)
+    )
+    monkeypatch.setattr("nasyolo.latency.runtimes.cpu.OnnxRuntime.clock", lambda self: clock[0])
+    training = TrainingOptions(data=shapes, weights=["none"], device="cpu")
+    study = api.search(write("s.yaml", f"model: {models}\nimgsz: 64"), 9000, training=training, dry_run=True)
+    assert sorted(cost.latency_ms for _, cost in study.baseline_costs) == pytest.approx([1000, 1000 + 500 * included])
+    assert study.settings.timed_on.endswith("with postprocessing") == included

@@ -15,10 +15,14 @@ from nasyolo.data.findings import Findings
 FORMATS = {
     "yolo": "nasyolo.data.formats.yolo:read",
     "coco": "nasyolo.data.formats.coco:read",
+    "ndjson": "nasyolo.data.formats.ndjson:read",
+    "labelme": "nasyolo.data.formats.labelme:read",
+    "cvat": "nasyolo.data.formats.cvat:read",
     "voc": "nasyolo.data.formats.voc:read",
     "visdrone": "nasyolo.data.formats.visdrone:read",
 }
 UNLABELLED = "Images with no label file, counted as background"
+NO_AREA = "Points and lines, dropped"
 
 
 class Box(NamedTuple):

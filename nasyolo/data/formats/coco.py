@@ -1,24 +1,31 @@
 """Reads COCO JSON datasets: one file for each split, in an `annotations` folder or beside the images."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from nasyolo.data.findings import Findings
 from nasyolo.data.formats import Box, Entry, Listing
-from nasyolo.data.formats.parsing import enclose_rotated, parse_json, parse_numbers, polygon_box
+from nasyolo.data.formats.parsing import (
+    class_name,
+    enclose_rotated,
+    malformed_as_error,
+    parse_json,
+    parse_numbers,
+    polygon_box,
+)
 from nasyolo.data.formats.splits import SPLIT_NAMES, is_split_name, split_named, subset_error
-from nasyolo.data.paths import MAX_PARTS, PathFinder, files_in, normalise, portable
+from nasyolo.data.paths import PathFinder, files_in, portable
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import read_text
 
-# The official dataset keeps other tasks' files in the same folder.
-OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_")
+# The official dataset keeps other tasks' files in the same folder. Those with boxes serve if there are no others.
+TASKS_WITH_BOXES = ("person_keypoints_", "panoptic_")
+OTHER_TASKS = ("captions_", "image_info_", "stuff_", *TASKS_WITH_BOXES)
+KEYS = ("images", "annotations", "categories")
 MAX_BYTES = 2 << 30
-# A file of little but brackets would fill the memory. Real files have several times this many bytes to a bracket.
-MIN_BYTES_PER_BRACKET = 8
 UNUSED = "COCO files whose names give no split, left out"
 
 Json = dict[str, Any]
@@ -38,19 +45,11 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
     _refuse_crowd_classes(documents)
     for split, file in files.items():
         if with_test or split != "test":
-            with _malformed_as_error(file):
+            with malformed_as_error(file, "COCO"):
                 entries = _entries(root, split, file, documents[file]["images"], listing.findings)
                 _add_boxes(entries, file, documents[file], listing)
             listing.splits[split] = [entry for entry in entries.values() if entry]
     return listing
-
-
-@contextmanager
-def _malformed_as_error(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{file}: an image, category or annotation breaks the COCO format ({error!r}).") from None
 
 
 def _home_folder(file: Path) -> Path:
@@ -74,10 +73,23 @@ def _load(file: Path) -> Json | None:
     # A split's file that is empty or cut short must give an error, and not be skipped.
     if '"images"' not in text and not _split_of(file):
         return None
-    if text.count("[") + text.count("{") > 100_000 + len(text) // MIN_BYTES_PER_BRACKET:
-        raise InputError(f"{file}: this JSON is nested too deeply, or is little but brackets.")
-    content = parse_json(text, file)
-    return content if isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys() else None
+    if not isinstance(content := parse_json(text, file), dict):
+        return None
+    missing, others = [key for key in KEYS if key not in content], content.keys() - KEYS
+    if len(missing) == 1 and (near := get_close_matches(missing[0], others, 1, 0.8)):
+        raise InputError(f"{file}: a COCO file needs the key `{missing[0]}`, and this one has `{near[0]}`. Rename it.")
+    return None if missing else _without_stuff(content, file)
+
+
+def _without_stuff(content: Json, file: Path) -> Json:
+    """A panoptic file lists its segments by image, and some of them are background. Return its objects as usual."""
+    with malformed_as_error(file, "COCO"):
+        if not any("segments_info" in annotation for annotation in content["annotations"][:1]):
+            return content
+        things = {str(category["id"]): category for category in content["categories"] if category.get("isthing", 1)}
+        segments = (s | {"image_id": a["image_id"]} for a in content["annotations"] for s in a["segments_info"])
+        objects = [segment for segment in segments if str(segment["category_id"]) in things]
+    return content | {"categories": list(things.values()), "annotations": objects}
 
 
 def _load_unless_broken(file: Path) -> Json | None:
@@ -96,12 +108,18 @@ def _load_all(path: Path, root: Path, with_test: bool) -> dict[Path, Json]:
             raise InputError(f"{path}: a COCO file needs the keys `images`, `annotations` and `categories`.")
         loaded[path], split = content, _split_of(path)
         files = [f for f in files if split and _dataset_folder(f) == root and _split_of(f) not in (split, None)]
-    for file in files:
-        # Without `with_test`, the test split is needed only for its class names.
-        load = _load if with_test or _split_of(file) != "test" else _load_unless_broken
-        if not file.name.startswith(OTHER_TASKS) and (content := load(file)):
-            loaded[file] = content
+    for task in [_task_of(path)] if path.is_file() else (None, *TASKS_WITH_BOXES):
+        for file in (file for file in files if _task_of(file) == task):
+            # Without `with_test`, the test split is needed only for its class names.
+            if content := _load(file) if with_test or _split_of(file) != "test" else _load_unless_broken(file):
+                loaded[file] = content
+        if loaded:
+            break
     return loaded
+
+
+def _task_of(file: Path) -> str | None:
+    return next(filter(file.name.startswith, OTHER_TASKS), None)
 
 
 def _split_files(files: list[Path]) -> dict[str, Path]:
@@ -123,12 +141,8 @@ def _refuse_unused_subsets(loaded: dict[Path, Json], used: dict[Path, Json]) -> 
                 raise subset_error(file, name, len(missed), "Merge it into a split's file")
 
 
-def _name(value: object) -> str:
-    return "" if value is None else normalise(str(value)).strip()
-
-
 def _names_by_id(content: Json) -> dict[str, str]:
-    names = {str(category["id"]): _name(category["name"]) for category in content["categories"]}
+    names = {str(category["id"]): class_name(category["name"]) for category in content["categories"]}
     with suppress(ValueError):  # ids may be numbers that are stored as text, or words
         return {key: names[key] for key in sorted(names, key=float)}
     return dict(sorted(names.items()))
@@ -138,11 +152,13 @@ def _classes(documents: dict[Path, Json]) -> list[str]:
     """Return the class names, without unused parent categories. Files may number the same class differently."""
     names, used, parents = list[str](), set(), set()
     for file, content in documents.items():
-        with _malformed_as_error(file):
+        with malformed_as_error(file, "COCO"):
             name_of = _names_by_id(content)
             names += name_of.values()
             used |= {name_of.get(str(annotation["category_id"])) for annotation in content["annotations"]}
-            parents |= {_name(parent) for c in content["categories"] if (parent := c.get("supercategory")) != c["name"]}
+            parents |= {
+                class_name(parent) for c in content["categories"] if (parent := c.get("supercategory")) != c["name"]
+            }
     return [name for name in dict.fromkeys(names) if name in used or name not in parents]
 
 
@@ -154,15 +170,6 @@ def _image_folders(root: Path, split: str, file: Path) -> list[Path]:
     return [*folders, root / "images", root / "data", root / "JPEGImages", root]
 
 
-def _find_image(name: str, folders: list[Path], find: PathFinder) -> Path | None:
-    """Look for the image in each folder, and drop leading parts of its path that no longer exist."""
-    parts = portable(name).parts[-MAX_PARTS:]
-    # An absolute path is tried last, because in a copied dataset it may lead to the original.
-    ends = sorted((parts[start:] for start in range(len(parts))), key=lambda end: end[0] == "/")
-    paths = (find(folder.joinpath(*end)) for end in ends for folder in folders)
-    return next((path for path in paths if path and path.is_file()), None)
-
-
 def _entries(root: Path, split: str, file: Path, images: list[Json], findings: Findings) -> dict[str, Entry | None]:
     """Return an entry for each image id, or None where the image has an error."""
     entries, names, find = dict[str, Entry | None](), dict[Path, str](), PathFinder()
@@ -172,7 +179,7 @@ def _entries(root: Path, split: str, file: Path, images: list[Json], findings: F
             if (key := str(image["id"])) in entries:
                 raise InputError(f"{file}: two images have the id {key}. Give them different ids.")
             entries[key], name = None, image["file_name"]
-            if (path := _find_image(name, folders, find)) is None:
+            if (path := find.under(folders, name)) is None:
                 raise InputError(f"{file}: the image '{name}' was not found. Put it in {root / split}.")
             if portable(other := names.setdefault(path, name)) != portable(name):
                 raise InputError(f"{file}: '{other}' and '{name}' could both be {path}. Restore their folders.")

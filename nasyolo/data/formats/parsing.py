@@ -2,18 +2,25 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element
+
+from defusedxml import ElementTree
 
 from nasyolo.data.findings import Findings
 from nasyolo.data.formats import UNLABELLED, Entry
-from nasyolo.data.paths import PathFinder
+from nasyolo.data.paths import PathFinder, normalise
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import read_text
+from nasyolo.utils.files import read_text, require_file
 
 MAX_BOXES, MAX_LINES = 50_000, 3_000_000
 MAX_LABEL_BYTES, MAX_LIST_BYTES = 8 << 20, 256 << 20
+# A file of little but brackets would fill the memory. Real files have several times this many bytes to a bracket.
+MIN_BYTES_PER_BRACKET = 8
 
 
 def read_rows(file: Path, max_bytes: int = MAX_LIST_BYTES) -> list[tuple[int, str]]:
@@ -38,13 +45,45 @@ def limit_boxes(count: int, file: Path) -> None:
         raise InputError(f"{file}: an image may have at most {MAX_BOXES:,} boxes.")
 
 
-def parse_json(text: str, file: Path) -> Any:
+def parse_json(text: str, file: Path, first_line: int = 1) -> Any:
+    if text.count("[") + text.count("{") > 100_000 + len(text) // MIN_BYTES_PER_BRACKET:
+        raise InputError(f"{file}: this JSON is nested too deeply, or is little but brackets.")
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise InputError(f"{file}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
+        line = first_line + error.lineno - 1
+        raise InputError(f"{file}, line {line}: this is not valid JSON ({error.msg}).") from None
     except RecursionError, ValueError:
         raise InputError(f"{file}: this JSON is nested too deeply, or has a number that is too long.") from None
+
+
+def read_json(file: Path, max_bytes: int) -> Any:
+    return parse_json(read_text(file, max_bytes), file)
+
+
+def read_xml(file: Path, max_bytes: int, max_tags: int) -> Element:
+    require_file(file, max_bytes)
+    if (content := file.read_bytes()).count(b"<") > max_tags:
+        raise InputError(f"{file}: an XML file may have at most {max_tags:,} tags.")
+    try:
+        return ElementTree.fromstring(content.removeprefix(BOM_UTF8).lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise InputError(f"{file}: this XML cannot be read ({error}).") from None
+
+
+@contextmanager
+def malformed_as_error(place: object, format_name: str) -> Iterator[None]:
+    """Turn what goes wrong with JSON of another shape into a message."""
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"{place}: an entry has no `{error.args[0]}`, which the {format_name} format needs.") from None
+    except (TypeError, AttributeError, ValueError) as error:
+        raise InputError(f"{place}: an entry breaks the {format_name} format ({error!r}).") from None
+
+
+def class_name(value: object) -> str:
+    return "" if value is None else normalise(str(value)).strip()
 
 
 def parse_numbers(words: Iterable[object], place: str) -> list[float]:

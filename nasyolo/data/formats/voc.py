@@ -1,19 +1,24 @@
 """Reads Pascal VOC datasets: an XML file for each image, split by `ImageSets/Main` or by folder."""
 
-from codecs import BOM_UTF8
+import math
+from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from defusedxml import ElementTree
-
 from nasyolo.data.findings import Findings
 from nasyolo.data.formats import UNLABELLED, Box, Entry, Listing
-from nasyolo.data.formats.parsing import MAX_LABEL_BYTES, enclose_rotated, parse_numbers, read_rows
+from nasyolo.data.formats.parsing import (
+    MAX_LABEL_BYTES,
+    class_name,
+    enclose_rotated,
+    parse_numbers,
+    read_rows,
+    read_xml,
+)
 from nasyolo.data.formats.splits import CVAT_SUBSET, SPLIT_NAMES, by_split, split_named, subset_error
 from nasyolo.data.images import SUFFIXES
-from nasyolo.data.paths import files_in, normalise, portable, spelling
+from nasyolo.data.paths import files_in, portable, spelling
 from nasyolo.utils.errors import InputError
-from nasyolo.utils.files import require_file
 from nasyolo.utils.grouping import grouped
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -72,22 +77,12 @@ def _parse_all(files: list[Path], images: ByStem) -> dict[Path, Element | str]:
     trees: dict[Path, Element | str] = {}
     for file in files:
         try:
-            if (tree := _parse(file)).tag == "annotation":
+            if (tree := read_xml(file, MAX_LABEL_BYTES, MAX_TAGS)).tag == "annotation":
                 trees[file] = tree
         except InputError as error:
             if file.parent.name.lower() == "annotations" or _with_stem(file.stem, images):
                 trees[file] = str(error)
     return trees
-
-
-def _parse(file: Path) -> Element:
-    require_file(file, MAX_LABEL_BYTES)
-    if (content := file.read_bytes()).count(b"<") > MAX_TAGS:
-        raise InputError(f"{file}: an XML file may have at most {MAX_TAGS:,} tags.")
-    try:
-        return ElementTree.fromstring(content.removeprefix(BOM_UTF8).lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise InputError(f"{file}: this XML cannot be read ({error}).") from None
 
 
 def _by_stem(files: list[Path]) -> ByStem:
@@ -157,12 +152,21 @@ def _entry(file: Path, tree: Element, images: ByStem, labels: dict[str, int], fi
             place = entry.place(number)
             if not _name(item):
                 raise InputError(f"{place}: it has no <name>.")
-            corners = parse_numbers((item.findtext(f"bndbox/{key}", "") for key in CORNERS), f"{place}, <bndbox>")
-            degrees = item.findtext("attributes/attribute[name='rotation']/value")
             difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
-            entry.boxes.append(Box(labels[_name(item)], enclose_rotated(corners, degrees, place), number, difficult))
+            entry.boxes.append(Box(labels[_name(item)], _corners(item, place), number, difficult))
     return entry
 
 
+def _corners(item: Element, place: str) -> Sequence[float]:
+    if item.find("bndbox") is None and item.find("robndbox") is not None:  # roLabelImg's, with the angle in radians
+        words = (item.findtext(f"robndbox/{key}", "") for key in ("cx", "cy", "w", "h", "angle"))
+        x, y, width, height, angle = parse_numbers(words, f"{place}, <robndbox>")
+        return enclose_rotated(
+            (x - width / 2, y - height / 2, x + width / 2, y + height / 2), math.degrees(angle), place
+        )
+    corners = parse_numbers((item.findtext(f"bndbox/{key}", "") for key in CORNERS), f"{place}, <bndbox>")
+    return enclose_rotated(corners, item.findtext("attributes/attribute[name='rotation']/value"), place)
+
+
 def _name(item: Element) -> str:
-    return normalise(item.findtext("name", "")).strip()
+    return class_name(item.findtext("name"))

@@ -8,12 +8,13 @@ from pathlib import Path, PurePosixPath
 from nasyolo.data import images
 from nasyolo.data.findings import MAX_ERRORS, Findings
 from nasyolo.data.formats import Entry, Listing
-from nasyolo.data.formats.parsing import parse_json, read_label_rows, read_rows
+from nasyolo.data.formats.parsing import MAX_LABEL_BYTES, read_json, read_label_rows, read_rows
 from nasyolo.data.formats.splits import CVAT_SUBSET, SPLIT_NAMES, by_split, is_split_name, split_named, subset_error
 from nasyolo.data.formats.yolo_labels import Row, add_boxes
 from nasyolo.data.paths import MAX_PARTS, PathFinder, files_in, normalise, portable
 from nasyolo.utils.errors import InputError
 from nasyolo.utils.files import read_text
+from nasyolo.utils.grouping import grouped
 from nasyolo.utils.options import Whole
 from nasyolo.utils.yaml_nodes import MAX_BYTES, YamlNode, read_document
 
@@ -63,6 +64,8 @@ def _read_yaml(file: Path, with_test: bool) -> Listing:
         for item in items:
             with listing.findings:
                 found.setdefault(split, []).extend(paths.images(item, listing.findings))
+    if not any(name in keys for names in SPLIT_NAMES.values() for name in names):  # as Supervision writes it
+        found = by_split(_labelled_folders(file.parent), file.parent)
     if not listing.findings.errors:
         lists = {key: place for key, place in keys.items() if _is_cvat_subset(key, place)}
         subsets = {key: path for key, place in lists.items() for path in paths.candidates(place)}
@@ -96,6 +99,13 @@ def _read_folders(folder: Path, with_test: bool) -> Listing | None:
     return listing
 
 
+def _labelled_folders(root: Path) -> list[Path]:
+    """Return the images of every folder in which some image has a label file."""
+    find, by_folder = PathFinder(), grouped((image.parent, image) for image in files_in(root, images.SUFFIXES))
+    labelled = (paths for paths in by_folder.values() if any(find(_labels_file(image, find)) for image in paths))
+    return [image for paths in labelled for image in paths]
+
+
 def _is_cvat_subset(key: str, place: YamlNode) -> bool:
     """Return whether this is a line like `extra: extra.txt`. Further validation or test sets do not count."""
     is_named = not (place.is_list or place.is_mapping) and portable(place.text).name.lower() == f"{key}.txt"
@@ -124,7 +134,7 @@ def _read_names_by_id(files: list[Path]) -> dict[int, str]:
 
 def _label_studio_names(notes: Path, listed: list[str]) -> dict[int, str] | None:
     """Return the names by the ids in Label Studio's notes. Its classes.txt may be in another order."""
-    content = parse_json(read_text(notes), notes) if notes.is_file() else None
+    content = read_json(notes, MAX_LABEL_BYTES) if notes.is_file() else None
     if not isinstance(content, dict) or "categories" not in content:
         return None
     by_id = {}
@@ -142,15 +152,15 @@ def _class_names_by_id(file: Path, document: YamlNode, keys: dict[str, YamlNode]
             document.fail("`names` is missing. List the classes, as in `names: [cat, dog]`.")
         classes = _read_names_by_id(beside) if beside else {index: str(index) for index in range(count or 0)}
     elif names.is_mapping:
-        by_index = names.entries()
-        if by_index.keys() != {str(index) for index in range(len(by_index))}:
-            names.fail(f"class ids must run from 0 to {len(by_index) - 1} without gaps.")
-        classes = {index: normalise(by_index[str(index)].text) for index in range(len(by_index))}
+        by_id = names.entries()
+        if not all(re.fullmatch(r"0|[1-9][0-9]{0,8}", key) for key in by_id):
+            names.fail("class ids must be whole numbers, as in `names: {0: cat, 1: dog}`.")
+        classes = {int(key): normalise(by_id[key].text) for key in sorted(by_id, key=int)}
     elif not names.is_list and Path(names.text).suffix.lower() in NAME_SUFFIXES:
         classes = _read_names_by_id([_SplitPaths(file.parent).locate(names)])
     else:
         classes = dict(enumerate(normalise(item.text) for item in names.items()))
-    if count not in (None, len(classes)):
+    if count not in (None, len(classes), max(classes, default=0) + 1):
         keys["nc"].fail(f"it says {count} classes, but `names` has {len(classes)}.")
     return classes
 

@@ -35,6 +35,8 @@ HOPELESS = 2.5
 # `fit` is tried last on networks of which it would keep less than this share of the latency.
 MIN_FITTED_SHARE = 1 / 3
 OPENING_RUNS = 3
+# The first run on a user's model keeps at least this share of the latency. Below it, a smaller input loses less.
+MIN_OPENING_SHARE = 0.45
 
 
 def propose(count: int, study: Study, space: Space, sampler: str) -> list[Proposal]:
@@ -74,7 +76,23 @@ def _openings(study: Study, space: Space) -> list[Proposal]:
     if not study.settings.weights or len(runs) >= OPENING_RUNS:
         return []
     plain = list(_unseen(study, _in_fastest_precision(study, list(_plain_pruning(space)))))
+    if not runs and (gentlest := _least_changed(study, plain)):
+        return [gentlest]
     return [p for p, candidate in _may_fit(study, plain, 1) if candidate.cost <= study.budget_ms] if plain else []
+
+
+def _least_changed(study: Study, proposals: Sequence[Proposal]) -> Proposal | None:
+    """Return the user's model at the largest input that pruning can afford. It teaches best near its own size."""
+    own = study.yours and study.yours.architecture
+    alike = [
+        p for p in proposals if own and p.architecture.model == own.model and not p.architecture.changes_activation
+    ]
+    if not alike:
+        return None
+    timed = ((form, cost.latency_ms) for form, cost in study.costs)
+    latencies, _ = predict_latencies(timed, [proposal.architecture for proposal in alike])
+    affordable = [p for p, ms in zip(alike, latencies, strict=True) if MIN_OPENING_SHARE * ms <= study.budget_ms]
+    return max(affordable, key=lambda proposal: proposal.architecture.imgsz.pixels, default=None)
 
 
 def _in_fastest_precision(study: Study, proposals: Sequence[Proposal]) -> list[Proposal]:
