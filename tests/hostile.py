@@ -118,10 +118,10 @@ case("huge image", "at most 120 megapixels", data_file("yolo", IMAGE, black_png(
 case("image just too large", "at most 120 megapixels", data_file("yolo", IMAGE, black_png(11_000)))
 case("largest image", None, data_file("yolo", IMAGE, black_png(10_952)))
 case("huge image file", "at most 400 MiB", data_file("yolo", IMAGE, sparse))
-case("pickle that runs code", "no stock, unfused detector", saved(lambda: {"model": Call(exec, HARM)}))
+case("pickle that runs code", "no stock detector", saved(lambda: {"model": Call(exec, HARM)}))
 case("bare pickle", "read safely", weights(lambda file: file.write_bytes(pickle.dumps(Call(exec, HARM)))))
 case("pickle that allocates", "read safely", saved(lambda: {"model": Call(bytearray, 2 << 30)}))
-case("pickle that repeats", "no stock, unfused detector", saved(lambda: doubled(15)))
+case("pickle that repeats", "no stock detector", saved(lambda: doubled(15)))
 case("stretched tensor", "more values than", saved(lambda: {"w": torch.zeros(1).half().expand(1 << 30)}))
 case("swelling archive", "read safely", weights(swelling))
 case(

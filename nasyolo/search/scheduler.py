@@ -8,7 +8,6 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from nasyolo.families.shape import STOCK
 from nasyolo.search import trial_tasks
 from nasyolo.search.plan import ConfirmationPlan, SearchPlan, stock_cost
 from nasyolo.search.prefetch import MAX_BATCH, OPENING_TRIALS, Prefetch
@@ -154,5 +153,7 @@ def _trainings(study: Study) -> int:
 
 def _priority(study: Study, trial: Trial) -> tuple[float, bool, bool, float]:
     """Put the slowest stock model first, each followed by its candidates, so that a search cut short can compare."""
-    rival = stock_cost(study, trial.architecture) if trial.architecture.shape == STOCK else study.reference_cost
-    return -rival.latency_ms, not trial.architecture.is_stock, not trial.from_start, -trial.cost.latency_ms
+    form = trial.architecture
+    rival = stock_cost(study, form) if form.has_stock_shape else study.reference_cost
+    # Pruning runs keep the order in which they were proposed.
+    return -rival.latency_ms, not form.is_stock, not trial.from_start, 0 if form.prune else -trial.cost.latency_ms

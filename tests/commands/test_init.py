@@ -20,6 +20,7 @@ PHOTOS = Statistics(
     most_objects=9,
 )
 SCALES = {"yolo11n": 1, "yolo11s": 3, "yolo11m": 9, "yolox-nano": 0.5, "yolox-tiny": 3, "yolox-s": 6}
+SCALES |= {name.replace("11", other): scale for name, scale in SCALES.items() for other in ("26", "v8")}
 
 
 def drafted(statistics=PHOTOS, budget=12, models=()):
@@ -54,7 +55,10 @@ def test_levels_follow_the_objects(size, length, levels):
 
 
 def test_a_generous_budget_gets_larger_scales_and_a_named_model_stands_alone():
-    assert drafted(budget=250).models == ("yolo11s", "yolo11m", "yolox-tiny", "yolox-s")
+    assert drafted(budget=250).models == (
+        *("yolo11s", "yolo11m", "yolox-tiny", "yolox-s"),
+        *("yolo26s", "yolo26m", "yolov8s", "yolov8m"),
+    )
     assert drafted(budget=250, models=["yolo11n"]).models == ("yolo11n",)
 
 

@@ -81,7 +81,8 @@ def test_refitting_brings_the_outputs_closer_on_unseen_images(model, shape):
     with torch.no_grad():
         for network in networks:
             update_bn([examples], network)
-        wanted, transferred, refitted = (network.eval().maps(unseen)[0] for network in networks)
+        p3_maps = (network.eval().head({3: network.features(unseen)[3]}) for network in networks)
+        wanted, transferred, refitted = (torch.cat(maps, 1) for maps in p3_maps)
     assert (refitted - wanted).square().mean() < 0.85 * (transferred - wanted).square().mean()
 
 

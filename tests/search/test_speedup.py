@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 import standins
+import torch
 from helpers import fine_tuned, words, write
 from standins import FormulaMeter, InlinePool
 
+from nasyolo.models.build import bare_network
 from nasyolo.training.job import JobResult
 
 NAMES = ["disc", "square", "triangle"]
@@ -57,6 +59,25 @@ def test_one_command_writes_a_space_meets_the_speed_up_and_resumes(run, report, 
     assert "resuming" in run("--speedup", 2, space=None).stderr
     assert "resuming" in nasyolo("confirm", "--seeds", 4).stderr
     assert "resuming" not in run("--speedup", 3, "--dry-run", space=None).stdout
+
+
+@pytest.mark.parametrize(("speedup", "side"), [(2, 128), (3, 96)])
+def test_the_first_run_prunes_their_model_as_it_is_at_the_largest_size_that_pruning_can_afford(run, speedup, side):
+    run("--speedup", speedup, space=SPACE + "activation: [relu, silu]")
+    first = next(job.architecture for job in InlinePool.jobs if job.goal)
+    assert (first.activation, first.imgsz.width) == ("silu", side)
+
+
+def test_with_coco_weights_too_every_family_is_a_rival_of_their_model(run, report, monkeypatch):
+    def official(model):
+        torch.save(bare_network(model, 80).state_dict(), file := Path(f"{model}.pt").absolute())
+        return file
+
+    monkeypatch.setattr("nasyolo.models.weights._official_weights", official)
+    run("--speedup", 2, "--weights", "coco", "--confirm", 0, space=None, free=lambda form: 0)
+    result = report()
+    assert result["budget_ms"] == 2 and result["your_models"][0]["architecture"]["model"] == "yolo11n"
+    assert {"yolo26n", "yolov8n"} <= {trial["architecture"]["model"] for trial in result["trials"] if trial["stock"]}
 
 
 def test_a_study_resumes_though_the_machine_is_now_slower(run, report, monkeypatch):
