@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 import peer
+import torch
 from front_data import prepared
 
 from nasyolo import api
@@ -26,7 +27,7 @@ def nasyolo(work: Path, result: str, *arguments: object) -> None:
 def fine_tune(data: Path, weights: Path, imgsz: int, epochs: int, work: Path) -> None:
     copy = peer.copy_as_yolo(read_dataset(data), work / "copy")
     arguments = {"data": str(copy), "imgsz": imgsz, "epochs": epochs, "project": str(work / "peer"), **peer.TUNING}
-    peer.run_script("peer_train.py", work / "peer", weights, 0, json.dumps(arguments))
+    peer.run_script("peer_train.py", work / "peer", weights, torch.get_num_threads(), json.dumps(arguments))
     shutil.copy(json.loads((work / "peer/run.json").read_text())["weights"], work / "best.pt")
 
 

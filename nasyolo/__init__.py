@@ -1,3 +1,3 @@
 """Architecture search for object detectors under a measured latency budget."""
 
-__version__ = "0.10.0"
+__version__ = "0.11.0"

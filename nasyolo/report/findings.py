@@ -10,7 +10,7 @@ from nasyolo.blocks import BLOCKS
 from nasyolo.families.activations import ACTIVATIONS
 from nasyolo.inference.metrics import few_boxes, title
 from nasyolo.latency import NOISY, TIE, Cost
-from nasyolo.report.own_model import answer_line, explanation
+from nasyolo.report.own_model import answer_line, explanation, should_keep_yours
 from nasyolo.space.describe import changes, headline
 from nasyolo.study import Study, Trial
 from nasyolo.study.confirmation import Prospect
@@ -93,6 +93,8 @@ def trial_changes(trial: Trial) -> list[str]:
 def next_command(study: Study) -> dict[str, str]:
     """Return the labelled command that trains the top model, if the study is finished."""
     if study.status != "finished" or not ((rows := ranked_rows(study)) or study.answer):
+        return {}
+    if study.answer and should_keep_yours(study, study.answer):
         return {}
     # To `train`, "best" means the best under the study's own budget, and an ablation has none.
     return {"Next": _train_command(study, rows[0].number if study.is_ablation or study.searched_ms else "best")}

@@ -22,6 +22,10 @@ def is_reached(study: Study, answer: Standing) -> bool:
     return answer.is_win and answer.speedup >= (study.settings.speedup or 0)
 
 
+def should_keep_yours(study: Study, answer: Standing) -> bool:
+    return bool(answer.verdict and not is_reached(study, answer) and study.yours and study.fits(study.yours.cost))
+
+
 def explanation(study: Study, answer: Standing) -> dict[str, str]:
     yours, model, margin = study.yours, answer.model, points(study.settings.max_drop)
     assert yours
@@ -47,7 +51,7 @@ def _outcome(study: Study, answer: Standing) -> str:
         return "Goal reached" if study.settings.speedup else "Better" if answer.verdict == "better" else "No worse"
     if answer.verdict is None:
         return "Not confirmed"
-    if study.yours and study.fits(study.yours.cost):
+    if should_keep_yours(study, answer):
         return "Keep your model"
     if answer.is_win:
         return "Goal not reached"

@@ -50,7 +50,7 @@ def test_it_is_scored_unchanged_once_and_the_report_opens_with_it(search, report
     for _ in range(2):
         text = words(search("--confirm", 3, space=SPACE, weights="mine.pt").stdout)
     assert text.startswith(f"{opening}: trial 1 is ") and f"Your model mine.pt: {score}.0 mAP, 2.25 ms" in text
-    assert "likely trained on them" not in text
+    assert "likely trained on them" not in text and ("Next: nasyolo train" in text) == (opening == "Better")
     [row, _], [job, _] = report()["your_models"], [job for job in InlinePool.jobs if not job.steps]
     assert (row["map"], row["architecture"]["imgsz"]) == (score, 96)
     image = torch.rand(1, 3, 96, 96)
