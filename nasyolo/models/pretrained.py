@@ -38,16 +38,9 @@ def build_from(
 ) -> Detector:
     """Build a network from a checkpoint. Classes that it knows by name keep their predictor rows, in any order."""
     if checkpoint.is_fused and examples:
-        stock = build_from(checkpoint, checkpoint.architecture(architecture.model, architecture.imgsz), classes)
-        fitted = fit_norms(stock, examples()).state_dict()
-        return build(
-            architecture,
-            len(classes),
-            fitted,
-            kept_class_width(checkpoint, architecture.model, classes),
-            examples,
-            checkpoint.activation,
-        )
+        form = checkpoint.architecture(architecture.model, architecture.imgsz)
+        fitted = fit_norms(build_from(checkpoint, form, checkpoint.classes or classes), examples())
+        checkpoint = replace(checkpoint, tensors=fitted.state_dict(), is_fused=False)
     if checkpoint.own and checkpoint.own.shape.channels and checkpoint.own.shape != architecture.shape:
         checkpoint = _unpruned(checkpoint, checkpoint.own)
     tensors = _for_classes(checkpoint, checkpoint.own or architecture.stock(), classes)

@@ -60,7 +60,7 @@ def test_a_rotated_voc_box_has_its_angle_in_radians():
 
 
 def test_ndjson_takes_polygons_and_never_fetches_an_image():
-    line = {"type": "image", "file": "x.jpg", "url": "http://127.0.0.1:9/x.jpg", "split": "train"}
+    line = {"type": "Image", "file": "x.jpg", "url": "http://127.0.0.1:9/x.jpg", "split": "train"}
     with (written("ndjson") / "pets.ndjson").open("a") as file:
         file.write(json.dumps(line | {"annotations": {"segments": [[1, 0.1, 0.1, 0.5, 0.2, 0.3, 0.6]]}}))
     with pytest.raises(InputError, match=r"line 6: the image 'x\.jpg' was not found, and nasyolo does not download"):

@@ -1,6 +1,7 @@
 """Compares the networks and losses of YOLOv8, YOLO11 and YOLO26 with those of Ultralytics."""
 
 import os
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,8 +16,12 @@ from nasyolo.families.postprocess import top_scores
 from nasyolo.models.build import build, matching_tensors
 from nasyolo.models.counts import parameters
 
+TEST_ALL = os.environ.get("NASYOLO_TEST_ALL")
+# The parameter counts in tests/models check the widths of the other scales.
+TESTED = [name for name, model in MODELS.items() if model.ultralytics_graph and (TEST_ALL or re.search(r"\dn", name))]
 
-@pytest.fixture(scope="module", params=["yolo11n", "yolov8n", "yolo26n", "yolo26n-e2e"])
+
+@pytest.fixture(scope="module", params=TESTED)
 def pair(request):
     """Return Ultralytics' network and nasyolo's, with the same weights and in training mode."""
     torch.manual_seed(0)
@@ -35,12 +40,7 @@ def test_a_seed_gives_the_backbone_that_it_gives_in_ultralytics():
     torch.testing.assert_close(list(stages.p5.body.parameters()), list(expected.parameters()), atol=0, rtol=0)
 
 
-EVERY_MODEL = [name for name, model in MODELS.items() if model.ultralytics_graph]
-# These have every kind of layer. The parameter counts in tests/models check the widths of the other scales.
-SOME_MODELS = ["yolo11n", "yolo11l", "yolov8n", "yolo26n", "yolo26n-e2e"]
-
-
-@pytest.mark.parametrize("model", EVERY_MODEL if os.environ.get("NASYOLO_TEST_ALL") else SOME_MODELS)
+@pytest.mark.parametrize("model", TESTED if TEST_ALL else [*TESTED, "yolo11l"])
 @torch.no_grad()
 def test_same_weights_give_ultralytics_output(model):
     reference = ultralytics_model(model, 7).double()

@@ -28,7 +28,7 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
     labels = {class_id: label for label, class_id in enumerate(names)}
     for number, record in records.items():
         with listing.findings, malformed_as_error(place := f"{files[0]}, line {number}", "NDJSON"):
-            if record.get("type", "image") != "image":
+            if "file" not in record and record.get("type") != "image":
                 continue
             if not (split := split_named(record.get("split") or "train")):
                 raise InputError(f"{place}: the split '{record['split']}' is not train, val or test.")
