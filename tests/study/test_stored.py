@@ -17,7 +17,7 @@ from nasyolo.study.storage import FORMAT, load_study, open_storage
 STORED = ROOT / "tests/stored"
 
 
-@pytest.mark.parametrize(("version", "kind"), [(1, "ablation"), *((version, "search") for version in range(1, 11))])
+@pytest.mark.parametrize(("version", "kind"), [(1, "ablation"), *((version, "search") for version in range(1, 12))])
 def test_an_earlier_study_reports_all_that_it_did(report, version, kind):
     stored = STORED / f"study-{version}" / kind
     then, now = json.loads(stored.with_suffix(".json").read_text()), report(shutil.copytree(stored, kind))
@@ -27,7 +27,7 @@ def test_an_earlier_study_reports_all_that_it_did(report, version, kind):
         assert old == {key: new[key] for key in old}
 
 
-@pytest.mark.parametrize("version", range(1, 11))
+@pytest.mark.parametrize("version", range(1, 12))
 def test_reading_a_study_writes_nothing_and_converting_it_loses_nothing(report, version):
     folder = shutil.copytree(STORED / f"study-{version}/search", Path("s"))
     files, before = {file: file.stat().st_mtime_ns for file in folder.rglob("*")}, report(folder)

@@ -1,0 +1,88 @@
+# Trial 3: yolo26n (pruned) at 128x160 px with ReLU in int8
+# 48.7 mAP after 24 epochs
+# One seed, not confirmed
+# 2.55 ms on CPU (AMD EPYC), onnxruntime, int8, 1 thread
+model: yolo26n
+imgsz: 128x160
+activation: relu
+precision: int8
+channels:
+  backbone.stem: 16
+  backbone.p2.down: 32
+  backbone.p2.skip: 16
+  backbone.p2.main: 16
+  backbone.p2: 64
+  backbone.p2.0.middle: 8
+  backbone.p3.down: 64
+  backbone.p3.skip: 32
+  backbone.p3.main: 32
+  backbone.p3: 128
+  backbone.p3.0.middle: 16
+  backbone.p4.down: 80
+  backbone.p4.skip: 64
+  backbone.p4.main: 64
+  backbone.p4: 112
+  backbone.p4.0.skip: 32
+  backbone.p4.0.main: 32
+  backbone.p4.0: 48
+  backbone.p4.0.0.middle: 16
+  backbone.p4.0.1.middle: 16
+  backbone.p5.down: 16
+  backbone.p5.skip: 32
+  backbone.p5.main: 48
+  backbone.p5: 64
+  backbone.p5.0.skip: 0
+  backbone.p5.0.main: 0
+  backbone.p5.0: 0
+  backbone.p5.0.0.middle: 0
+  backbone.p5.0.1.middle: 0
+  neck.stage.td4.skip: 64
+  neck.stage.td4.main: 64
+  neck.stage.td4: 128
+  neck.stage.td4.0.skip: 32
+  neck.stage.td4.0.main: 32
+  neck.stage.td4.0: 64
+  neck.stage.td4.0.0.middle: 32
+  neck.stage.td4.0.1.middle: 32
+  neck.stage.td3.skip: 32
+  neck.stage.td3.main: 32
+  neck.stage.td3: 64
+  neck.stage.td3.0.skip: 16
+  neck.stage.td3.0.main: 16
+  neck.stage.td3.0: 32
+  neck.stage.td3.0.0.middle: 16
+  neck.stage.td3.0.1.middle: 16
+  neck.stage.bu4.down: 48
+  neck.stage.bu4.skip: 48
+  neck.stage.bu4.main: 48
+  neck.stage.bu4: 80
+  neck.stage.bu4.0.skip: 16
+  neck.stage.bu4.0.main: 32
+  neck.stage.bu4.0: 64
+  neck.stage.bu4.0.0.middle: 0
+  neck.stage.bu4.0.1.middle: 0
+  neck.stage.bu5.down: 16
+  neck.stage.bu5.skip: 0
+  neck.stage.bu5.main: 16
+  neck.stage.bu5: 16
+  backbone.p5.pool.middle: 32
+  backbone.p5.psa.skip: 16
+  backbone.p5.psa.main: 96
+  backbone.p5.psa: 128
+  backbone.p5.psa.0.value: 64
+  backbone.p5.psa.0.middle: 32
+  neck.stage.bu5.0.middle: 0
+  neck.stage.bu5.1.value: 0
+  neck.stage.bu5.1.middle: 0
+  head.reg.p3.middle: 16
+  head.reg.p3: 16
+  head.cls.p3.middle: 64
+  head.cls.p3: 64
+  head.reg.p4.middle: 16
+  head.reg.p4: 16
+  head.cls.p4.middle: 48
+  head.cls.p4: 48
+  head.reg.p5.middle: 16
+  head.reg.p5: 16
+  head.cls.p5.middle: 16
+  head.cls.p5: 16
