@@ -126,6 +126,9 @@ def time_all(bench: Bench) -> None:
 
 
 def _print(folder: Path) -> None:
+    if not (folder / "latency.json").exists():
+        print(f"{folder.name}: its files have not been timed. Run it with --weights and --seeds 0.")
+        return
     latency, scores = json.loads((folder / "latency.json").read_text()), {}
     for run in runs_in(folder):
         for name, splits in run["files"].items():

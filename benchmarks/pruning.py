@@ -14,19 +14,14 @@ from pathlib import Path
 
 import click
 import pruning_peer
-import torch
 from front_data import prepared
 from pools import local_workers, outcomes
 
-from nasyolo.blocks.layers import folded
 from nasyolo.commands.train_table import TableSearch
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import CachedImages, TrainingData
-from nasyolo.families.yolo11.upstream import as_exported
 from nasyolo.latency.meter import Meter
 from nasyolo.latency.runtimes.base import runtime_for
-from nasyolo.latency.timing import ROUNDS, interleave, summarise
-from nasyolo.models.build import build
 from nasyolo.space import Architecture, Size, read_architecture
 from nasyolo.space.size import STRIDE
 from nasyolo.study.intervals import Estimate
@@ -50,7 +45,6 @@ ROWS = {
     "stock, smaller input, three times as long": ("small", 3),
     **{f"Torch-Pruning, {recipe}": ("pruned", 1) for recipe in pruning_peer.RECIPES},
 }
-PEER_RECIPE = "taylor global"  # the best of them
 
 
 @dataclass(frozen=True)
@@ -80,40 +74,30 @@ class Bench:
         fit(run := search.run(self.inputs, self.job(stock, 1, 0).data, file := self.scratch / "run.safetensors"))
         (self.folder / "pruned.yaml").write_text(search.choose(run.goal, file, Observer()).to_yaml())
 
-    def choose_small(self, meter: Meter) -> None:
-        """Find the smallest stock input, square or not, that is no faster than the pruned network."""
+    def time_all(self, meter: Meter) -> None:
+        """Also find the smallest stock input, square or not, that is no faster than the pruned network."""
         squares = [Size(side, side) for side in range(2 * STRIDE, max(self.stock.imgsz) + 1, STRIDE)]
         sizes = dict.fromkeys([*squares, *(size.fitted(self.inputs.aspect) for size in squares)])
-        smaller = [replace(self.stock, imgsz=size) for size in sizes]
-        ours, *others = meter.calibrate([read_architecture(self.folder / "pruned.yaml"), *smaller])
-        slower = (
-            (cost.latency_ms, form)
-            for cost, form in zip(others, smaller, strict=True)
-            if cost.latency_ms >= ours.latency_ms
+        stock, smaller = self.stock, [replace(self.stock, imgsz=size) for size in sizes]
+        meter.calibrate([stock])
+        costs, _ = meter.measure_again([stock, read_architecture(self.folder / "pruned.yaml"), *smaller], stock)
+        whole, ours, *others = (cost.latency_ms for cost in costs)
+        small_ms, small = min(
+            (pair for pair in zip(others, smaller, strict=True) if pair[0] >= ours), key=itemgetter(0)
         )
-        (self.folder / "small.yaml").write_text(min(slower, key=itemgetter(0))[1].to_yaml())
-
-    def time_all(self, meter: Meter, steps: int) -> None:
-        """Time every row's network in one interleaved run. Torch-Pruning's is that of the first seed."""
-        forms = {"stock": self.stock} | {
-            name: read_architecture(self.folder / f"{name}.yaml") for name in ("pruned", "small")
+        (self.folder / "small.yaml").write_text(small.to_yaml())
+        latency = {
+            "stock": whole,
+            "pruned": ours,
+            "small": small_ms,
+            "export": whole * meter.ultralytics_slowdown(stock),
         }
-        classes = len(self.inputs.dataset.classes)
-        networks = {name: folded(pruning_peer.with_noise(build(form, classes))) for name, form in forms.items()}
-        peer, _ = pruning_peer.fit(self.job(forms["pruned"], steps, 1), PEER_RECIPE, lambda *_: None, recovers=False)
-        networks |= {"peer": folded(peer).cpu(), "export": pruning_peer.with_noise(as_exported("yolo11n", classes))}
-        calls = [
-            meter.runtime.load(n, torch.rand(1, 3, *forms.get(name, self.stock).imgsz)) for name, n in networks.items()
-        ]
-        times = (summarise(rounds)[0] for rounds in interleave(calls, 10 * ROUNDS, meter.runtime.clock))
-        latency = dict(zip(networks, times, strict=True)) | {"on": str(meter.target)}
-        (self.folder / "latency.json").write_text(json.dumps(latency, indent=2) + "\n")
+        (self.folder / "latency.json").write_text(json.dumps(latency | {"on": str(meter.target)}, indent=2) + "\n")
 
-    def networks(self, speedup: float, steps: int) -> dict[str, Architecture]:
+    def networks(self, speedup: float) -> dict[str, Architecture]:
         for name, step in {
             "pruned.yaml": partial(self.learn_table, speedup=speedup),
-            "small.yaml": self.choose_small,
-            "latency.json": partial(self.time_all, steps=steps),
+            "latency.json": self.time_all,
         }.items():
             if not (self.folder / name).exists():
                 step(Meter(runtime_for(CPU), len(self.inputs.dataset.classes), Observer()))
@@ -121,7 +105,7 @@ class Bench:
         return learnt | {"stock": self.stock}
 
     def train(self, rows: list[str], steps: int, seeds: int, speedup: float, workers: int | None) -> None:
-        networks, done = self.networks(speedup, steps), {(run["row"], run["seed"]) for run in runs_in(self.folder)}
+        networks, done = self.networks(speedup), {(run["row"], run["seed"]) for run in runs_in(self.folder)}
         wanted = [(row, seed) for seed in range(1, seeds + 1) for row in rows if (row, seed) not in done]
         jobs = [(row, self.job(networks[ROWS[row][0]], steps * ROWS[row][1], seed)) for row, seed in wanted]
         with local_workers(partial(scored, self.inputs.dataset.source), workers) as pool:
@@ -158,7 +142,6 @@ def _print(folder: Path) -> None:
         if own := [run for run in runs if run["row"] == row]:
             val, test = (Estimate([run[split] for run in own]).mean for split in ("val", "test"))
             ms = latency[network] * Estimate([run.get("latency_share", 1) for run in own]).mean
-            ms = latency["peer"] if row == f"Torch-Pruning, {PEER_RECIPE}" else ms
             gain = Estimate([run["test"] - stock[run["seed"]] for run in own if run["seed"] in stock] or [math.nan])
             interval = " [{:+.1f}, {:+.1f}]".format(*gain.interval) if gain.interval else ""
             print(

@@ -23,7 +23,7 @@ RECIPES += ["taylor global iterative"]
 GRADIENT_BATCHES, BISECTIONS, SLACK, ITERATIONS = 16, 6, 1.05, 4
 
 
-def fit(job: Job, recipe: str, on_progress: OnProgress, *, recovers: bool = True) -> tuple[nn.Module, float]:
+def fit(job: Job, recipe: str, on_progress: OnProgress) -> tuple[nn.Module, float]:
     """Adapt, prune to the latency of the job's table, and recover. Also return its latency as a share of that."""
     schedule, stock = job.schedule, job.architecture.unpruned()
     network = starting_network(replace(job, architecture=stock))
@@ -38,7 +38,7 @@ def fit(job: Job, recipe: str, on_progress: OnProgress, *, recovers: bool = True
         return trainer.finish()
 
     runtime, image = runtime_for(CPU), torch.rand(1, 3, *stock.imgsz)
-    ours = runtime.load(folded(with_noise(build(job.architecture, network.classes))), image)
+    ours = runtime.load(folded(_random_weights(build(job.architecture, network.classes))), image)
 
     def share_of(network: nn.Module) -> float:
         timing = without_drift([runtime.load(folded(network).cpu(), image)], ours, 1.0, ROUNDS, runtime.clock)
@@ -63,11 +63,11 @@ def fit(job: Job, recipe: str, on_progress: OnProgress, *, recovers: bool = True
     starts = [schedule.pruning[len(schedule.pruning) * number // count] for number in range(count)]
     for number, steps in enumerate(pairwise([*starts, schedule.last]), 1):
         network, share = prune(network, whole ** (1 - number / count))
-        network = train(network, range(*steps)) if recovers else network
+        network = train(network, range(*steps))
     return network, share
 
 
-def with_noise(network: nn.Module) -> nn.Module:
+def _random_weights(network: nn.Module) -> nn.Module:
     for parameter in network.parameters():
         parameter.data += 0.01 * torch.randn_like(parameter)  # or the exporter merges equal tensors
     return network

@@ -129,6 +129,6 @@ def test_an_export_keeps_the_score(nasyolo, model, shapes, monkeypatch, options,
 
 
 def test_an_export_that_differs_is_not_kept(nasyolo, model, monkeypatch):
-    monkeypatch.setattr("nasyolo.inference.ort.OnnxForward.__call__", lambda *_: np.zeros((1, 7, 189), np.float32))
+    monkeypatch.setattr("nasyolo.inference.onnx_file.OnnxFile.__call__", lambda *_: np.zeros((1, 7, 189), np.float32))
     assert "was not kept" in nasyolo("export", model, "--out", "out/m.onnx", status=1).stderr
     assert not list(Path("out").iterdir())
