@@ -32,7 +32,9 @@ def search_without_space(options: SearchOptions, observer: Observer, *, dry_run:
     [device, *_] = choose_devices(None if options.ray else training.device, Observer())
     # With `--weights coco` too, the space has every family, but only the user's files are needed to write it.
     models, files = models_held(training.weights), list(map(str, named_files(training.weights)))
-    inputs = Inputs.resolve(replace(training, weights=files or ["none"]), models_held(files), device, Observer())
+    inputs = Inputs.resolve(
+        replace(training, weights=files or ["none"]), models or models_held(files), device, Observer()
+    )
     budget = Budget(options.budget_ms, options.speedup, _base(inputs) if options.speedup else None)
     asked = (
         inputs.dataset.fingerprint,

@@ -16,7 +16,6 @@ from torch import nn
 from nasyolo.blocks.layers import folded
 from nasyolo.data import read_dataset
 from nasyolo.data.cache import TrainingData
-from nasyolo.families.layers import Predictor
 from nasyolo.inference.int8 import WEIGHT_LIMIT
 from nasyolo.inference.int8.convert import to_int8
 from nasyolo.inference.int8.rewrites import rewrite
@@ -51,7 +50,7 @@ def test_the_graph_enters_int8_once_and_leaves_it_at_the_predictors(model, activ
     ops = executed(graph)
     convs = sum(isinstance(module, nn.Conv2d) and name != "bins" for name, module in deployed.named_modules())
     assert (ops["QuantizeLinear"], ops["QLinearConv"]) == (1, convs)
-    assert ops["DequantizeLinear"] == sum(isinstance(module, Predictor) for module in deployed.modules())
+    assert ops["DequantizeLinear"] == {"yolo11n": 6, "yolox-nano": 9, "yolo26n": 6, "yolov8n": 6}[model]
     stored = [onnx.numpy_helper.to_array(tensor) for tensor in onnx.load_from_string(graph).graph.initializer]
     # Two products of 255 and such a weight still fit in 16 bits, which is all that a CPU without VNNI has for them.
     assert 2 * 255 * max(np.abs(w.astype(int)).max() for w in stored if w.dtype == np.int8) < 2**15

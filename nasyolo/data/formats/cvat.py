@@ -1,7 +1,8 @@
 """Reads CVAT's own XML, for images and for video: an `annotations.xml` beside an `images` folder."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -15,7 +16,7 @@ from nasyolo.data.formats.parsing import (
     polygon_box,
     read_xml,
 )
-from nasyolo.data.formats.splits import by_split, split_named, subset_error
+from nasyolo.data.formats.splits import CVAT_SUBSET, by_split, split_named, subset_error
 from nasyolo.data.images import SUFFIXES
 from nasyolo.data.paths import PathFinder, files_in
 from nasyolo.utils.errors import InputError
@@ -43,7 +44,7 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
         return None
     # The classes are in the order of the task's labels. A label of another kind, such as a tag, is no class.
     declared = (class_name(name.text) for tree in trees.values() for name in tree.iterfind("meta/*/labels/label/name"))
-    used = {class_name(s.get("label")) for image in _chain(images) for s in image if s.tag in SHAPES} - {""}
+    used = {class_name(s.get("label")) for image in chain(*images.values()) for s in image if s.tag in SHAPES} - {""}
     listing = Listing([name for name in dict.fromkeys([*declared, *sorted(used)]) if name in used])
     labels, find = {name: label for label, name in enumerate(listing.classes)}, PathFinder()
     for folder_split, files in by_split(images, root).items():
@@ -54,10 +55,6 @@ def read(path: Path, *, with_test: bool) -> Listing | None:
                 with (findings := listing.findings if with_test or split != "test" else Findings()):
                     listing.splits.setdefault(split, []).append(_entry(file, image, labels, find, findings))
     return listing
-
-
-def _chain(images: dict[Path, list[Element]]) -> Iterator[Element]:
-    return (image for found in images.values() for image in found)
 
 
 def _images(tree: Element, file: Path) -> list[Element]:
@@ -83,7 +80,7 @@ def _splits_of_subsets(images: list[Element], file: Path) -> dict[str, str | Non
     splits = {name: split_named(name) for name in dict.fromkeys(subsets)}
     for name in (name for name, split in splits.items() if not split and "train" in splits.values()):
         raise subset_error(
-            file, name or "default", subsets.count(name), "Give its tasks the subset Train or Validation"
+            file, name or CVAT_SUBSET, subsets.count(name), "Give its tasks the subset Train or Validation"
         )
     return splits
 

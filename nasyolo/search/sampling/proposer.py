@@ -89,18 +89,21 @@ def _least_changed(study: Study, proposals: Sequence[Proposal]) -> Proposal | No
     ]
     if not alike:
         return None
-    timed = ((form, cost.latency_ms) for form, cost in study.costs)
-    latencies, _ = predict_latencies(timed, [proposal.architecture for proposal in alike])
+    latencies, _ = _predicted(study, alike)
     affordable = [p for p, ms in zip(alike, latencies, strict=True) if MIN_OPENING_SHARE * ms <= study.budget_ms]
     return max(affordable, key=lambda proposal: proposal.architecture.imgsz.pixels, default=None)
+
+
+def _predicted(study: Study, proposals: Sequence[Proposal]) -> tuple[np.ndarray, np.ndarray]:
+    timed = ((form, cost.latency_ms) for form, cost in study.costs)
+    return predict_latencies(timed, [proposal.architecture for proposal in proposals])
 
 
 def _in_fastest_precision(study: Study, proposals: Sequence[Proposal]) -> list[Proposal]:
     """Of proposals that differ only in precision, keep the fastest. A lower precision costs less than more pruning."""
     if not proposals:
         return []
-    timed = ((form, cost.latency_ms) for form, cost in study.costs)
-    latencies, _ = predict_latencies(timed, [proposal.architecture for proposal in proposals])
+    latencies, _ = _predicted(study, proposals)
     alike = grouped((replace(p.architecture, precision=None), index) for index, p in enumerate(proposals))
     return [proposals[min(indices, key=latencies.__getitem__)] for indices in alike.values()]
 
@@ -158,9 +161,7 @@ def _mutations(study: Study, space: Space, rng: random.Random, sizes: set[Size])
 
 def _may_fit(study: Study, proposals: Sequence[Proposal], least: int) -> list[tuple[Proposal, Candidate]]:
     """Keep those that may fit the budget, or else the fastest. Only a real timing rules a candidate out."""
-    latencies, deviations = predict_latencies(
-        ((form, cost.latency_ms) for form, cost in study.costs), [proposal.architecture for proposal in proposals]
-    )
+    latencies, deviations = _predicted(study, proposals)
     is_fit, shares = np.array([p.architecture.prune == FIT for p in proposals]), study.budget_ms / latencies
     # A pruning run is costly. It is best spent on a network that is too slow as it is, while there is one.
     is_put_off = is_fit & (shares >= 1) & ((is_fit & (shares >= MIN_FITTED_SHARE) & (shares < 1)).sum() >= least)
